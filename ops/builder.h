@@ -1,0 +1,81 @@
+#pragma once
+
+#include <optional>
+
+#include "runtime/graph/graph.h"
+
+namespace runner {
+
+/// Builds a graph, inferring shapes and folding constants as it goes.
+///
+/// It is the trust boundary: every method checks its arguments and fails with `Fault::BadInput`, so that no finished
+/// graph can make a kernel or the reference leave its buffers. Axes may be negative. A result with no elements is a
+/// constant, and a view that changes nothing returns its input.
+class GraphBuilder {
+ public:
+  const Graph& graph() const { return graph_; }
+  // By value, since adding a node moves the graph's storage.
+  Shape shape(ValueId x) const { return graph_.shape(x); }
+  DType dtype(ValueId x) const { return graph_.dtype(x); }
+  int rank(ValueId x) const { return static_cast<int>(graph_.shape(x).size()); }
+  bool is_constant(ValueId x) const { return graph_.constant(x) != nullptr; }
+  /// A constant's values, in its shape.
+  Tensor constant_value(ValueId x) const;
+
+  /// Names the nodes that are added from now on.
+  void set_layer(std::string name) { layer_ = std::move(name); }
+  /// A copy of the graph with these outputs, all of the inputs, and only the nodes and values that they need.
+  Graph finish(std::span<const ValueId> outputs) const;
+
+  ValueId input(TensorType type);
+  ValueId constant(ConstantPtr values);
+  ValueId constant(const Tensor& values);
+  ValueId scalar(double value, DType dtype = DType::Float32);
+
+  /// Adds any primitive. It checks that the inputs and `output` suit it, and folds it if the inputs are constant.
+  /// Reshaping a constant keeps its encoding; folds that would make a large tensor from a small one stay nodes.
+  ValueId add(Op op, std::vector<ValueId> inputs, TensorType output);
+
+  ValueId reshape(ValueId x, Shape shape);
+  ValueId broadcast(ValueId x, Shape shape);  ///< Right-aligned.
+  ValueId permute(ValueId x, std::vector<int> order);
+  ValueId slice(ValueId x, int axis, Index start, Index count, Index step = 1);
+  ValueId strided(ValueId x, Strided where, Shape shape);
+  ValueId overlay(ValueId base, ValueId patch, Strided where);
+  ValueId concat(std::vector<ValueId> parts, int axis);
+  ValueId pad(ValueId x, std::vector<Index> before, std::vector<Index> after, double value = 0);
+
+  /// One scalar op, with right-aligned broadcasting. Operands that differ in kind meet as floats, and an op on floats
+  /// converts integers. Integer results are Int32. Constant operands with one element become part of the expression.
+  ValueId apply(ScalarOp op, std::vector<ValueId> operands);
+  /// `op(x, value)`, with the value in x's kind.
+  ValueId apply_scalar(ScalarOp op, ValueId x, double value);
+  ValueId clamp(ValueId x, double low, double high);
+  /// Floats truncate. To Int8 or UInt8, values saturate.
+  ValueId cast(ValueId x, DType dtype);
+
+  ValueId convolution(ValueId x, ValueId weights, Convolution convolution, Pair output_size);
+  /// Both have rank 2 or more. Leading axes broadcast, right-aligned.
+  ValueId matmul(ValueId a, ValueId b);
+  ValueId attention(ValueId q, ValueId k, ValueId v, std::optional<ValueId> mask, float scale);
+  ValueId pool(ValueId x, Pool pool, Pair output_size);
+  ValueId resize(ValueId x, Resize resize, Pair output_size);
+  /// Reduced axes stay, with extent 1.
+  ValueId reduce(ValueId x, Reduce::Kind kind, const std::vector<int>& axes);
+  ValueId arg_reduce(ValueId x, int axis, bool largest);
+  ValueId softmax(ValueId x, int axis);
+  ValueId normalize(ValueId x, Normalize normalize);
+  ValueId cumsum(ValueId x, CumSum cumsum);
+  ValueId top_k_positions(ValueId x, int axis, Index count, bool largest);
+  /// As numpy.take: the indices' axes replace `axis`.
+  ValueId take(ValueId x, ValueId indices, int axis);
+  /// As ONNX GatherElements: the result has the indices' shape.
+  ValueId take_along(ValueId x, ValueId indices, int axis);
+  ValueId scatter_rows(ValueId base, ValueId rows, ValueId updates, Scatter::Kind kind);
+
+ private:
+  Graph graph_;
+  std::string layer_;
+};
+
+}  // namespace runner

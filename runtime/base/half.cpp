@@ -1,0 +1,91 @@
+#include "runtime/base/half.h"
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+namespace runner {
+namespace {
+
+// Converting weights is most of a model's load time, so it uses the processor's instructions where it has them.
+// Each returns how many values it converted.
+#ifdef __x86_64__
+[[gnu::target("f16c,avx")]] std::size_t widen_with_f16c(const std::byte* halves, std::span<float> floats) {
+  std::size_t done = 0;
+  for (; done + 8 <= floats.size(); done += 8) {
+    const __m128i packed = _mm_loadu_si128(reinterpret_cast<const __m128i*>(halves + done * 2));
+    _mm256_storeu_ps(&floats[done], _mm256_cvtph_ps(packed));
+  }
+  return done;
+}
+
+[[gnu::target("f16c,avx")]] std::size_t narrow_with_f16c(std::span<const float> floats, std::byte* halves) {
+  std::size_t done = 0;
+  for (; done + 8 <= floats.size(); done += 8) {
+    const __m128i packed = _mm256_cvtps_ph(_mm256_loadu_ps(&floats[done]), _MM_FROUND_TO_NEAREST_INT);
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(halves + done * 2), packed);
+  }
+  return done;
+}
+#endif
+
+}  // namespace
+
+float half_to_float(std::uint16_t half) {
+  const std::uint32_t sign = (half & 0x8000U) << 16;
+  const std::uint32_t shifted = (half & 0x7FFFU) << 13;
+  if ((half & 0x7C00U) == 0x7C00U) return std::bit_cast<float>(sign | 0x7F800000U | shifted);
+  // The product rebiases the exponent, and normalises subnormals.
+  return std::bit_cast<float>(sign | std::bit_cast<std::uint32_t>(std::bit_cast<float>(shifted) * 0x1p112F));
+}
+
+std::uint16_t float_to_half(float value) {
+  const std::uint32_t sign = (std::bit_cast<std::uint32_t>(value) >> 16) & 0x8000U;
+  const float size = std::fabs(value);
+  if (std::isnan(value)) return sign | 0x7E00U;
+  if (size >= 65520.0F) return sign | 0x7C00U;
+  if (size < 0x1p-14F) return sign | static_cast<std::uint32_t>(std::nearbyint(size * 0x1p24F));
+  const std::uint32_t bits = std::bit_cast<std::uint32_t>(size) - (112U << 23);
+  return sign | ((bits + 0xFFFU + ((bits >> 13) & 1U)) >> 13);
+}
+
+float bfloat_to_float(std::uint16_t bfloat) {
+  return std::bit_cast<float>(std::uint32_t{bfloat} << 16);
+}
+
+std::uint16_t float_to_bfloat(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  if (std::isnan(value)) return (bits >> 16) | 0x40U;
+  return (bits + 0x7FFFU + ((bits >> 16) & 1U)) >> 16;
+}
+
+void halves_to_floats(const void* halves, std::span<float> floats) {
+  const auto* bytes = static_cast<const std::byte*>(halves);
+  std::size_t done = 0;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) done = widen_with_f16c(bytes, floats);
+#endif
+  for (; done < floats.size(); ++done) {
+    std::uint16_t half = 0;
+    std::memcpy(&half, bytes + done * 2, 2);
+    floats[done] = half_to_float(half);
+  }
+}
+
+void floats_to_halves(std::span<const float> floats, void* halves) {
+  auto* bytes = static_cast<std::byte*>(halves);
+  std::size_t done = 0;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) done = narrow_with_f16c(floats, bytes);
+#endif
+  for (; done < floats.size(); ++done) {
+    const std::uint16_t half = float_to_half(floats[done]);
+    std::memcpy(bytes + done * 2, &half, 2);
+  }
+}
+
+}  // namespace runner

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace runner {
+
+inline constexpr float kLargestHalf = 65504.0F;
+
+/// Conversions of 16-bit floats, held as their bits. Narrowing rounds to nearest even.
+float half_to_float(std::uint16_t half);
+std::uint16_t float_to_half(float value);
+float bfloat_to_float(std::uint16_t bfloat);
+std::uint16_t float_to_bfloat(float value);
+
+/// Bulk forms. `halves` need not be aligned.
+void halves_to_floats(const void* halves, std::span<float> floats);
+void floats_to_halves(std::span<const float> floats, void* halves);
+
+}  // namespace runner

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+
+#include "runtime/graph/graph.h"
+#include "runtime/vulkan/executable.h"
+
+namespace runner {
+
+struct EngineOptions {
+  /// None is "auto": fp16 on a GPU that has it, and a second run in fp32 if a value overflows.
+  std::optional<Precision> precision;
+  bool fuse = true;
+  bool low_memory = false;
+  std::function<void(const std::string&)> warn;
+};
+
+/// A graph that is ready to run again and again, with the overflow guard around it.
+class CompiledGraph {
+ public:
+  CompiledGraph(Device& device, Graph graph, Target target, EngineOptions options);
+  ~CompiledGraph();
+
+  std::vector<Tensor> run(std::span<const Tensor> inputs);
+
+  // The steps of `run`, for callers that overlap several runs.
+  std::span<std::byte> input(std::size_t index);
+  void submit();
+  /// On overflow it runs again in fp32 and warns, or fails with `Fault::Mismatch` if the precision was forced.
+  std::vector<Tensor> collect();
+
+  /// The fast path.
+  Executable& executable();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Runs graphs on a device, keeping the most recently used ones compiled.
+class Engine : public Evaluator {
+ public:
+  Engine(Device& device, EngineOptions options);
+  ~Engine() override;
+
+  Device& device() const;
+  const Target& target() const;
+
+  /// A new copy that is not cached. It shares weights and pipelines with all others.
+  std::unique_ptr<CompiledGraph> compile(Graph graph) const;
+  std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs) override;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace runner

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "runtime/engine/engine.h"
+#include "runtime/model/model.h"
+
+namespace runner {
+
+/// A model on an engine. It is traced once per set of input shapes, or on every run if it has host steps.
+class Session {
+ public:
+  /// `wanted` names the tensors to return; empty means the model's outputs.
+  Session(Model model, Engine& engine, std::vector<std::string> wanted = {});
+  ~Session();
+
+  Model::Result run(std::span<const Tensor> inputs);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace runner

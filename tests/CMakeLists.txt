@@ -1,0 +1,7 @@
+find_package(GTest REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(runner_tests ${sources})
+target_link_libraries(runner_tests PRIVATE runner_app runner_schema GTest::gtest_main)
+target_link_options(runner_tests PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL)
+add_test(NAME unit COMMAND runner_tests)
