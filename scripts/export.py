@@ -1,0 +1,32 @@
+"""From a PyTorch module to a .mnn file."""
+
+import tempfile
+import warnings
+from pathlib import Path
+
+import torch
+
+from scripts import mnn_tools
+
+
+def export_onnx(module: torch.nn.Module, example: torch.Tensor, path: Path) -> None:
+    """The graph has one input, "input", and one output, "output". Their batch size is open."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            module,
+            (example,),
+            str(path),
+            dynamo=False,
+            opset_version=17,
+            input_names=["input"],
+            output_names=["output"],
+            dynamic_axes={"input": {0: "batch"}, "output": {0: "batch"}},
+        )
+
+
+def export_mnn(module: torch.nn.Module, example: torch.Tensor, path: Path, *flags: str) -> None:
+    """`flags` go to MNN's converter. The file appears only when it is whole."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        onnx_file = Path(scratch) / "model.onnx"
+        export_onnx(module, example, onnx_file)
+        mnn_tools.convert(onnx_file, Path(scratch) / "model.mnn", *flags).replace(path)

@@ -1,0 +1,48 @@
+"""MNN's own converter and quantiser.
+
+They run in a child process, since they print freely and abort on what they don't support. The package's command-line
+wrappers are bypassed, because they report each use to a logging service.
+"""
+
+import json
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+
+class ToolError(RuntimeError):
+    """The tool wrote no model. The message ends with what it printed."""
+
+
+def _run_tool(call: str, arguments: list[str | Path], result: Path) -> Path:
+    result.unlink(missing_ok=True)
+    command = [sys.executable, "-c", f"import sys, _tools; _tools.{call}", *arguments]
+    # The tools leave scratch files in their working directory, and exit 0 after most failures.
+    done = subprocess.run(command, cwd=result.parent, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode != 0 or not result.exists():
+        raise ToolError(f"MNN could not write {result.name}:\n{(done.stdout + done.stderr)[-2000:]}")
+    return result
+
+
+def convert(source: Path, result: Path, *flags: str, framework: str = "ONNX") -> Path:
+    """Converts a model. `flags` are MNNConvert's, such as "--fp16"; the framework "JSON" reads MNN's text form."""
+    result = result.resolve()
+    arguments: list[str | Path] = ["-f", framework, "--modelFile", source.resolve(), "--MNNModel", result, *flags]
+    return _run_tool("mnnconvert(sys.argv)", arguments, result)
+
+
+def to_json(source: Path, result: Path) -> Path:
+    """Writes a .mnn file in MNN's text form."""
+    result = result.resolve()
+    return _run_tool(
+        "mnnconvert(sys.argv)", ["-f", "MNN", "--modelFile", source.resolve(), "--JsonFile", result], result
+    )
+
+
+def quantise(source: Path, result: Path, settings: Mapping[str, object]) -> Path:
+    """Calibrates a float model and annotates it for int8. `settings` is the offline quantiser's configuration."""
+    result = result.resolve()
+    settings_file = result.with_suffix(".quantise.json")
+    settings_file.write_text(json.dumps(settings))
+    return _run_tool("mnnquant(*sys.argv[1:])", [source.resolve(), result, settings_file], result)
