@@ -12,14 +12,12 @@ INPUT(operand5, 6)
 const int MAX_STEPS = 24;
 layout(constant_id = 300) const int STEP_COUNT = 0;
 // A code holds the op in bits 0-6, whether it works on integers in bit 7, and the operand steps in the other bytes.
-// A leaf's code is followed by no operands; a constant's value is in its `bits`.
+// A constant's value is in its `bits`.
 #define STEP(i) PARAMETER(310 + i, uint, code##i); PARAMETER(340 + i, uint, bits##i);
 STEP(0) STEP(1) STEP(2) STEP(3) STEP(4) STEP(5) STEP(6) STEP(7) STEP(8) STEP(9) STEP(10) STEP(11)
 STEP(12) STEP(13) STEP(14) STEP(15) STEP(16) STEP(17) STEP(18) STEP(19) STEP(20) STEP(21) STEP(22) STEP(23)
 #define ALL_STEPS(p) uint[MAX_STEPS](p##0, p##1, p##2, p##3, p##4, p##5, p##6, p##7, p##8, p##9, p##10, p##11, \
                                      p##12, p##13, p##14, p##15, p##16, p##17, p##18, p##19, p##20, p##21, p##22, p##23)
-const uint CODES[MAX_STEPS] = ALL_STEPS(code);
-const uint BITS[MAX_STEPS] = ALL_STEPS(bits);
 layout(constant_id = 301) const int OPERAND_COUNT = 0;
 
 // The expression's other inputs for up to four results. Loading them early hides their latency.
@@ -36,13 +34,14 @@ Operands load_operands(Coordinates c, int count) {
 }
 
 uvec4 apply_epilogue(uvec4 result, Operands operands) {
+  uint codes[MAX_STEPS] = ALL_STEPS(code), constants[MAX_STEPS] = ALL_STEPS(bits);
   uvec4 values[MAX_STEPS];
   uvec4 last = result;
   UNROLL for (int i = 0; i < STEP_COUNT; ++i) {
-    uint op = CODES[i] & 0x7Fu, a = (CODES[i] >> 8) & 0xFFu, b = (CODES[i] >> 16) & 0xFFu, c = CODES[i] >> 24;
+    uint op = codes[i] & 0x7Fu, a = (codes[i] >> 8) & 0xFFu, b = (codes[i] >> 16) & 0xFFu, c = codes[i] >> 24;
     if (op == OP_Input) last = a == 0u ? result : operands.words[max(a, 1u) - 1u];
-    else if (op == OP_Constant) last = uvec4(BITS[i]);
-    else last = apply_scalar_op(op, (CODES[i] & 0x80u) != 0u, values[a], values[b], values[c]);
+    else if (op == OP_Constant) last = uvec4(constants[i]);
+    else last = apply_scalar_op(op, (codes[i] & 0x80u) != 0u, values[a], values[b], values[c]);
     values[i] = last;
   }
   return last;
