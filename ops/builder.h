@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <unordered_map>
 
 #include "runtime/graph/graph.h"
 
@@ -18,7 +19,8 @@ class GraphBuilder {
   Shape shape(ValueId x) const { return graph_.shape(x); }
   DType dtype(ValueId x) const { return graph_.dtype(x); }
   int rank(ValueId x) const { return static_cast<int>(graph_.shape(x).size()); }
-  bool is_constant(ValueId x) const { return graph_.constant(x) != nullptr; }
+  /// Whether `constant_value` works. The value may still be a node, such as a view of large weights.
+  bool is_constant(ValueId x) const { return origins_[x].known; }
   /// A constant's values, in its shape.
   Tensor constant_value(ValueId x) const;
 
@@ -33,7 +35,8 @@ class GraphBuilder {
   ValueId scalar(double value, DType dtype = DType::Float32);
 
   /// Adds any primitive. It checks that the inputs and `output` suit it, and folds it if the inputs are constant.
-  /// Reshaping a constant keeps its encoding; folds that would make a large tensor from a small one stay nodes.
+  /// Reshaping a constant keeps its encoding; views of large or quantised weights, and folds that would make a large
+  /// tensor from a small one, stay nodes.
   ValueId add(Op op, std::vector<ValueId> inputs, TensorType output);
 
   ValueId reshape(ValueId x, Shape shape);
@@ -67,14 +70,37 @@ class GraphBuilder {
   ValueId normalize(ValueId x, Normalize normalize);
   ValueId cumsum(ValueId x, CumSum cumsum);
   ValueId top_k_positions(ValueId x, int axis, Index count, bool largest);
-  /// As numpy.take: the indices' axes replace `axis`.
+  /// As numpy.take, but negative indices don't wrap: the indices' axes replace `axis`.
   ValueId take(ValueId x, ValueId indices, int axis);
   /// As ONNX GatherElements: the result has the indices' shape.
   ValueId take_along(ValueId x, ValueId indices, int axis);
   ValueId scatter_rows(ValueId base, ValueId rows, ValueId updates, Scatter::Kind kind);
+  ValueId grid_sample(ValueId x, ValueId grid, GridSample sample);
+  ValueId roi_align(ValueId x, ValueId boxes, ValueId images, RoiAlign align, Pair output_size);
+  ValueId roi_pool(ValueId x, ValueId boxes, ValueId images, RoiPool pool, Pair output_size);
+  ValueId resample(ValueId bytes, ValueId frames, Resample resample, Pair output_size);
 
  private:
+  struct Origin {
+    int node = -1;
+    bool known = false;  ///< It depends on no input, and the host can afford to compute it.
+    Index held = 0;      ///< If known: the elements of the constants that it is made from.
+  };
+
+  ValueId add_value(Value value, Origin origin);
+  ValueId add_node(Op op, std::vector<ValueId> inputs, TensorType output, Origin origin);
+  ValueId fold_or_add(Op op, std::vector<ValueId> inputs, TensorType output);
+  ValueId add_without_empty_inputs(Op op, std::vector<ValueId> inputs, TensorType output);
+  /// The nodes that `values` depend on, in order, leaving out those whose results are in `done`.
+  std::vector<int> nodes_behind(std::span<const ValueId> values, const std::unordered_map<ValueId, Tensor>& done) const;
+  ValueId with_rank(ValueId x, std::size_t rank);
+  int axis_of(ValueId x, int axis) const;
+  Shape shape_of_rank(ValueId x, int rank) const;
+
   Graph graph_;
+  std::vector<Origin> origins_;                           ///< One per value.
+  mutable std::unordered_map<ValueId, Tensor> computed_;  ///< Known values that are nodes, once asked for.
+  Index fold_allowance_ = Index{1} << 26;                 ///< Elements. It bounds the memory that folding takes.
   std::string layer_;
 };
 

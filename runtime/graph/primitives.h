@@ -65,7 +65,7 @@ struct Convolution {
   int pad_value = 0;  ///< For Int8 inputs: their zero point.
 };
 
-/// (a [..., M, K], b [..., K, N]) of equal rank. Leading axes broadcast.
+/// (a [..., M, K], b [..., K, N]) of equal rank. Leading axes broadcast. Int8 operands give exact Int32 sums.
 struct MatMul {};
 
 /// (q [B, H, S, D], k [B, G, T, D], v [B, G, T, E], optional additive mask broadcast to [B, H, S, T]) gives
@@ -87,11 +87,11 @@ struct Resize {
   std::array<float, 2> step{1, 1}, offset{0, 0};
 };
 
-/// Reduces every axis whose extent is 1 in the output, which has the input's rank.
+/// Reduces every axis whose extent is 1 in the output, which has the input's rank. Integers give Int32.
 struct Reduce {
   enum class Kind : std::uint8_t { Sum, Mean, Product, Max, Min } kind = Kind::Sum;
 };
-/// The position of the first extreme. The axis stays, with extent 1.
+/// The position of the first extreme, or of the first NaN. The axis stays, with extent 1.
 struct ArgReduce {
   int axis = 0;
   bool largest = true;
@@ -126,8 +126,31 @@ struct Scatter {
   enum class Kind : std::uint8_t { Replace, Add, Multiply, Max, Min } kind = Kind::Replace;
 };
 
+// Sampling at positions that are data.
+
+/// (x [N, C, H, W], grid [N, h, w, 2] of x and y in -1..1) gives [N, C, h, w]. Volumes have one more axis, and a z.
+struct GridSample {
+  bool nearest = false;  ///< Halves round up. Otherwise it is linear.
+  enum class Padding : std::uint8_t { Zeros, Border, Reflection } padding = Padding::Zeros;
+  bool align_corners = false;
+};
+/// (x [N, C, H, W], boxes [R, 4] of x1, y1, x2, y2, Int32 [R] of each box's image) gives [R, C, h, w]: each bin pools
+/// a grid of bilinear samples. A box of no image gives zeros.
+struct RoiAlign {
+  Pool::Kind kind = Pool::Kind::Average;
+  float scale = 1;       ///< From the boxes' units to pixels.
+  int samples = 0;       ///< Along each side of a bin. 0 is one a pixel.
+  bool aligned = false;  ///< Boxes move by half a pixel, and may be smaller than one.
+};
+/// As `RoiAlign`, but corners round to whole pixels, both inside the box, and each bin is its pixels' maximum.
+struct RoiPool {
+  float scale = 1;
+};
+
 /// One picture for `Resample`, as 16 integers.
 struct PictureFrame {
+  static constexpr std::int32_t kMaxSide = 1 << 20;
+
   std::int32_t first_byte = 0;                       ///< Of its pixels: 8 bits a channel, interleaved, rows unpadded.
   std::int32_t width = 0, height = 0, channels = 3;  ///< As stored: 1 is grey, 3 is RGB.
   std::int32_t orientation = 1;                      ///< EXIF's 1 to 8. The other fields are of the upright picture.
@@ -137,7 +160,7 @@ struct PictureFrame {
 };
 
 /// (Int32 [P] holding pictures' bytes, Int32 [N, 16] of `PictureFrame`) gives whole grey levels as floats
-/// [N, C, H, W]. Picture sizes are data, so one plan serves them all.
+/// [N, C, H, W]. Picture sizes are data, so one plan serves them all. A frame that makes no sense is all border.
 struct Resample {
   /// Bilinear and Bicubic are antialiased, as Pillow's. Linear is OpenCV's.
   enum class Filter : std::uint8_t { Nearest, Bilinear, Bicubic, Linear } filter = Filter::Bilinear;
@@ -147,6 +170,6 @@ struct Resample {
 
 using Op = std::variant<Reshape, Broadcast, Permute, Slice, Strided, Concat, Pad, Overlay, Elementwise, Convolution,
                         MatMul, Attention, Pool, Resize, Reduce, ArgReduce, Softmax, Normalize, CumSum, TopK, Gather,
-                        Scatter, Resample>;
+                        Scatter, GridSample, RoiAlign, RoiPool, Resample>;
 
 }  // namespace runner

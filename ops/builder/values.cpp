@@ -1,0 +1,214 @@
+// How values enter a graph, and which of them are computed on the host.
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <unordered_set>
+
+#include "ops/builder.h"
+#include "ops/builder/validate.h"
+#include "ops/reference.h"
+#include "ops/reference/scalar.h"
+#include "runtime/base/error.h"
+#include "runtime/graph/describe.h"
+
+namespace runner {
+namespace {
+
+constexpr Index kTinyElements = 1024;             // Shape arithmetic, which is always folded.
+constexpr Index kSmallElements = Index{1} << 16;  // Folded even if it is made from much less.
+constexpr Index kGrownElements = Index{1} << 24;  // The most that the host makes from much less, if asked.
+constexpr double kFoldedWork = 1 << 28;
+
+template <typename... Ops>
+bool is_one_of(const Op& op) {
+  return (std::holds_alternative<Ops>(op) || ...);
+}
+
+void check_type(const TensorType& type) {
+  require(std::ssize(type.shape) <= kMaxRank, "rank {} is past the limit of {}", type.shape.size(), kMaxRank);
+  element_count(type.shape);
+}
+
+bool changes_nothing(const Op& op, std::span<const TensorType> inputs, const TensorType& output) {
+  if (inputs.size() != 1 || inputs[0] != output) return false;
+  if (const auto* permute = std::get_if<Permute>(&op)) return std::ranges::is_sorted(permute->order);
+  if (const auto* slice = std::get_if<Slice>(&op)) {
+    return std::ranges::all_of(slice->steps, [](Index step) { return step == 1; });
+  }
+  return is_one_of<Reshape, Broadcast, Concat, Pad, Reduce>(op);
+}
+
+/// Every element of a result that is made from no elements.
+std::uint32_t result_of_nothing(const Op& op, DType dtype) {
+  if (const auto* pad = std::get_if<Pad>(&op)) return pad->value_bits;
+  const auto* reduce = std::get_if<Reduce>(&op);
+  if (reduce == nullptr) return 0;
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  switch (reduce->kind) {
+    case Reduce::Kind::Sum: return 0;
+    case Reduce::Kind::Mean: return to_word(std::numeric_limits<double>::quiet_NaN(), dtype);
+    case Reduce::Kind::Product: return to_word(1, dtype);
+    case Reduce::Kind::Max: return to_word(-kInfinity, dtype);
+    case Reduce::Kind::Min: return to_word(kInfinity, dtype);
+  }
+  return 0;
+}
+
+/// An upper bound on the steps that the reference takes, for ops where that may far exceed their tensors' sizes.
+double host_work(const Graph& graph, const Node& node) {
+  if (!is_one_of<Pool, RoiAlign, RoiPool, Resample>(node.op)) return flop_count(graph, node);
+  return static_cast<double>(element_count(graph.shape(node.output))) *
+         static_cast<double>(element_count(graph.shape(node.inputs[0])));
+}
+
+}  // namespace
+
+ValueId GraphBuilder::add_value(Value value, Origin origin) {
+  graph_.values.push_back(std::move(value));
+  origins_.push_back(origin);
+  return static_cast<ValueId>(graph_.values.size()) - 1;
+}
+
+ValueId GraphBuilder::add_node(Op op, std::vector<ValueId> inputs, TensorType output, Origin origin) {
+  origin.node = static_cast<int>(graph_.nodes.size());
+  const ValueId result = add_value({std::move(output), nullptr}, origin);
+  graph_.nodes.push_back({std::move(op), std::move(inputs), result, layer_, {}});
+  return result;
+}
+
+ValueId GraphBuilder::input(TensorType type) {
+  check_type(type);
+  return graph_.inputs.emplace_back(add_value({std::move(type), nullptr}, {}));
+}
+
+ValueId GraphBuilder::constant(ConstantPtr values) {
+  TensorType type = values->type();
+  check_type(type);
+  const Index count = element_count(type.shape);
+  fold_allowance_ += 4 * count;
+  return add_value({std::move(type), std::move(values)}, {.known = true, .held = count});
+}
+
+ValueId GraphBuilder::constant(const Tensor& values) {
+  return constant(std::make_shared<const Constant>(values));
+}
+
+ValueId GraphBuilder::scalar(double value, DType dtype) {
+  const Tensor tensor({dtype, {}});
+  tensor.words()[0] = to_word(value, dtype);
+  return constant(tensor);
+}
+
+ValueId GraphBuilder::add(Op op, std::vector<ValueId> inputs, TensorType output) {
+  check_type(output);
+  std::vector<TensorType> types;
+  for (const ValueId x : inputs) {
+    require(x >= 0 && x < std::ssize(graph_.values), "there is no value {}", x);
+    types.push_back(graph_.type(x));
+  }
+  validate(op, types, output);
+
+  if (element_count(output.shape) == 0) return constant(Tensor(output));
+  if (changes_nothing(op, types, output)) return inputs[0];
+  if (std::ranges::any_of(types, [](const TensorType& type) { return element_count(type.shape) == 0; })) {
+    return add_without_empty_inputs(std::move(op), std::move(inputs), std::move(output));
+  }
+  if (is_one_of<Reshape>(op) && graph_.constant(inputs[0])) {
+    return add_value({std::move(output), graph_.constant(inputs[0])}, origins_[inputs[0]]);
+  }
+  return fold_or_add(std::move(op), std::move(inputs), std::move(output));
+}
+
+ValueId GraphBuilder::add_without_empty_inputs(Op op, std::vector<ValueId> inputs, TensorType output) {
+  if (is_one_of<Overlay, Scatter>(op)) return inputs[0];
+  if (is_one_of<Concat>(op)) {
+    std::erase_if(inputs, [this](ValueId x) { return element_count(graph_.shape(x)) == 0; });
+    return add(std::move(op), std::move(inputs), std::move(output));
+  }
+  const Tensor fill({output.dtype, {}});
+  fill.words()[0] = result_of_nothing(op, output.dtype);
+  return broadcast(constant(fill), output.shape);
+}
+
+ValueId GraphBuilder::fold_or_add(Op op, std::vector<ValueId> inputs, TensorType output) {
+  const Index count = element_count(output.shape);
+  const bool moves = is_one_of<Reshape, Broadcast, Permute, Slice, Strided, Gather>(op);
+  const bool broadcasts = is_one_of<Broadcast>(op);
+  bool known = true;
+  Index held = 0;
+  for (const ValueId x : inputs) {
+    known &= origins_[x].known;
+    held += origins_[x].held;
+  }
+  const ValueId result = add_node(std::move(op), std::move(inputs), std::move(output), {});
+  const Node& node = graph_.nodes.back();
+  const bool grows = count > std::max(kSmallElements, 2 * held);
+  if (!known || (grows && count > kGrownElements) || host_work(graph_, node) > kFoldedWork) return result;
+  if (count > kTinyElements) {
+    if (count > fold_allowance_) return result;
+    fold_allowance_ -= count;
+  }
+  origins_[result].known = true;
+  origins_[result].held = std::min(held, count);
+
+  const bool quantised = moves && graph_.constant(node.inputs[0]) && graph_.constant(node.inputs[0])->quantised();
+  if (grows || (moves && count > (broadcasts || quantised ? kTinyElements : kSmallElements))) return result;
+
+  graph_.values[result].constant = std::make_shared<const Constant>(constant_value(result));
+  origins_[result] = {.known = true, .held = count};
+  computed_.erase(result);
+  graph_.nodes.pop_back();
+  return result;
+}
+
+std::vector<int> GraphBuilder::nodes_behind(std::span<const ValueId> values,
+                                            const std::unordered_map<ValueId, Tensor>& done) const {
+  std::vector<int> nodes;
+  std::unordered_set<ValueId> seen;
+  std::vector<ValueId> pending(values.begin(), values.end());
+  while (!pending.empty()) {
+    const ValueId x = pending.back();
+    pending.pop_back();
+    const int node = origins_[x].node;
+    if (node < 0 || done.contains(x) || !seen.insert(x).second) continue;
+    nodes.push_back(node);
+    pending.insert(pending.end(), graph_.nodes[node].inputs.begin(), graph_.nodes[node].inputs.end());
+  }
+  std::ranges::sort(nodes);
+  return nodes;
+}
+
+Tensor GraphBuilder::constant_value(ValueId x) const {
+  require(is_constant(x), "a {} tensor must be a constant, but is computed at run time", to_string(graph_.shape(x)));
+  const auto value_of = [this](ValueId value) {
+    const ConstantPtr& stored = graph_.constant(value);
+    return stored ? stored->tensor().reshaped(graph_.shape(value)) : computed_.at(value);
+  };
+  for (const int index : nodes_behind({&x, 1}, computed_)) {
+    const Node& node = graph_.nodes[index];
+    std::vector<Tensor> operands(node.inputs.size());
+    std::ranges::transform(node.inputs, operands.begin(), value_of);
+    computed_.emplace(node.output, reference(node.op, operands, graph_.type(node.output)));
+  }
+  return value_of(x);
+}
+
+Graph GraphBuilder::finish(std::span<const ValueId> outputs) const {
+  Graph graph;
+  std::unordered_map<ValueId, ValueId> kept;
+  const auto keep = [&](ValueId x) {
+    const auto [entry, is_new] = kept.emplace(x, static_cast<ValueId>(graph.values.size()));
+    if (is_new) graph.values.push_back(graph_.values[x]);
+    return entry->second;
+  };
+  for (const ValueId x : graph_.inputs) graph.inputs.push_back(keep(x));
+  for (const int index : nodes_behind(outputs, {})) {
+    Node& node = graph.nodes.emplace_back(graph_.nodes[index]);
+    for (ValueId& x : node.inputs) x = keep(x);
+    node.output = keep(node.output);
+  }
+  for (const ValueId x : outputs) graph.outputs.push_back(keep(x));
+  return graph;
+}
+
+}  // namespace runner
