@@ -4,6 +4,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from scripts import mnn_tools
@@ -30,3 +31,11 @@ def export_mnn(module: torch.nn.Module, example: torch.Tensor, path: Path, *flag
         onnx_file = Path(scratch) / "model.onnx"
         export_onnx(module, example, onnx_file)
         mnn_tools.convert(onnx_file, Path(scratch) / "model.mnn", *flags).replace(path)
+
+
+def write_case(network: torch.nn.Module, example: torch.Tensor, folder: Path) -> None:
+    """Writes what `runner check` reads: an input, and PyTorch's output for it."""
+    folder.mkdir(exist_ok=True)
+    with torch.no_grad():
+        np.savez(folder / "inputs.npz", input=example.numpy())
+        np.savez(folder / "expected.npz", output=network(example).numpy())

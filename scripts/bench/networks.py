@@ -3,12 +3,11 @@
 from itertools import pairwise
 from pathlib import Path
 
-import numpy as np
 import torch
 import torchvision
 from torch import nn
 
-from scripts.export import export_mnn
+from scripts.export import export_mnn, write_case
 
 SUITE = (
     "resnet18",
@@ -64,14 +63,6 @@ def build(name: str) -> nn.Module:
             network(pictures(4, seed=1))
             _fold_batch_norms(network.eval())
     return network.half().float()
-
-
-def write_case(network: nn.Module, example: torch.Tensor, folder: Path) -> None:
-    """Writes what `runner check` reads: an input, and PyTorch's output for it."""
-    folder.mkdir(exist_ok=True)
-    with torch.no_grad():
-        np.savez(folder / "inputs.npz", input=example.numpy())
-        np.savez(folder / "expected.npz", output=network(example).numpy())
 
 
 def export(name: str, folder: Path) -> None:

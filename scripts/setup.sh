@@ -1,0 +1,113 @@
+# shellcheck shell=bash
+# The set-up that every script shares. Source it, and call what you need.
+# Each step installs only what is missing, and writes only to stderr.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/runner
+toolchain=$cache/toolchain
+
+debian_packages=(g++ cmake ninja-build libstb-dev libjpeg-dev libwebp-dev zlib1g-dev libminizip-dev libxxhash-dev
+  libgtest-dev)
+# Debian 12's Vulkan packages are too old for cooperative matrices.
+toolchain_packages=(glslang=16.6.0 libvulkan-headers=1.4.341.0 libvulkan-loader=1.4.341.0 mesa-lavapipe=26.2.3
+  vulkan-validation-layers=1.4.341.0 vulkan-memory-allocator=3.3.0 flatbuffers=25.12.19 cli11=2.7.2 spdlog=1.17.0
+  fmt=12.1.0 nlohmann_json=3.12.0)
+lint_packages=(clang-tools=22.1.0 clang-format=22.1.0)
+export_packages=(python=3.12 pip pytorch-cpu=2.13.0 torchvision=0.28.0)
+
+# once FOLDER WANTED COMMAND...: runs the command, unless it already succeeded for this folder and this wanted text.
+once() {
+  local stamp=$1/.installed-$3 wanted=$2
+  shift 2
+  mkdir -p "$cache"
+  (
+    flock 9
+    if [[ ! -f $stamp || $(<"$stamp") != "$wanted" ]]; then
+      "$@" >&2 </dev/null
+      echo "$wanted" >"$stamp"
+    fi
+  ) 9>"$cache/setup.lock"
+}
+
+need_debian_packages() {
+  # Elsewhere, CMake names whatever is missing.
+  command -v dpkg-query >/dev/null || return 0
+  [[ $(dpkg-query -Wf '${db:Status-Status}\n' "$@" 2>&1 | sort -u) == installed ]] && return
+  local as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing with apt-get: $*" >&2
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >&2 </dev/null
+}
+
+conda_install() {
+  local prefix=$1 verb=create installer
+  shift
+  if ! installer=$(command -v micromamba || command -v mamba || command -v conda); then
+    echo "The set-up needs micromamba, mamba or conda on PATH. See https://mamba.readthedocs.io to get one."
+    return 1
+  fi
+  [[ -d $prefix/conda-meta ]] && verb=install
+  echo "Installing from conda-forge into $prefix: $*"
+  "$installer" "$verb" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+}
+
+pip_install() {
+  echo "Installing $2 into $1"
+  "$1/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action=ignore --requirement "$2"
+}
+
+need_conda_packages() { once "$1" "${*:2}" conda_install "$@"; }
+need_pip_packages() { once "$1" "$(<"$2")" pip_install "$@"; }
+
+# The Python of the tests and the linters, first on PATH.
+need_python() {
+  [[ -x $cache/python/bin/python ]] || need_conda_packages "$cache/python" python=3.11 pip
+  need_pip_packages "$cache/python" "$root/scripts/requirements/test.txt"
+  export PATH=$cache/python/bin:$PATH
+}
+
+# A Python with PyTorch for the CPU, first on PATH. Only exporting and training need it.
+need_export_python() {
+  need_conda_packages "$cache/export" "${export_packages[@]}"
+  need_pip_packages "$cache/export" "$root/scripts/requirements/export.txt"
+  export PATH=$cache/export/bin:$PATH PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH}
+}
+
+need_linters() {
+  need_conda_packages "$cache/lint" "${lint_packages[@]}"
+  export PATH=$cache/lint/bin:$PATH
+}
+
+# configure FOLDER [CMAKE OPTION...]: makes a build folder, unless it is there and no option is given.
+configure() {
+  local folder=$root/$1
+  shift
+  need_debian_packages "${debian_packages[@]}"
+  need_conda_packages "$toolchain" "${toolchain_packages[@]}"
+  if [[ $# -gt 0 || ! -f $folder/build.ninja ]]; then
+    cmake -S "$root" -B "$folder" --preset release -DCMAKE_PREFIX_PATH="$toolchain" --log-level=WARNING "$@" >&2
+  fi
+}
+
+# build FOLDER [TARGET...]: silent when there is nothing to do.
+build() {
+  local folder=$root/$1 quiet=()
+  [[ -x $folder/runner ]] && quiet=(--quiet)
+  flock "$folder" ninja -C "$folder" "${quiet[@]}" -j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "${@:2}" |
+    sed -u '/^ninja: \(Entering\|no work\)/d' >&2
+}
+
+# Adds lavapipe and the validation layer to the machine's own drivers, so a real GPU is still found, and still wins.
+use_vulkan() {
+  # Only these two libraries: the rest of the toolchain must not shadow what a GPU's driver links to.
+  mkdir -p "$cache/loader"
+  for library in libvulkan.so.1 libVkLayer_khronos_validation.so; do
+    [[ -e $cache/loader/$library ]] || ln -sf "$toolchain/lib/$library" "$cache/loader/"
+  done
+  local lavapipe=("$toolchain"/share/vulkan/icd.d/lvp_icd.*json)
+  export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$cache/loader
+  export VK_ADD_DRIVER_FILES=${VK_ADD_DRIVER_FILES:+$VK_ADD_DRIVER_FILES:}${lavapipe[0]}
+  export VK_ADD_LAYER_PATH=${VK_ADD_LAYER_PATH:+$VK_ADD_LAYER_PATH:}$toolchain/share/vulkan/explicit_layer.d
+}
