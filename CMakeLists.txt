@@ -40,6 +40,7 @@ runner_layer(runner_model runtime/model PUBLIC runner_ops PRIVATE runner_schema)
 runner_layer(runner_vulkan runtime/vulkan PUBLIC runner_plan PRIVATE runner_shaders vulkan_headers ${CMAKE_DL_LIBS})
 runner_layer(runner_engine runtime/engine PUBLIC runner_ops runner_model runner_vulkan)
 runner_layer(runner_app app PUBLIC runner_engine app_packages)
+set_source_files_properties(app/options.cpp PROPERTIES COMPILE_DEFINITIONS RUNNER_VERSION="${PROJECT_VERSION}")
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/app/main.cpp)
   add_executable(runner app/main.cpp)

@@ -41,7 +41,8 @@ struct Target {
   Capabilities device;
   Precision precision = Precision::Fp32;
   bool fuse = true;
-  bool low_memory = false;  ///< Keep all quantised weights packed.
+  bool low_memory = false;        ///< Keep all quantised weights packed.
+  bool int8_activations = false;  ///< Quantise the inputs of products whose weights are quantised.
   /// Measured kernel variants that override the cost model: `Dispatch::problem` to one of `Dispatch::variants`.
   std::map<std::string, std::string> tuned;
 };

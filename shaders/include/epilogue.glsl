@@ -9,15 +9,20 @@ INPUT(operand3, 4)
 INPUT(operand4, 5)
 INPUT(operand5, 6)
 
-const int MAX_STEPS = 24;
+const int MAX_STEPS = 40;
 layout(constant_id = 300) const int STEP_COUNT = 0;
 // A code holds the op in bits 0-6, whether it works on integers in bit 7, and the operand steps in the other bytes.
 // A constant's value is in its `bits`.
-#define STEP(i) PARAMETER(310 + i, uint, code##i); PARAMETER(340 + i, uint, bits##i);
-STEP(0) STEP(1) STEP(2) STEP(3) STEP(4) STEP(5) STEP(6) STEP(7) STEP(8) STEP(9) STEP(10) STEP(11)
-STEP(12) STEP(13) STEP(14) STEP(15) STEP(16) STEP(17) STEP(18) STEP(19) STEP(20) STEP(21) STEP(22) STEP(23)
-#define ALL_STEPS(p) uint[MAX_STEPS](p##0, p##1, p##2, p##3, p##4, p##5, p##6, p##7, p##8, p##9, p##10, p##11, \
-                                     p##12, p##13, p##14, p##15, p##16, p##17, p##18, p##19, p##20, p##21, p##22, p##23)
+#define STEP(i) PARAMETER(310 + i, uint, code##i); PARAMETER(350 + i, uint, bits##i);
+STEP(0) STEP(1) STEP(2) STEP(3) STEP(4) STEP(5) STEP(6) STEP(7) STEP(8) STEP(9)
+STEP(10) STEP(11) STEP(12) STEP(13) STEP(14) STEP(15) STEP(16) STEP(17) STEP(18) STEP(19)
+STEP(20) STEP(21) STEP(22) STEP(23) STEP(24) STEP(25) STEP(26) STEP(27) STEP(28) STEP(29)
+STEP(30) STEP(31) STEP(32) STEP(33) STEP(34) STEP(35) STEP(36) STEP(37) STEP(38) STEP(39)
+#define ALL_STEPS(p) uint[MAX_STEPS]( \
+    p##0, p##1, p##2, p##3, p##4, p##5, p##6, p##7, p##8, p##9, \
+    p##10, p##11, p##12, p##13, p##14, p##15, p##16, p##17, p##18, p##19, \
+    p##20, p##21, p##22, p##23, p##24, p##25, p##26, p##27, p##28, p##29, \
+    p##30, p##31, p##32, p##33, p##34, p##35, p##36, p##37, p##38, p##39)
 layout(constant_id = 301) const int OPERAND_COUNT = 0;
 
 // The expression's other inputs for up to four results. Loading them early hides their latency.

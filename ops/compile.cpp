@@ -1,0 +1,52 @@
+#include "ops/compile.h"
+
+#include "ops/lowering/primitives.h"
+#include "ops/lowering/weights.h"
+#include "ops/passes/passes.h"
+#include "runtime/base/error.h"
+#include "runtime/base/parallel.h"
+
+namespace runner {
+namespace {
+
+/// Weights are known by their digests, and a model's worth is best read on all cores.
+void digest_large_constants(const Graph& graph, const Target& target) {
+  constexpr Index kWorthAThread = Index{1} << 17;
+  std::vector<const Constant*> large;
+  for (const Value& value : graph.values) {
+    if (value.constant && element_count(value.type.shape) >= kWorthAThread) large.push_back(value.constant.get());
+  }
+  parallel_for(large.size(), [&](std::size_t i) {
+    large[i]->digest();
+    if (target.precision == Precision::Fp16) fits_half(*large[i]);
+  });
+}
+
+void lower_node(Lowering& lowering, const Node& node) {
+  lowering.set_layer(node.name);
+  std::visit(
+      [&](const auto& primitive) {
+        if constexpr (requires { lower(lowering, node, primitive); }) {
+          lower(lowering, node, primitive);
+        } else {
+          lower_general(lowering, node);
+        }
+      },
+      node.op);
+}
+
+}  // namespace
+
+Program compile(Graph graph, const Target& target) {
+  remove_dead_nodes(graph);
+  expand_pads(graph);
+  expand_attention(graph, target);
+  if (target.fuse) fuse_elementwise(graph);
+
+  digest_large_constants(graph, target);
+  Lowering lowering(graph, target);
+  for (const Node& node : graph.nodes) naming_errors(node.name, [&] { lower_node(lowering, node); });
+  return lowering.finish();
+}
+
+}  // namespace runner

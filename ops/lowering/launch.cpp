@@ -1,0 +1,123 @@
+#include "ops/lowering/launch.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "runtime/base/arithmetic.h"
+#include "runtime/base/error.h"
+
+namespace runner {
+
+Result Result::permuted(const Order& order) const {
+  Result result = *this;
+  for (View& view : result.views) view = view.permuted(order);
+  return result;
+}
+
+Result Result::split(const Shape& shape) const {
+  Result result = *this;
+  for (View& view : result.views) view = view.reshaped(shape).value();
+  return result;
+}
+
+Launch::Launch(std::string kernel, Index threads) {
+  dispatch_.kernel = std::move(kernel);
+  set_threads(threads);
+}
+
+Launch& Launch::set_threads(Index threads) {
+  threads_ = threads;
+  return set("THREADS", threads);
+}
+
+Launch& Launch::set_bits(std::string name, std::uint32_t bits) {
+  const auto earlier = std::ranges::find(dispatch_.parameters, name, &Parameter::name);
+  if (earlier == dispatch_.parameters.end()) {
+    dispatch_.parameters.push_back({std::move(name), bits});
+  } else {
+    earlier->bits = bits;
+  }
+  return *this;
+}
+
+Launch& Launch::set(std::string name, Index value) {
+  if (value > kMaxElements || value < -kMaxElements - 1) {
+    fail(Fault::BadInput, "{} is {}, past the 32-bit limit of kernels", name, value);
+  }
+  return set_bits(std::move(name), static_cast<std::uint32_t>(value));
+}
+
+Launch& Launch::set_float(std::string name, float value) {
+  return set_bits(std::move(name), std::bit_cast<std::uint32_t>(value));
+}
+
+Launch& Launch::set_each(const std::string& name, std::span<const Index> values) {
+  for (std::size_t i = 0; i < values.size(); ++i) set(name + std::to_string(i), values[i]);
+  return *this;
+}
+
+Launch& Launch::bind(const std::string& name, const View& view, Access access, int lanes) {
+  constexpr int kAxes = 6;
+  if (view.rank() > kAxes) fail(Fault::Internal, "tensor {} of kernel {} has too many axes", name, dispatch_.kernel);
+  std::array<Index, kAxes> strides{};
+  double elements = 1;
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (view.shape[axis] == 1 || view.strides[axis] == 0) continue;
+    strides[kAxes - view.rank() + axis] = view.strides[axis];
+    elements *= static_cast<double>(view.shape[axis]);
+  }
+  set(name + "_type", static_cast<Index>(view.storage));
+  set(name + "_vector", lanes == 4 && strides.back() == 1 && view.has_vectors(view.rank() - 1, 4));
+  set_each(name + "_stride", strides);
+  dispatch_.bindings.push_back({name, view.buffer, view.offset, access});
+  dispatch_.bytes += elements * static_cast<double>(bytes_per_element(view.storage));
+  return *this;
+}
+
+Launch& Launch::result(const Result& result, int lanes, Access access) {
+  if (result.expression.size() > kMaxEpilogueSteps || result.views.size() > kMaxEpilogueOperands + 1) {
+    fail(Fault::Internal, "the epilogue of kernel {} is too long", dispatch_.kernel);
+  }
+  bind("y", result.output(), access, lanes);
+  for (std::size_t i = 1; i < result.views.size(); ++i) read(format("operand{}", i), result.views[i], lanes);
+  set("OPERAND_COUNT", std::ssize(result.views) - 1);
+  set("STEP_COUNT", std::ssize(result.expression));
+  std::uint64_t used_ops = 0;
+  for (std::size_t i = 0; i < result.expression.size(); ++i) {
+    const Step& step = result.expression[i];
+    used_ops |= std::uint64_t{1} << static_cast<int>(step.op);
+    set(format("code{}", i),
+        static_cast<int>(step.op) | step.on_integers << 7 | step.a << 8 | step.b << 16 | step.c << 24);
+    if (step.op == ScalarOp::Constant) set_bits(format("bits{}", i), step.bits);
+  }
+  return set_bits("USED_OPS0", used_ops).set_bits("USED_OPS1", used_ops >> 32);
+}
+
+Dispatch Launch::in_groups(Index groups) const {
+  if (groups > kMaxElements) fail(Fault::BadInput, "{} workgroups are past the limit of {}", groups, kMaxElements);
+  Dispatch dispatch = dispatch_;
+  dispatch.groups = groups;
+  return dispatch;
+}
+
+Dispatch Launch::over_items(Index items) {
+  return set("WORK_ITEMS", items).in_groups(divide_up(items, threads_));
+}
+
+std::size_t Choice::pick(const Target& target) {
+  if (const auto tuned = target.tuned.find(problem); tuned != target.tuned.end()) {
+    const auto found = std::ranges::find(variants, tuned->second);
+    if (found != variants.end()) picked = found - variants.begin();
+  }
+  return picked;
+}
+
+void Choice::record(Dispatch& dispatch) const {
+  dispatch.variant = variants[picked];
+  if (variants.size() == 1) return;
+  dispatch.problem = problem;
+  dispatch.variants = variants;
+}
+
+}  // namespace runner

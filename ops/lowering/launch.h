@@ -1,0 +1,64 @@
+#pragma once
+
+#include "ops/lowering/view.h"
+#include "runtime/graph/expression.h"
+#include "runtime/plan/target.h"
+
+namespace runner {
+
+/// The limits of shaders/include/epilogue.glsl.
+inline constexpr std::size_t kMaxEpilogueSteps = 40;
+inline constexpr std::size_t kMaxEpilogueOperands = 5;
+
+/// Where a kernel's results go, and what is done to them on the way.
+struct Result {
+  std::vector<View> views;  ///< The output, then the epilogue's operands, broadcast to its shape.
+  Expression expression;
+
+  const View& output() const { return views.front(); }
+  Result permuted(const Order& order) const;
+  /// For shapes that only split axes or add and drop those of extent 1, which any view allows.
+  Result split(const Shape& shape) const;
+};
+
+/// Fills in a `Dispatch`. Tensors have at most six axes, right-aligned as the shaders expect.
+/// `lanes` is 4 if the kernel reaches the tensor only at multiples of four along its last axis, else 1.
+class Launch {
+ public:
+  Launch(std::string kernel, Index threads);
+
+  Launch& set_threads(Index threads);
+  /// A later value for the same name replaces the earlier.
+  Launch& set(std::string name, Index value);
+  Launch& set_float(std::string name, float value);
+  /// Sets NAME0, NAME1 and so on.
+  Launch& set_each(const std::string& name, std::span<const Index> values);
+  Launch& read(const std::string& name, const View& view, int lanes = 4) {
+    return bind(name, view, Access::Read, lanes);
+  }
+  Launch& bind(const std::string& name, const View& view, Access access, int lanes = 4);
+  /// Binds what epilogue.glsl declares.
+  Launch& result(const Result& result, int lanes = 4, Access access = Access::Write);
+
+  Dispatch in_groups(Index groups) const;
+  /// One thread an item. It sets WORK_ITEMS.
+  Dispatch over_items(Index items);
+
+ private:
+  Launch& set_bits(std::string name, std::uint32_t bits);
+
+  Dispatch dispatch_;
+  Index threads_ = 1;
+};
+
+/// The ways to run one kernel on one problem, likeliest first. A measurement may overrule that order.
+struct Choice {
+  std::string problem;
+  std::vector<std::string> variants;
+  std::size_t picked = 0;
+
+  std::size_t pick(const Target& target);
+  void record(Dispatch& dispatch) const;
+};
+
+}  // namespace runner

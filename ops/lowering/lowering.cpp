@@ -1,0 +1,199 @@
+#include "ops/lowering/lowering.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "runtime/base/arithmetic.h"
+#include "runtime/base/error.h"
+
+namespace runner {
+namespace {
+
+constexpr Index kVectorBytes = 16;
+
+Storage host_storage(DType dtype) {
+  return is_integer(dtype) ? Storage::Int32 : Storage::Fp32;
+}
+
+View host_view(BufferId buffer, const TensorType& type) {
+  return {buffer, host_storage(type.dtype), 0, type.shape, row_major_strides(type.shape)};
+}
+
+/// Whether neighbours along the order's fastest real axis are neighbours in memory.
+bool is_contiguous(const View& view, const Order& order) {
+  const auto axis = std::find_if(order.rbegin(), order.rend(), [&](int a) { return view.shape[a] > 1; });
+  return axis == order.rend() || view.strides[*axis] == 1;
+}
+
+void remove_unused_buffers(Program& program) {
+  std::vector<Buffer> kept;
+  std::vector<BufferId> moved(program.buffers.size(), -1);
+  const auto keep = [&](BufferId& buffer) {
+    if (moved[buffer] < 0) {
+      moved[buffer] = static_cast<BufferId>(kept.size());
+      kept.push_back(std::move(program.buffers[buffer]));
+    }
+    buffer = moved[buffer];
+  };
+  std::ranges::for_each(program.inputs, keep);
+  std::ranges::for_each(program.outputs, keep);
+  for (Dispatch& dispatch : program.dispatches) {
+    for (Binding& binding : dispatch.bindings) keep(binding.buffer);
+  }
+  program.buffers = std::move(kept);
+}
+
+}  // namespace
+
+Lowering::Lowering(const Graph& graph, const Target& target)
+    : graph_(graph), target_(target), uses_(graph), needs_(find_needs(graph, target)), views_(graph.values.size()) {
+  for (const ValueId input : graph.inputs) {
+    program_.inputs.push_back(add_buffer(Buffer::Role::Input, element_count(graph.shape(input)) * 4));
+    program_.input_types.push_back(graph.type(input));
+    views_[input] = host_view(program_.inputs.back(), graph.type(input));
+  }
+  for (const ValueId output : graph.outputs) {
+    program_.outputs.push_back(add_buffer(Buffer::Role::Output, element_count(graph.shape(output)) * 4));
+    program_.output_types.push_back(graph.type(output));
+  }
+}
+
+BufferId Lowering::add_buffer(Buffer::Role role, Index bytes) {
+  program_.buffers.push_back({.role = role, .bytes = round_up(std::max<Index>(bytes, 1), kVectorBytes), .name = layer_});
+  return static_cast<BufferId>(program_.buffers.size()) - 1;
+}
+
+BufferId Lowering::weights(const Digest& content, Index bytes, std::function<void(std::span<std::byte>)> fill) {
+  const auto [entry, added] = weights_.try_emplace(content);
+  if (added) {
+    entry->second = add_buffer(Buffer::Role::Weights, bytes);
+    program_.buffers.back().content = content;
+    program_.buffers.back().fill = std::move(fill);
+  }
+  return entry->second;
+}
+
+View Lowering::view(ValueId value) {
+  if (views_[value]) return *views_[value];
+  const ConstantPtr& constant = graph_.constant(value);
+  const Index count = element_count(graph_.shape(value));
+  const BufferId buffer = weights(constant->digest(), count * 4, [constant, count](std::span<std::byte> memory) {
+    std::ranges::fill(memory.subspan(count * 4), std::byte{0});
+    if (is_integer(constant->type().dtype)) {
+      std::ranges::copy(constant->tensor().bytes(), memory.begin());
+    } else {
+      constant->read(0, {reinterpret_cast<float*>(memory.data()), static_cast<std::size_t>(count)});
+    }
+  });
+  constants_[buffer] = constant;
+  return host_view(buffer, graph_.type(value));
+}
+
+ConstantPtr Lowering::constant_in(BufferId buffer) const {
+  const auto found = constants_.find(buffer);
+  return found == constants_.end() ? nullptr : found->second;
+}
+
+View Lowering::scratch(Shape shape, Storage storage, const Order& order, Index alignment) {
+  Shape padded = shape;
+  if (!order.empty()) padded[order.back()] = round_up(padded[order.back()], alignment);
+  View view = lay_out(std::move(shape), storage, order, alignment);
+  view.buffer = add_buffer(Buffer::Role::Scratch, element_count(padded) * bytes_per_element(storage));
+  return view;
+}
+
+View Lowering::output_view(std::size_t index) const {
+  return host_view(program_.outputs[index], program_.output_types[index]);
+}
+
+View Lowering::allocate(ValueId value, const Order& order) {
+  const Need& need = needs_[value];
+  const Shape& shape = graph_.shape(value);
+  // Padding a picture's few channels would multiply its size, so products gather those instead.
+  const bool padded = !order.empty() && order.back() == need.vector_axis && shape[order.back()] > 4;
+  return scratch(shape, need.storage, order, padded ? kVectorBytes / bytes_per_element(need.storage) : 1);
+}
+
+View Lowering::place(ValueId value, const Order& order) {
+  if (!views_[value]) {
+    const std::optional<View> found = final_place(value, order);
+    views_[value] = found && is_contiguous(*found, order) ? *found : allocate(value, order);
+  }
+  return *views_[value];
+}
+
+std::optional<View> Lowering::final_place(ValueId value, const Order& order) {
+  const std::vector<int>& readers = uses_.readers[value];
+  if (uses_.is_output[value] && readers.empty()) {
+    return output_view(std::ranges::find(graph_.outputs, value) - graph_.outputs.begin());
+  }
+  for (const int reader : readers) {
+    const Node& node = graph_.nodes[reader];
+    if (std::holds_alternative<Concat>(node.op)) return place_in_concat(value, node, order);
+  }
+  if (uses_.sole_reader(value) < 0) return std::nullopt;
+  const Node& reader = graph_.nodes[readers[0]];
+  if (const auto* permute = std::get_if<Permute>(&reader.op)) {
+    const Order back = inverse(permute->order);
+    Order permuted_order;
+    for (const int axis : order) permuted_order.push_back(back[axis]);
+    if (const auto found = final_place(reader.output, permuted_order)) return found->permuted(back);
+  } else if (std::holds_alternative<Reshape>(reader.op)) {
+    const auto found = final_place(reader.output, row_major(graph_.shape(reader.output).size()));
+    if (found) return found->reshaped(graph_.shape(value));
+  }
+  return std::nullopt;
+}
+
+std::optional<View> Lowering::place_in_concat(ValueId value, const Node& concat, const Order& order) {
+  // Each link of a chain of concatenations recurses, and keeps the whole result alive for longer.
+  constexpr int kMaxNesting = 64;
+  if (nesting_ == kMaxNesting) return std::nullopt;
+  ++nesting_;
+  const View whole = place(concat.output, order);
+  --nesting_;
+  const bool write_only = program_.buffers[whole.buffer].role == Buffer::Role::Output;
+  if (write_only ? uses_.sole_reader(value) < 0 || std::ranges::count(concat.inputs, value) > 1
+                 : whole.storage != needs_[value].storage) {
+    return std::nullopt;
+  }
+  const int axis = std::get<Concat>(concat.op).axis;
+  Index start = 0;
+  for (auto part = concat.inputs.begin(); *part != value; ++part) start += graph_.shape(*part)[axis];
+  return whole.sliced(axis, start, graph_.shape(value)[axis]);
+}
+
+Result Lowering::result(const Node& node, const Order& order) {
+  Result result{{place(node.output, order)}, node.epilogue.expression};
+  for (const ValueId operand : node.epilogue.operands) {
+    result.views.push_back(view(operand).broadcast(graph_.shape(node.output)));
+  }
+  return result;
+}
+
+Order Lowering::preferred_order(ValueId value, const Order& otherwise) const {
+  const int axis = needs_[value].vector_axis;
+  return axis < 0 || otherwise.back() == axis ? otherwise : axis_last(otherwise.size(), axis);
+}
+
+void Lowering::report_overflow() {
+  if (program_.overflowing_layer.empty()) program_.overflowing_layer = layer_.empty() ? "(unnamed)" : layer_;
+}
+
+void Lowering::add(Dispatch dispatch) {
+  dispatch.layer = layer_;
+  program_.dispatches.push_back(std::move(dispatch));
+}
+
+Program Lowering::finish() {
+  for (std::size_t i = 0; i < graph_.outputs.size(); ++i) {
+    const ValueId output = graph_.outputs[i];
+    if (element_count(graph_.shape(output)) == 0) continue;
+    set_layer(uses_.producer[output] < 0 ? "output" : graph_.nodes[uses_.producer[output]].name);
+    copy(*this, view(output), output_view(i));
+  }
+  remove_unused_buffers(program_);
+  return std::move(program_);
+}
+
+}  // namespace runner

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+
+#include "ops/lowering/launch.h"
+#include "ops/lowering/needs.h"
+#include "runtime/graph/uses.h"
+
+namespace runner {
+
+/// The state of turning one graph into a program: where each value lies, and the dispatches so far.
+/// Each primitive has a `lower(Lowering&, const Node&, const Primitive&)` that works through it.
+class Lowering {
+ public:
+  Lowering(const Graph& graph, const Target& target);
+
+  const Graph& graph() const { return graph_; }
+  const Target& target() const { return target_; }
+  const Capabilities& device() const { return target_.device; }
+  const Need& need(ValueId value) const { return needs_[value]; }
+
+  /// Where a value lies. A constant is uploaded row-major, four bytes an element.
+  View view(ValueId value);
+  /// The constant whose elements a buffer holds, or null. A kernel that packs them for itself leaves the buffer unused.
+  ConstantPtr constant_in(BufferId buffer) const;
+  void set_view(ValueId value, View view) { views_[value] = std::move(view); }
+
+  /// Gives a value memory in which `order`'s last axis is contiguous. Where it can, that is the value's final place in
+  /// a concatenation or an output, so the kernel may only write it.
+  View place(ValueId value, const Order& order);
+  /// `place`s the node's output, and gathers its epilogue.
+  Result result(const Node& node, const Order& order);
+  /// For kernels that work in any order: the one that readers want, else `otherwise`.
+  Order preferred_order(ValueId value, const Order& otherwise) const;
+
+  View scratch(Shape shape, Storage storage, const Order& order, Index alignment = 1);
+  /// Weights with this content. `fill` runs later, and only if the device doesn't hold them yet.
+  BufferId weights(const Digest& content, Index bytes, std::function<void(std::span<std::byte>)> fill);
+  /// Notes that the current layer can't run in this precision.
+  void report_overflow();
+
+  /// Names the dispatches that are added from now on.
+  void set_layer(const std::string& name) { layer_ = name; }
+  void add(Dispatch dispatch);
+  /// Copies to the outputs whatever was not written there.
+  Program finish();
+
+ private:
+  BufferId add_buffer(Buffer::Role role, Index bytes);
+  View allocate(ValueId value, const Order& order);
+  View output_view(std::size_t index) const;
+  std::optional<View> final_place(ValueId value, const Order& order);
+  std::optional<View> place_in_concat(ValueId value, const Node& concat, const Order& order);
+
+  const Graph& graph_;
+  const Target& target_;
+  Uses uses_;
+  std::vector<Need> needs_;
+  std::vector<std::optional<View>> views_;
+  std::map<Digest, BufferId> weights_;
+  std::map<BufferId, ConstantPtr> constants_;
+  Program program_;
+  std::string layer_;
+  int nesting_ = 0;
+};
+
+/// Adds the element-wise kernel: `result`'s expression, with `source` as its input 0. With no expression it copies.
+void map_elements(Lowering& lowering, const View& source, const Result& result, Access access = Access::Write);
+void copy(Lowering& lowering, const View& source, const View& destination, Access access = Access::Write);
+/// A new copy in scratch memory.
+View copied(Lowering& lowering, const View& source, Storage storage, const Order& order, Index alignment = 1);
+/// The view itself if it is row-major, else a copy that is.
+View as_row_major(Lowering& lowering, const View& source);
+
+}  // namespace runner

@@ -1,0 +1,103 @@
+#include "ops/lowering/needs.h"
+
+#include <algorithm>
+
+#include "runtime/graph/uses.h"
+
+namespace runner {
+namespace {
+
+template <typename... Primitives>
+bool is(const Node& node) {
+  return (std::holds_alternative<Primitives>(node.op) || ...);
+}
+
+bool is_product(const Node& node) {
+  return is<Convolution, MatMul, Attention>(node);
+}
+
+/// What lies downstream of a value.
+struct Demand {
+  bool product = false;    ///< A product reads these very numbers.
+  bool precision = false;  ///< They reach an output or an index with no product in between.
+  int vector_axis = -1;
+};
+
+/// The axis of a reshape's input that holds the same elements as `axis` of its output, or -1.
+int axis_before_reshape(const Shape& input, const Shape& output, int axis) {
+  const Strides input_strides = row_major_strides(input);
+  const Index stride = row_major_strides(output)[axis];
+  for (int i = 0; i < std::ssize(input); ++i) {
+    if (input[i] == output[axis] && input_strides[i] == stride) return i;
+  }
+  return -1;
+}
+
+int vector_axis_of_input(const Graph& graph, const Node& node, std::size_t position, int output_axis) {
+  const Shape& shape = graph.shape(node.inputs[position]);
+  const int last = static_cast<int>(shape.size()) - 1;
+  if (is<Convolution>(node)) return 1;
+  if (is<MatMul>(node)) return position == 0 ? last : last - 1;
+  if (is<Attention>(node)) return position < 3 ? last : -1;
+  if (output_axis < 0) return -1;
+  if (is<Permute>(node)) return std::get<Permute>(node.op).order[output_axis];
+  if (is<Reshape>(node)) return axis_before_reshape(shape, graph.shape(node.output), output_axis);
+  return is<Elementwise, Slice, Concat, Pool, Resize>(node) && shape[output_axis] > 1 ? output_axis : -1;
+}
+
+/// Later inputs of such an op are positions, which 16 bits would move.
+bool samples_at_inputs(const Node& node) {
+  return is<GridSample, RoiAlign, RoiPool>(node);
+}
+
+std::vector<Demand> find_demands(const Graph& graph) {
+  std::vector<Demand> demands(graph.values.size());
+  for (const ValueId output : graph.outputs) demands[output].precision = true;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const Demand after = demands[node->output];
+    const bool precise = after.precision || graph.dtype(node->output) == DType::Int32;
+    const bool moves = is_view(node->op) || is<Concat>(*node);
+    for (std::size_t i = 0; i < node->inputs.size(); ++i) {
+      Demand& demand = demands[node->inputs[i]];
+      if (is_product(*node) && i < 3) {
+        demand.product = true;
+      } else {
+        demand.product |= moves && after.product;
+        demand.precision |= precise || (i > 0 && samples_at_inputs(*node));
+      }
+      if (demand.vector_axis < 0) demand.vector_axis = vector_axis_of_input(graph, *node, i, after.vector_axis);
+    }
+    if (is_product(*node)) continue;
+    for (const ValueId operand : node->epilogue.operands) demands[operand].precision |= precise;
+  }
+  return demands;
+}
+
+}  // namespace
+
+Storage operand_storage(const Target& target, bool integers) {
+  if (integers) return target.device.narrow_storage ? Storage::Int8 : Storage::Int32;
+  if (target.precision == Precision::Fp32) return Storage::Fp32;
+  return target.precision == Precision::Fp16 ? Storage::Fp16 : Storage::Bf16;
+}
+
+std::vector<Need> find_needs(const Graph& graph, const Target& target) {
+  const std::vector<Demand> demands = find_demands(graph);
+  std::vector<Need> needs(graph.values.size());
+  std::vector<bool> rounded(graph.values.size());  // Already carries a product's rounding.
+  for (const Node& node : graph.nodes) {
+    const ValueId value = node.output;
+    const Demand& demand = demands[value];
+    rounded[value] = is_product(node) || std::ranges::any_of(values_read(node), [&](ValueId v) { return rounded[v]; });
+    Need& need = needs[value];
+    need.vector_axis = demand.vector_axis;
+    if (is_integer(graph.dtype(value))) {
+      need.storage = graph.dtype(value) == DType::Int8 ? operand_storage(target, true) : Storage::Int32;
+    } else if (demand.precision ? demand.product && rounded[value] : demand.product || rounded[value]) {
+      need.storage = operand_storage(target);
+    }
+  }
+  return needs;
+}
+
+}  // namespace runner

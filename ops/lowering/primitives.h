@@ -1,0 +1,27 @@
+#pragma once
+
+#include "ops/lowering/lowering.h"
+
+namespace runner {
+
+// movement.cpp
+void lower(Lowering& lowering, const Node& node, const Reshape& reshape);
+void lower(Lowering& lowering, const Node& node, const Broadcast& broadcast);
+void lower(Lowering& lowering, const Node& node, const Permute& permute);
+void lower(Lowering& lowering, const Node& node, const Slice& slice);
+void lower(Lowering& lowering, const Node& node, const Strided& strided);
+void lower(Lowering& lowering, const Node& node, const Concat& concat);
+void lower(Lowering& lowering, const Node& node, const Overlay& overlay);
+
+// One file each.
+void lower(Lowering& lowering, const Node& node, const Elementwise& elementwise);
+void lower(Lowering& lowering, const Node& node, const Convolution& convolution);
+void lower(Lowering& lowering, const Node& node, const MatMul& matmul);
+void lower(Lowering& lowering, const Node& node, const Pool& pool);
+
+/// Every other primitive: general.cpp.
+void lower_general(Lowering& lowering, const Node& node);
+/// Whether `lower_general` applies the node's epilogue.
+bool general_takes_epilogue(const Op& op);
+
+}  // namespace runner

@@ -1,0 +1,120 @@
+#include "ops/lowering/product.h"
+
+#include "ops/lowering/tiling.h"
+#include "ops/lowering/weights.h"
+#include "ops/lowering/window.h"
+#include "runtime/base/arithmetic.h"
+#include "runtime/base/format.h"
+
+namespace runner {
+namespace {
+
+/// One of the kernels that compute products.
+struct Kernel {
+  std::string name;
+  Storage storage;        ///< Of its operands.
+  FragmentSize fragment;  ///< None for the portable kernel.
+
+  /// Elements in one load along the depth.
+  Index vector() const { return fragment ? 16 / bytes_per_element(storage) : 4; }
+  /// The portable kernel widens whatever it loads, but matrices take their operands as they are.
+  bool loads_vectors(const View& view) const {
+    return view.shape[5] > 1 && view.has_vectors(5, vector()) && (!fragment || view.storage == storage);
+  }
+};
+
+Kernel choose_kernel(const Target& target, bool integers) {
+  const Storage storage = operand_storage(target, integers);
+  if (storage == Storage::Fp16 && target.device.half_matrix && target.device.subgroup_size > 0) {
+    return {"product_half_matrix", storage, target.device.half_matrix};
+  }
+  return {"product", storage, {}};
+}
+
+/// A copy with aligned channels, of only the elements that differ.
+View aligned_copy(Lowering& lowering, const View& view, const Kernel& kernel) {
+  View distinct = view;
+  for (int axis = 0; axis < 5; ++axis) {
+    if (view.strides[axis] == 0) distinct.shape[axis] = 1;
+  }
+  return copied(lowering, distinct, kernel.storage, row_major(6), kernel.vector()).broadcast(view.shape);
+}
+
+/// A copy costs a dispatch, and pays for it once gathering would be the slower part of a large product.
+bool is_worth_aligning(const Product& product) {
+  constexpr double kLargeProduct = 3e7;
+  const auto results = static_cast<double>(product.groups() * product.rows() * product.columns());
+  return product.channels() > 4 && results * static_cast<double>(product.taps() * product.channels()) > kLargeProduct;
+}
+
+bool is_linear_in_depth(const View& w, Index span) {
+  return (w.shape[4] == 1 || w.strides[4] == span) && (w.shape[3] == 1 || w.strides[3] == w.shape[4] * span);
+}
+
+/// Brings x and w into the kernel's form, binds them, and returns what the tiling has to cover.
+ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& kernel, Launch& launch) {
+  const bool worth_aligning = is_worth_aligning(product);
+  if (worth_aligning && !kernel.loads_vectors(product.x)) product.x = aligned_copy(lowering, product.x, kernel);
+  const bool x_vectors = kernel.loads_vectors(product.x);
+  const Index span = x_vectors ? round_up(product.channels(), kernel.vector()) : product.channels();
+
+  const auto loads_columns = [&] {
+    return kernel.loads_vectors(product.w) && is_linear_in_depth(product.w, span) &&
+           (product.taps() == 1 || span % kernel.vector() == 0);
+  };
+  const bool packed = lowering.constant_in(product.w.buffer) != nullptr;
+  if (packed) {
+    product.w = pack_weights(lowering, product.w, kernel.storage, span);
+  } else if (worth_aligning && !loads_columns()) {
+    product.w = aligned_copy(lowering, product.w, kernel);
+  }
+  const bool w_vectors = packed || loads_columns();
+
+  launch.read("x", product.x).read("w", product.w).set("CHANNEL_SPAN", span).set("PAD_VALUE", product.convolution.pad_value);
+  launch.set("X_VECTORS", x_vectors).set("W_VECTORS", w_vectors).set("W_PACKED", packed);
+  if (w_vectors) launch.set("w_vector", true);  // Along the whole depth, however few the channels.
+  return {product.groups(), product.rows(), product.columns(), product.taps() * span, bytes_per_element(kernel.storage),
+          !x_vectors || !w_vectors};
+}
+
+void set_tiling(Launch& launch, const Kernel& kernel, const Tiling& tiling) {
+  launch.set_threads(tiling.threads).set("TILE_M", tiling.m).set("TILE_N", tiling.n).set("TILE_K", tiling.k);
+  launch.set("SPLIT_K", tiling.split_k).set("SHARED_VECTORS", tiling.shared_vectors);
+  if (kernel.fragment) {
+    launch.set("FRAGMENT_M", kernel.fragment.m).set("FRAGMENT_N", kernel.fragment.n).set("FRAGMENT_K", kernel.fragment.k);
+    launch.set("SPLIT_M", tiling.split_m).set("SPLIT_N", tiling.split_n).set("PREFETCH", tiling.prefetch);
+    launch.set("SLABS", tiling.slabs).set("PASS_FRAGMENTS", tiling.pass_fragments);
+  } else {
+    launch.set("THREAD_ROWS", tiling.m / tiling.split_m).set("THREAD_QUADS", tiling.n / tiling.split_n / 4);
+    launch.set("INTEGERS", holds_integers(kernel.storage));
+  }
+}
+
+}  // namespace
+
+void add_product(Lowering& lowering, Product product) {
+  const Kernel kernel = choose_kernel(lowering.target(), holds_integers(product.x.storage));
+  Launch launch(kernel.name, 1);
+  const ProductSize size = bind_operands(lowering, product, kernel, launch);
+  set_window(launch, product.convolution.window, product.convolution.transposed, product.x, product.result.output());
+  launch.set("COLUMNS", size.columns).set("INNER_GROUPS", product.x.shape[1]).result(product.result);
+
+  std::vector<Tiling> tilings = kernel.fragment ? matrix_tilings(size, lowering.device(), kernel.fragment)
+                                                : portable_tilings(size, lowering.device());
+  constexpr std::size_t kWorthMeasuring = 24;
+  tilings.resize(std::min(tilings.size(), kWorthMeasuring));
+  Choice choice{format("{} {}x{}x{}x{} taps {} {}-bit{} operands {}", kernel.name, size.groups, size.rows, size.columns, size.depth,
+                       product.taps(), 8 * size.element_bytes, size.gathers ? " gathered" : "", product.result.views.size() - 1)};
+  for (const Tiling& tiling : tilings) choice.variants.push_back(tiling.name());
+  const Tiling& tiling = tilings[choice.pick(lowering.target())];
+  set_tiling(launch, kernel, tiling);
+
+  const Index column_tiles = divide_up(size.columns, tiling.n);
+  launch.set("BAND", column_tiles > 16 && size.rows >= 16 * tiling.m ? 16 : 1);
+  Dispatch dispatch = launch.in_groups(size.groups * divide_up(size.rows, tiling.m) * column_tiles);
+  dispatch.flops = 2.0 * static_cast<double>(size.groups * size.rows * size.columns) * static_cast<double>(product.taps() * product.channels());
+  choice.record(dispatch);
+  lowering.add(std::move(dispatch));
+}
+
+}  // namespace runner

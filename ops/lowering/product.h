@@ -1,0 +1,24 @@
+#pragma once
+
+#include "ops/lowering/lowering.h"
+
+namespace runner {
+
+/// A convolution or a matrix product, in the six axes of shaders/include/product.glsl.
+struct Product {
+  View x;         ///< (group, group, image, y, x, channel)
+  View w;         ///< (group, group, column, tap y, tap x, channel)
+  Result result;  ///< (group, group, image, y, x, column)
+  Convolution convolution;
+
+  Index groups() const { return x.shape[0] * x.shape[1]; }
+  Index rows() const { return result.output().shape[2] * result.output().shape[3] * result.output().shape[4]; }
+  Index columns() const { return w.shape[2]; }
+  Index taps() const { return w.shape[3] * w.shape[4]; }
+  Index channels() const { return w.shape[5]; }
+};
+
+/// Chooses a kernel and a tiling, brings the operands into a form that it reads well, and adds it.
+void add_product(Lowering& lowering, Product product);
+
+}  // namespace runner

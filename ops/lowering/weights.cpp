@@ -1,0 +1,87 @@
+#include "ops/lowering/weights.h"
+
+#include <algorithm>
+
+#include "runtime/base/arithmetic.h"
+#include "runtime/base/half.h"
+
+namespace runner {
+namespace {
+
+void encode(std::span<const float> values, Storage storage, std::byte* memory) {
+  switch (storage) {
+    case Storage::Fp32: std::ranges::copy(values, reinterpret_cast<float*>(memory)); break;
+    case Storage::Fp16: floats_to_halves(values, memory); break;
+    case Storage::Bf16: std::ranges::transform(values, reinterpret_cast<std::uint16_t*>(memory), float_to_bfloat); break;
+    case Storage::Int32: std::ranges::copy(values, reinterpret_cast<std::int32_t*>(memory)); break;
+    case Storage::Int8: std::ranges::copy(values, reinterpret_cast<std::int8_t*>(memory)); break;
+  }
+}
+
+Index line_offset(const View& view, Index line) {
+  Index offset = view.offset;
+  for (int axis = view.rank() - 4; axis >= 0; --axis) {
+    offset += line % view.shape[axis] * view.strides[axis];
+    line /= view.shape[axis];
+  }
+  return offset;
+}
+
+void pack(const Constant& constant, const View& source, const View& packed, Index line_size, std::span<std::byte> memory) {
+  const auto extents = std::span(source.shape).last(3);
+  const auto strides = std::span(source.strides).last(3);
+  const Index span = packed.strides[packed.rank() - 2];
+  const Index used = extents[0] * extents[1] * extents[2];
+
+  // Usually a line is one run of the constant, which is decoded when its turn comes. Otherwise all of it is, once.
+  Index reach = 1;
+  for (int i = 0; i < 3; ++i) reach += (extents[i] - 1) * strides[i];
+  const bool by_line = reach == used && std::ranges::min(strides) >= 0;
+  const bool in_order = by_line && extents[0] * extents[1] == 1;
+  std::vector<float> decoded(by_line ? used : element_count(constant.type().shape));
+  if (!by_line) constant.read(0, decoded);
+
+  std::vector<float> line(line_size);
+  const Index line_bytes = line_size * bytes_per_element(packed.storage);
+  for (Index i = 0; i < std::ssize(memory) / line_bytes; ++i) {
+    const Index first = line_offset(source, i);
+    if (by_line) constant.read(first, std::span(in_order ? line : decoded).first(used));
+    for (Index tap = 0; !in_order && tap < extents[0] * extents[1]; ++tap) {
+      const float* from = &decoded[(by_line ? 0 : first) + tap / extents[1] * strides[0] + tap % extents[1] * strides[1]];
+      for (Index c = 0; c < extents[2]; ++c) line[tap * span + c] = from[c * strides[2]];
+    }
+    encode(line, packed.storage, &memory[i * line_bytes]);
+  }
+}
+
+}  // namespace
+
+bool fits_half(const Constant& constant) {
+  const auto* borrowed = std::get_if<BorrowedFloats>(&constant.encoding());
+  return (borrowed != nullptr && borrowed->half) || constant.largest() <= kLargestHalf;
+}
+
+View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span) {
+  const ConstantPtr constant = lowering.constant_in(source.buffer);
+  if (storage == Storage::Fp16 && !fits_half(*constant)) lowering.report_overflow();
+
+  const int rank = source.rank();
+  View distinct = source;
+  for (int axis = 0; axis < rank - 3; ++axis) {
+    if (source.strides[axis] == 0) distinct.shape[axis] = 1;
+  }
+  const Index line_size = round_up(source.shape[rank - 3] * source.shape[rank - 2] * span, 16 / bytes_per_element(storage));
+  Shape lines(distinct.shape.begin(), distinct.shape.end() - 3);
+  lines.push_back(line_size);
+  View packed{-1, storage, 0, distinct.shape, row_major_strides(lines)};
+  packed.strides.back() = source.shape[rank - 2] * span;
+  packed.strides.insert(packed.strides.end(), {span, 1});
+
+  Hasher content;
+  content.add(constant->digest(), storage, span, distinct.offset, distinct.shape, distinct.strides);
+  packed.buffer = lowering.weights(content.finish(), element_count(lines) * bytes_per_element(storage),
+                                   [=](std::span<std::byte> memory) { pack(*constant, distinct, packed, line_size, memory); });
+  return packed.broadcast(source.shape);
+}
+
+}  // namespace runner

@@ -1,0 +1,85 @@
+#include "ops/lowering/window.h"
+
+#include <algorithm>
+
+#include "ops/lowering/primitives.h"
+#include "ops/lowering/weights.h"
+#include "runtime/base/arithmetic.h"
+#include "runtime/base/format.h"
+
+namespace runner {
+namespace {
+
+constexpr Index kThreads = 128;
+
+Index block_items(const Shape& y, const Pair& block) {
+  return y[0] * divide_up(y[1], block[0]) * divide_up(y[2], block[1]) * divide_up(y[3], 4);
+}
+
+/// Larger blocks load less, but leave fewer threads to hide the wait for memory. Best first.
+std::vector<Pair> depthwise_blocks(const Capabilities& device, const Convolution& convolution, const Shape& y) {
+  const Window& window = convolution.window;
+  if (convolution.transposed || window.dilation != Pair{1, 1} || window.size[0] * window.size[1] > 49 ||
+      std::ranges::max(window.stride) > 2) {
+    return {{1, 1}};
+  }
+  std::vector<Pair> blocks{{2, 4}, {2, 2}, {1, 4}, {1, 2}, {1, 1}, {4, 2}, {4, 4}};
+  if (device.software) blocks = {{1, 2}, {1, 1}};  // Its compiler is slow on long unrolled code.
+  const auto chosen = std::ranges::find_if(blocks, [&](const Pair& block) {
+    return block == Pair{1, 1} || (block[0] <= y[1] && block_items(y, block) >= Index{256} * device.compute_units);
+  });
+  std::rotate(blocks.begin(), chosen, chosen + 1);
+  return blocks;
+}
+
+}  // namespace
+
+void set_window(Launch& launch, const Window& window, bool transposed, const View& x, const View& y) {
+  const auto in = std::span(x.shape).last(4);
+  const auto out = std::span(y.shape).last(4);
+  bool leaves_input = transposed;
+  for (int i = 0; i < 2; ++i) {
+    const Index last = (out[i + 1] - 1) * window.stride[i] - window.pad[i] + (window.size[i] - 1) * window.dilation[i];
+    leaves_input |= window.pad[i] > 0 || last >= in[i + 1];
+    const std::string side = i == 0 ? "_H" : "_W";
+    launch.set("IN" + side, in[i + 1]).set("OUT" + side, out[i + 1]).set("KERNEL" + side, window.size[i]);
+    launch.set("STRIDE" + side, window.stride[i]).set("DILATION" + side, window.dilation[i]).set("PAD" + side, window.pad[i]);
+  }
+  launch.set("IMAGES", in[0]).set("CHANNELS", in[3]).set("TRANSPOSED", transposed).set("LEAVES_INPUT", leaves_input);
+}
+
+void add_depthwise(Lowering& lowering, const Convolution& convolution, const View& x, View w, const Result& result) {
+  const bool integers = holds_integers(x.storage);
+  if (lowering.constant_in(w.buffer)) {
+    w = pack_weights(lowering, w, operand_storage(lowering.target(), integers), round_up(w.shape[2], 4));
+  }
+  const Shape& y = result.output().shape;
+  const Window& window = convolution.window;
+  Choice choice{format("depthwise {} {} {}x{} stride {} {}-bit", to_string(x.shape), to_string(y), window.size[0],
+                       window.size[1], window.stride[0], 8 * bytes_per_element(x.storage))};
+  const std::vector<Pair> blocks = depthwise_blocks(lowering.device(), convolution, y);
+  for (const Pair& block : blocks) choice.variants.push_back(format("{}x{}", block[0], block[1]));
+  const Pair block = blocks[choice.pick(lowering.target())];
+
+  Launch launch("depthwise", kThreads);
+  set_window(launch, window, convolution.transposed, x, result.output());
+  // A block that hangs over the edge reads pixels that no real window does.
+  if (y[1] % block[0] != 0 || y[2] % block[1] != 0) launch.set("LEAVES_INPUT", true);
+  launch.set("BLOCK_H", block[0]).set("BLOCK_W", block[1]).set("INTEGERS", integers).set("PAD_VALUE", convolution.pad_value);
+  Dispatch dispatch = launch.read("x", x).read("w", w).result(result).over_items(block_items(y, block));
+  dispatch.flops = 2.0 * static_cast<double>(element_count(y) * window.size[0] * window.size[1]);
+  choice.record(dispatch);
+  lowering.add(std::move(dispatch));
+}
+
+void lower(Lowering& lowering, const Node& node, const Pool& pool) {
+  const View x = lowering.view(node.inputs[0]).permuted(kChannelsLast);
+  const Result result = lowering.result(node, kChannelsLast).permuted(kChannelsLast);
+  Launch launch("pool", kThreads);
+  set_window(launch, pool.window, false, x, result.output());
+  launch.set("AVERAGE", pool.kind == Pool::Kind::Average).set("INTEGERS", holds_integers(x.storage));
+  launch.set_each("COUNT_FROM", pool.count_from).set_each("COUNT_TO", pool.count_to);
+  lowering.add(launch.read("x", x).result(result).over_items(block_items(result.output().shape, {1, 1})));
+}
+
+}  // namespace runner

@@ -1,0 +1,105 @@
+// Convolution and matrix products as one implicit product, rows by columns over a depth:
+//   x (group, group, image, y, x, channel)         a row is an output pixel,
+//   w (group, group, column, tap y, tap x, channel) a column is an output channel,
+//   y (group, group, image, y, x, column)          and the depth runs over taps, then channels.
+INPUT(x, 7)
+INPUT(w, 8)
+#include "window.glsl"
+
+PARAMETER(20, int, COLUMNS);
+PARAMETER(21, int, INNER_GROUPS);
+PARAMETER(22, int, CHANNEL_SPAN);  // The depth that one tap takes: CHANNELS, padded if x is loaded in vectors.
+PARAMETER(23, bool, X_VECTORS);    // Otherwise its elements are gathered one by one, from any type and strides.
+PARAMETER(24, bool, W_VECTORS);    // A column is then contiguous over the whole depth.
+PARAMETER(25, bool, W_PACKED);     // Its padding is known to be zero.
+PARAMETER(26, int, TILE_M);
+PARAMETER(27, int, TILE_N);
+PARAMETER(28, int, TILE_K);
+PARAMETER(29, int, BAND);  // Neighbouring workgroups cover this many row tiles, so that they share columns in cache.
+PARAMETER(30, int, PAD_VALUE);
+
+const int ROWS = IMAGES * OUT_H * OUT_W;
+const int DEPTH = TAPS * CHANNEL_SPAN;
+const int STEPS = DIVIDE_UP(DEPTH, TILE_K);
+const int ROW_TILES = DIVIDE_UP(ROWS, TILE_M);
+const int COLUMN_TILES = DIVIDE_UP(COLUMNS, TILE_N);
+
+struct Tile {
+  ivec2 group;
+  int row, column;
+};
+
+Tile this_tile() {
+  int index = group_index();
+  int within = peel(index, ROW_TILES * COLUMN_TILES);
+  int first_row = quotient(within, BAND * COLUMN_TILES) * BAND;
+  within -= first_row * COLUMN_TILES;
+  int row = first_row + peel(within, ROW_TILES % BAND == 0 ? BAND : min(BAND, ROW_TILES - first_row));
+  int inner = peel(index, INNER_GROUPS);
+  return Tile(ivec2(index, inner), row * TILE_M, within * TILE_N);
+}
+
+// Rows and columns past the end repeat the last one: they are computed, and never stored.
+Coordinates output_coordinates(Tile tile, int row, int column) {
+  row = ROWS % TILE_M == 0 ? tile.row + row : min(tile.row + row, ROWS - 1);
+  int x = IMAGES * OUT_H == 1 ? row : peel(row, OUT_W);
+  int y = IMAGES * OUT_H == 1 ? 0 : IMAGES == 1 ? row : peel(row, OUT_H);
+  return Coordinates(tile.group.x, tile.group.y, IMAGES == 1 ? 0 : row, y, x, tile.column + column);
+}
+
+// How many of the four results from here exist.
+int result_count(Tile tile, int row, int column) {
+  if (ROWS % TILE_M != 0 && tile.row + row >= ROWS) return 0;
+  if (COLUMNS % TILE_N == 0) return 4;
+  int left = COLUMNS - tile.column - column;
+  return COLUMNS % 4 == 0 ? (left > 0 ? 4 : 0) : min(left, 4);
+}
+
+struct Row {
+  int image_index;
+  ivec2 corner;
+};
+
+Row find_row(Tile tile, int row) {
+  Coordinates c = output_coordinates(tile, row, 0);
+  return Row(x_index(Coordinates(c[0], c[1], c[2], 0, 0, 0)), window_corner(ivec2(c[4], c[3])));
+}
+
+int find_column(Tile tile, int column) {
+  column = COLUMNS % TILE_N == 0 ? tile.column + column : min(tile.column + column, COLUMNS - 1);
+  return w_index(Coordinates(tile.group.x, tile.group.y, column, 0, 0, 0));
+}
+
+bool within_depth(int k) { return DEPTH % TILE_K == 0 || k < DEPTH; }
+
+// Splits a depth into (tap x, tap y, channel).
+ivec3 split_depth(int k) {
+  if (TAPS == 1) return ivec3(0, 0, k);
+  int channel = peel(k, CHANNEL_SPAN);
+  int tap_x = peel(k, KERNEL_W);
+  return ivec3(tap_x, k, channel);
+}
+
+// Whether the row has an input pixel at this tap, and if so the index of the channel there.
+bool find_input(Row row, ivec3 depth, out int index) {
+  bool found = find_pixel(row.corner + tap_offset(depth.xy), index);
+  index += row.image_index + depth.z * x_stride5;
+  return found;
+}
+
+uint gather_x(Row row, int k) {
+  int index;
+  bool found = find_input(row, split_depth(k), index);
+  uint word = uint(PAD_VALUE);
+  if (found && within_depth(k)) word = x_load(index);
+  return word;
+}
+
+uint gather_w(int column, int k) {
+  ivec3 depth = split_depth(k);
+  uint word = 0u;
+  if (within_depth(k) && depth.z < CHANNELS) {
+    word = w_load(column + depth.y * w_stride3 + depth.x * w_stride4 + depth.z * w_stride5);
+  }
+  return word;
+}

@@ -1,0 +1,46 @@
+// Loads of 16 bytes along a product's depth, for the matrix kernels. The includer defines VECTOR, the elements in
+// one, and ELEMENT_TYPE. Whatever lies past the channels or the depth comes back as zero in at least one operand, and
+// as a finite number in both.
+
+// Zeroes the elements from `count` on.
+uvec4 keep_first(uvec4 vector, int count) {
+  ivec4 bits = clamp(ivec4(count * (128 / VECTOR)) - ivec4(0, 32, 64, 96), 0, 32);
+  return uvec4(bitfieldExtract(vector.x, 0, bits.x), bitfieldExtract(vector.y, 0, bits.y),
+               bitfieldExtract(vector.z, 0, bits.z), bitfieldExtract(vector.w, 0, bits.w));
+}
+
+uvec4 pack_vector(uvec4 words[VECTOR / 4]) {
+#if VECTOR == 16
+  return uvec4(narrow_bytes(words[0]), narrow_bytes(words[1]), narrow_bytes(words[2]), narrow_bytes(words[3]));
+#else
+  if (ELEMENT_TYPE == FP16) {
+    guard_half(as_float(words[0]));
+    guard_half(as_float(words[1]));
+  }
+  return uvec4(narrow(words[0], ELEMENT_TYPE), narrow(words[1], ELEMENT_TYPE));
+#endif
+}
+
+uvec4 load_x_vector(Row row, int k) {
+  if (!X_VECTORS) {
+    uvec4 words[VECTOR / 4];
+    UNROLL for (int i = 0; i < VECTOR; ++i) words[i / 4][i % 4] = gather_x(row, k + i);
+    return pack_vector(words);
+  }
+  int index;
+  bool found = find_input(row, split_depth(k), index);
+  uvec4 vector = uvec4(narrow_bytes(uvec4(PAD_VALUE)));
+  if (found && within_depth(k)) vector = x_quads.data[quotient(index, VECTOR)];
+  return CHANNELS % VECTOR == 0 ? vector : keep_first(vector, CHANNELS - split_depth(k).z);
+}
+
+uvec4 load_w_vector(int column, int k) {
+  if (!W_VECTORS) {
+    uvec4 words[VECTOR / 4];
+    UNROLL for (int i = 0; i < VECTOR; ++i) words[i / 4][i % 4] = gather_w(column, k + i);
+    return pack_vector(words);
+  }
+  uvec4 vector = uvec4(0u);
+  if (within_depth(k)) vector = w_quads.data[quotient(column, VECTOR) + quotient(k, VECTOR)];
+  return W_PACKED || CHANNELS % VECTOR == 0 ? vector : keep_first(vector, CHANNELS - split_depth(k).z);
+}

@@ -1,0 +1,13 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+// Convolution and matrix products on cooperative matrices: fp16 into fp32.
+#include "matrix.glsl"
+#include "kernel.glsl"
+#include "tensor.glsl"
+#include "epilogue.glsl"
+
+#define ELEMENT float16_t
+#define ELEMENT_TYPE FP16
+#define VECTOR 8
+#define SUM float
+#include "product_tiles.glsl"
