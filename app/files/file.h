@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "runtime/base/error.h"
+
+namespace runner {
+
+/// All of a file, or of a pipe. Errors don't name it, since callers do: see `naming_errors`.
+std::string read_file(const std::filesystem::path& path, std::int64_t max_bytes);
+
+/// The extension in lower case, without its dot.
+std::string extension_of(const std::filesystem::path& path);
+
+/// A failure to write that the next file would meet too, such as a full disk.
+class StorageError : public Error {
+ public:
+  explicit StorageError(const std::string& message) : Error(Fault::BadInput, message) {}
+};
+
+/// Makes a folder and its parents.
+void make_folders(const std::filesystem::path& folder);
+
+/// A file that appears whole, by a rename, or not at all. Errors name it.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::filesystem::path path);
+  ~AtomicFile();
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+
+  void append(std::string_view bytes);
+  void overwrite_start(std::string_view bytes);
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path partial_;  ///< Empty for a pipe or a device, which is written directly.
+  int descriptor_ = -1;
+};
+
+void write_file(const std::filesystem::path& path, std::string_view bytes);
+
+}  // namespace runner

@@ -1,0 +1,40 @@
+#include <csignal>
+#include <new>
+
+#include "app/commands.h"
+#include "app/log.h"
+#include "runtime/base/error.h"
+
+namespace runner {
+namespace {
+
+int dispatch(const Options& options) {
+  switch (options.command) {
+    default: fail(Fault::Internal, "this command is not built");
+  }
+}
+
+int report(Fault fault, std::string_view message) {
+  log_message(LogLevel::Error, message);
+  return static_cast<int>(fault);
+}
+
+}  // namespace
+}  // namespace runner
+
+int main(int count, char** arguments) {
+  using namespace runner;
+  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error from write, as a full disk is.
+  try {
+    const std::optional<Options> options = parse_command_line({arguments + 1, arguments + count});
+    if (!options) return 0;
+    set_log_level(options->verbose ? LogLevel::Detail : options->quiet ? LogLevel::Warning : LogLevel::Note);
+    return dispatch(*options);
+  } catch (const Error& error) {
+    return report(error.fault(), error.what());
+  } catch (const std::bad_alloc&) {
+    return report(Fault::DeviceFailed, "out of host memory");
+  } catch (const std::exception& error) {
+    return report(Fault::Internal, format("internal error: {}", error.what()));
+  }
+}

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+// The command line as plain values. An empty string or list means that the flag was not given.
+namespace runner {
+
+enum class Command : std::uint8_t { Run, Info, Check, Bench, Devices, Doctor };
+
+struct DeviceFlags {
+  std::string selector;  ///< An index, part of a name, a UUID, or "all".
+  bool require_gpu = false;
+  std::optional<double> timeout_seconds;
+  std::string max_memory;  ///< As "512M".
+  std::string cache_folder;
+  bool no_cache = false;
+  std::string overrides;  ///< From RUNNER_OVERRIDES.
+};
+
+struct EngineFlags {
+  std::string precision = "auto";
+  bool low_memory = false;
+  bool int8_activations = false;
+  bool tune = false;
+  bool no_fuse = false;
+};
+
+struct TensorFlags {
+  std::vector<std::string> files;   ///< NAME=FILE
+  std::vector<std::string> shapes;  ///< [NAME=]1x3x224x224
+  std::vector<std::string> wanted;
+};
+
+/// How a picture becomes a tensor. A sidecar and a preset say the same things, so they use this type too.
+struct ImageFlags {
+  std::string preset, size, fit, filter, color;
+  std::optional<double> crop_fraction, border;
+  std::vector<double> mean, deviation, pixel_mean, pixel_scale;
+};
+
+struct ResultFlags {
+  std::string path, format, task, labels;
+  std::string saved_input;
+  std::optional<std::int64_t> top;
+  double confidence = 0.25;
+  double overlap = 0.45;
+  bool plain_mask = false;
+  bool allow_nonfinite = false;
+};
+
+struct DatasetFlags {
+  std::string list;  ///< A file, or "-".
+  bool recursive = false;
+  std::string batch = "auto";
+  std::optional<std::int64_t> threads;
+  bool resume = false;
+  std::string shard;  ///< K/N
+  bool fail_fast = false;
+  std::string truth;  ///< A file, or "folders".
+  bool decode_only = false;
+};
+
+struct CheckFlags {
+  std::string expect, junit;
+  std::optional<double> absolute_tolerance, relative_tolerance;
+  bool layers = false;
+};
+
+struct BenchFlags {
+  std::optional<std::int64_t> batch;
+  std::optional<double> warmup_seconds, duration_seconds;
+  bool profile = false;
+  std::string trace;
+};
+
+struct Options {
+  Command command = Command::Run;
+  std::string model;
+  std::vector<std::string> inputs;  ///< `check` has at most one, its case, and so has `bench`.
+  bool json = false;
+  bool quiet = false;
+  bool verbose = false;
+  bool random_weights = false;
+  std::int64_t seed = 0;
+
+  DeviceFlags device;
+  EngineFlags engine;
+  TensorFlags tensors;
+  ImageFlags image;
+  ResultFlags results;
+  DatasetFlags dataset;
+  CheckFlags check;
+  BenchFlags bench;
+};
+
+/// Gives nothing if it has answered `--help` or `--version`. Fails with `Fault::Usage`.
+std::optional<Options> parse_command_line(std::vector<std::string> arguments);
+
+}  // namespace runner

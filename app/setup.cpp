@@ -1,0 +1,93 @@
+#include "app/setup.h"
+
+#include <cmath>
+#include <cstdlib>
+#include <set>
+
+#include "app/log.h"
+#include "app/text.h"
+#include "runtime/base/error.h"
+
+namespace runner {
+namespace {
+
+/// Reads "1048576", "512M", "1.5GB" or "4GiB". Units are powers of 1024.
+Index parse_memory_size(const std::string& size) {
+  std::string text = lower_case(size);
+  for (const char suffix : {'b', 'i'}) {
+    if (text.ends_with(suffix)) text.pop_back();
+  }
+  const std::size_t unit = text.empty() ? std::string::npos : std::string_view("kmgt").find(text.back());
+  if (unit != std::string::npos) text.pop_back();
+  const double bytes = std::ldexp(parse_number(trim(text)).value_or(0), 10 * static_cast<int>(unit + 1));
+  if (!(bytes >= 1 && bytes < 1e18)) fail(Fault::Usage, "--max-memory takes a size such as 512M or 4G, not '{}'", size);
+  return static_cast<Index>(bytes);
+}
+
+std::filesystem::path default_cache_folder() {
+  const auto folder_in = [](const char* variable) {
+    const char* value = std::getenv(variable);
+    return std::filesystem::path(value != nullptr ? value : "");
+  };
+  if (const auto caches = folder_in("XDG_CACHE_HOME"); caches.is_absolute()) return caches / "runner" / "kernels";
+  if (const auto home = folder_in("HOME"); home.is_absolute()) return home / ".cache" / "runner" / "kernels";
+  return {};
+}
+
+void warn_once(const std::string& message) {
+  static std::mutex mutex;
+  static std::set<std::string> seen;
+  const std::lock_guard lock(mutex);
+  if (seen.insert(message).second) log_warning("{}", message);
+}
+
+}  // namespace
+
+DeviceOptions device_options(const DeviceFlags& flags) {
+  DeviceOptions options;
+  options.selector = flags.selector;
+  options.require_gpu = flags.require_gpu;
+  options.timeout_seconds = flags.timeout_seconds.value_or(options.timeout_seconds);
+  if (!flags.max_memory.empty()) options.max_memory = parse_memory_size(flags.max_memory);
+  if (!flags.no_cache) {
+    options.cache_folder =
+        flags.cache_folder.empty() ? default_cache_folder() : std::filesystem::path(flags.cache_folder);
+  }
+  options.overrides = flags.overrides;
+  return options;
+}
+
+EngineOptions engine_options(const EngineFlags& flags) {
+  EngineOptions options;
+  for (const Precision precision : {Precision::Fp32, Precision::Fp16, Precision::Bf16}) {
+    if (flags.precision == precision_name(precision)) options.precision = precision;
+  }
+  options.fuse = !flags.no_fuse;
+  options.low_memory = flags.low_memory;
+  options.warn = warn_once;
+  return options;
+}
+
+Model load_runnable_model(const Options& options) {
+  LoadOptions loading;
+  if (options.random_weights) loading.random_weights = options.seed;
+  Model model = Model::load(options.model, loading);
+  model.require_supported();
+  require(!model.summary().weightless || options.random_weights,
+          "{} has no weights, so it can only be timed: runner bench --random-weights", options.model);
+  return model;
+}
+
+std::string_view precision_name(Precision precision) {
+  return precision == Precision::Fp32 ? "fp32" : precision == Precision::Fp16 ? "fp16" : "bf16";
+}
+
+void announce(const Engine& engine) {
+  const DeviceInfo& device = engine.device().info();
+  log_note("device: {}, {}", device.name, precision_name(engine.target().precision));
+  if (device.kind == DeviceInfo::Kind::Software) {
+    log_warning("this is a software device, far slower than a GPU; 'runner doctor' says why no GPU is in use");
+  }
+}
+
+}  // namespace runner
