@@ -15,6 +15,13 @@ struct EngineOptions {
   std::function<void(const std::string&)> warn;
 };
 
+/// As "fp16".
+std::string_view to_string(Precision precision);
+
+/// What graphs compile for on a device, with the variants that were tuned on it.
+/// Fails with `Fault::NoDevice` if it lacks the precision that was asked for.
+Target target_for(const Device& device, const EngineOptions& options);
+
 /// A graph that is ready to run again and again, with the overflow guard around it.
 class CompiledGraph {
  public:
@@ -31,6 +38,12 @@ class CompiledGraph {
 
   /// The fast path.
   Executable& executable();
+  /// Of the fast path. It is fp32, whatever the target says, if "auto" met weights that are too large for fp16.
+  Precision precision() const;
+  /// The layer that made the latest `collect` run again in fp32. Empty if there was none.
+  const std::string& overflowing_layer() const;
+  /// How long rewriting and lowering the graph took.
+  double compile_ms() const;
 
  private:
   struct State;

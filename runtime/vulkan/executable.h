@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/plan/program.h"
+#include "runtime/plan/waves.h"
 #include "runtime/vulkan/device.h"
 
 namespace runner {
@@ -15,12 +15,30 @@ class Executable {
   Executable& operator=(const Executable&) = delete;
 
   const Program& program() const;
+  const std::vector<Wave>& waves() const;
+
+  struct Statistics {
+    Index weight_bytes = 0;
+    Index arena_bytes = 0;
+    Index largest_live_bytes = 0;  ///< The least that any arena could be.
+    Index exchange_bytes = 0;      ///< Inputs and outputs.
+    Index pipelines = 0;
+    /// Pipelines are compiled while weights are uploaded, so those two times overlap, within `load_ms`.
+    double plan_ms = 0, load_ms = 0, pipelines_ms = 0, weights_ms = 0, record_ms = 0;
+
+    Index device_bytes() const { return weight_bytes + arena_bytes + exchange_bytes; }
+  };
+  const Statistics& statistics() const;
 
   /// Mapped memory, best written in order and never read. What was written stays for later runs.
   std::span<std::byte> input(std::size_t index);
-  void submit();
+  /// Takes the inputs of another executable of the same graph, without the host reading them.
+  void copy_inputs_from(const Executable& other);
+
+  enum class Timing : std::uint8_t { Off, On };  ///< Timestamps add a few microseconds to a run.
+  void submit(Timing timing = Timing::Off);
   struct Outcome {
-    double gpu_ms = 0;
+    double gpu_ms = 0;              ///< If it was timed.
     std::string overflowing_layer;  ///< The first layer that left fp16's range, if any.
   };
   /// Fails with `Fault::DeviceFailed`.
@@ -28,7 +46,8 @@ class Executable {
   /// Valid from `wait` to the next `submit`.
   std::span<const std::byte> output(std::size_t index) const;
 
-  /// Runs with a barrier and a timestamp after every dispatch. Returns each one's milliseconds.
+  /// Each dispatch's milliseconds, with the barrier after it. A timestamp takes as long as a small kernel, so each
+  /// is repeated between its two. It leaves the outputs undefined.
   std::vector<double> profile();
 
  private:

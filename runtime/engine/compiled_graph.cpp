@@ -1,0 +1,135 @@
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "ops/compile.h"
+#include "runtime/base/arithmetic.h"
+#include "runtime/base/error.h"
+#include "runtime/base/parallel.h"
+#include "runtime/base/stopwatch.h"
+#include "runtime/engine/engine.h"
+
+namespace runner {
+namespace {
+
+/// One core can't fill the bus, but starting another pays only for this much.
+constexpr std::size_t kBytesPerCopyThread = std::size_t{4} << 20;
+
+void copy_bytes(std::span<const std::byte> from, std::span<std::byte> to) {
+  const std::size_t parts = divide_up(std::ssize(from), kBytesPerCopyThread);
+  const auto copy_part = [&](std::size_t part) {
+    const std::size_t start = part * kBytesPerCopyThread;
+    std::memcpy(&to[start], &from[start], std::min(kBytesPerCopyThread, from.size() - start));
+  };
+  if (parts == 1) return copy_part(0);
+  parallel_for(parts, copy_part);
+}
+
+std::vector<Tensor> outputs_of(const Executable& executable) {
+  std::vector<Tensor> outputs;
+  for (const TensorType& type : executable.program().output_types) {
+    const std::span<const std::byte> bytes = executable.output(outputs.size());
+    copy_bytes(bytes, outputs.emplace_back(type).bytes());
+  }
+  return outputs;
+}
+
+}  // namespace
+
+struct CompiledGraph::State {
+  /// Fails if the precision was forced. Otherwise the caller goes on in fp32.
+  void report_overflow(const std::string& layer, std::string_view what) {
+    if (options.precision) {
+      fail(Fault::Mismatch, "{}: {} overflows {}; use --precision auto or fp32", layer, what,
+           to_string(target.precision));
+    }
+    if (options.warn && reported.insert(layer).second) {
+      options.warn(format("{}: {} overflows {}, so this runs in fp32", layer, what, to_string(target.precision)));
+    }
+  }
+
+  Program compile_in_fp32() const {
+    Target wide = target;
+    wide.precision = Precision::Fp32;
+    return compile(graph, wide);
+  }
+
+  Device& device;
+  Graph graph;
+  Target target;
+  EngineOptions options;
+  double compile_ms = 0;
+  std::unique_ptr<Executable> fast, in_fp32;
+  std::string overflowing_layer;
+  std::set<std::string> reported;
+};
+
+CompiledGraph::CompiledGraph(Device& device, Graph graph, Target target, EngineOptions options)
+    : state_(new State{device, std::move(graph), std::move(target), std::move(options)}) {
+  const Stopwatch clock;
+  Program program = compile(state_->graph, state_->target);
+  if (!program.overflowing_layer.empty()) {
+    state_->report_overflow(program.overflowing_layer, "a weight");
+    state_->target.precision = Precision::Fp32;
+    program = state_->compile_in_fp32();
+  }
+  state_->compile_ms = clock.milliseconds();
+  state_->fast = std::make_unique<Executable>(device, std::move(program));
+}
+
+CompiledGraph::~CompiledGraph() = default;
+
+std::vector<Tensor> CompiledGraph::run(std::span<const Tensor> inputs) {
+  const std::vector<TensorType>& types = executable().program().input_types;
+  require(inputs.size() == types.size(), "{} inputs were given, and {} are needed", inputs.size(), types.size());
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const TensorType& given = inputs[index].type();
+    const TensorType& needed = types[index];
+    if (given.shape != needed.shape || is_integer(given.dtype) != is_integer(needed.dtype)) {
+      fail(Fault::BadInput, "input {} is {} {}, and {} {} is needed", index, to_string(given.dtype),
+           to_string(given.shape), to_string(needed.dtype), to_string(needed.shape));
+    }
+    copy_bytes(inputs[index].bytes(), input(index));
+  }
+  submit();
+  return collect();
+}
+
+std::span<std::byte> CompiledGraph::input(std::size_t index) {
+  return executable().input(index);
+}
+
+void CompiledGraph::submit() {
+  executable().submit();
+}
+
+std::vector<Tensor> CompiledGraph::collect() {
+  State& self = *state_;
+  self.overflowing_layer = self.fast->wait().overflowing_layer;
+  if (self.overflowing_layer.empty()) return outputs_of(*self.fast);
+
+  self.report_overflow(self.overflowing_layer, "a value");
+  if (!self.in_fp32) self.in_fp32 = std::make_unique<Executable>(self.device, self.compile_in_fp32());
+  self.in_fp32->copy_inputs_from(*self.fast);
+  self.in_fp32->submit();
+  self.in_fp32->wait();
+  return outputs_of(*self.in_fp32);
+}
+
+Executable& CompiledGraph::executable() {
+  return *state_->fast;
+}
+
+Precision CompiledGraph::precision() const {
+  return state_->target.precision;
+}
+
+const std::string& CompiledGraph::overflowing_layer() const {
+  return state_->overflowing_layer;
+}
+
+double CompiledGraph::compile_ms() const {
+  return state_->compile_ms;
+}
+
+}  // namespace runner

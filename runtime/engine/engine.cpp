@@ -1,0 +1,62 @@
+#include "runtime/engine/engine.h"
+
+#include "runtime/base/error.h"
+#include "runtime/engine/plan_cache.h"
+#include "runtime/graph/describe.h"
+
+namespace runner {
+namespace {
+
+/// A model with host steps needs a plan for each of its segments.
+constexpr std::size_t kCachedGraphs = 64;
+
+}  // namespace
+
+std::string_view to_string(Precision precision) {
+  constexpr std::string_view kNames[] = {"fp32", "fp16", "bf16"};
+  return kNames[static_cast<int>(precision)];
+}
+
+Target target_for(const Device& device, const EngineOptions& options) {
+  const Capabilities& capabilities = device.info().capabilities;
+  // A CPU only emulates fp16, so there it is slower as well as coarser.
+  const bool half_is_faster = capabilities.narrow_storage && !capabilities.software;
+  const Precision precision = options.precision.value_or(half_is_faster ? Precision::Fp16 : Precision::Fp32);
+  if (precision == Precision::Fp16 && !capabilities.narrow_storage) {
+    fail(Fault::NoDevice, "{} can't run fp16, as it lacks 16-bit storage; use --precision auto", device.info().name);
+  }
+  if (precision == Precision::Bf16 && !capabilities.bfloat) {
+    fail(Fault::NoDevice, "{} can't run bf16, as it lacks VK_KHR_shader_bfloat16; use --precision auto",
+         device.info().name);
+  }
+  return {.device = capabilities, .precision = precision, .fuse = options.fuse, .low_memory = options.low_memory};
+}
+
+struct Engine::State {
+  Device& device;
+  EngineOptions options;
+  Target target = target_for(device, options);
+  PlanCache plans{kCachedGraphs};
+};
+
+Engine::Engine(Device& device, EngineOptions options) : state_(new State{device, std::move(options)}) {}
+
+Engine::~Engine() = default;
+
+Device& Engine::device() const {
+  return state_->device;
+}
+
+const Target& Engine::target() const {
+  return state_->target;
+}
+
+std::unique_ptr<CompiledGraph> Engine::compile(Graph graph) const {
+  return std::make_unique<CompiledGraph>(state_->device, std::move(graph), state_->target, state_->options);
+}
+
+std::vector<Tensor> Engine::evaluate(const Graph& graph, std::span<const Tensor> inputs) {
+  return state_->plans.find_or_compile(fingerprint(graph), [&] { return compile(graph); }).run(inputs);
+}
+
+}  // namespace runner

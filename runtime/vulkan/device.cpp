@@ -1,0 +1,204 @@
+#include "runtime/vulkan/device.h"
+
+#include <cstdio>
+#include <future>
+
+#include "runtime/vulkan/driver.h"
+#include "runtime/vulkan/state.h"
+
+namespace runner {
+namespace {
+
+constexpr const char* kValidationLayer = "VK_LAYER_KHRONOS_validation";
+
+vk::raii::Context open_loader() {
+  try {
+    return {};
+  } catch (const std::runtime_error&) {
+    fail(Fault::NoDevice, "the Vulkan loader, libvulkan.so.1, is not installed; `runner doctor` says more");
+  }
+}
+
+VKAPI_ATTR vk::Bool32 VKAPI_CALL on_message(vk::DebugUtilsMessageSeverityFlagBitsEXT, vk::DebugUtilsMessageTypeFlagsEXT,
+                                            const vk::DebugUtilsMessengerCallbackDataEXT* data, void* log) {
+  static_cast<ValidationLog*>(log)->add(data->pMessage);
+  return vk::False;
+}
+
+vk::DebugUtilsMessengerCreateInfoEXT messenger_for(ValidationLog& log) {
+  using Severity = vk::DebugUtilsMessageSeverityFlagBitsEXT;
+  using Type = vk::DebugUtilsMessageTypeFlagBitsEXT;
+  return {.messageSeverity = Severity::eWarning | Severity::eError,
+          .messageType = Type::eValidation | Type::ePerformance,
+          .pfnUserCallback = on_message,
+          .pUserData = &log};
+}
+
+vk::raii::Instance create_instance(const vk::raii::Context& loader, bool validate) {
+  // The highest version that we use. A 1.2 device is fine.
+  const vk::ApplicationInfo application{.pApplicationName = "runner", .apiVersion = VK_API_VERSION_1_3};
+  if (!validate) return loader.createInstance({.pApplicationInfo = &application});
+
+  const vk::Bool32 on = vk::True;
+  std::vector<vk::LayerSettingEXT> settings;
+  for (const char* name : {"validate_sync", "syncval_shader_accesses_heuristic"}) {
+    settings.push_back({kValidationLayer, name, vk::LayerSettingTypeEXT::eBool32, 1, &on});
+  }
+  const vk::LayerSettingsCreateInfoEXT layer{.settingCount = count_of(settings), .pSettings = settings.data()};
+  const std::array extensions{VK_EXT_DEBUG_UTILS_EXTENSION_NAME, VK_EXT_LAYER_SETTINGS_EXTENSION_NAME};
+  return loader.createInstance({.pNext = &layer,
+                                .pApplicationInfo = &application,
+                                .enabledLayerCount = 1,
+                                .ppEnabledLayerNames = &kValidationLayer,
+                                .enabledExtensionCount = count_of(extensions),
+                                .ppEnabledExtensionNames = extensions.data()});
+}
+
+std::vector<DeviceInfo> infos_of(const std::vector<Adapter>& adapters) {
+  std::vector<DeviceInfo> infos;
+  infos.reserve(adapters.size());
+  for (const Adapter& adapter : adapters) infos.push_back(adapter.info);
+  return infos;
+}
+
+Adapter choose_adapter(std::vector<Adapter> adapters, const DeviceOptions& options) {
+  const std::vector<DeviceInfo> infos = infos_of(adapters);
+  return std::move(adapters[choose_device(infos, options).index]);
+}
+
+vk::raii::DescriptorSetLayout create_set_layout(const vk::raii::Device& device, bool pushed) {
+  std::array<vk::DescriptorSetLayoutBinding, kBindingSlots> slots;
+  for (std::uint32_t slot = 0; slot < slots.size(); ++slot) {
+    slots[slot] = {slot, vk::DescriptorType::eStorageBuffer, 1, vk::ShaderStageFlagBits::eCompute};
+  }
+  vk::DescriptorSetLayoutCreateInfo layout{.bindingCount = count_of(slots), .pBindings = slots.data()};
+  if (pushed) layout.flags = vk::DescriptorSetLayoutCreateFlagBits::ePushDescriptorKHR;
+  return device.createDescriptorSetLayout(layout);
+}
+
+vk::raii::PipelineLayout create_pipeline_layout(const vk::raii::Device& device, vk::DescriptorSetLayout set) {
+  const vk::PushConstantRange constants{vk::ShaderStageFlagBits::eCompute, 0, sizeof(PushConstants)};
+  return device.createPipelineLayout(
+      {.setLayoutCount = 1, .pSetLayouts = &set, .pushConstantRangeCount = 1, .pPushConstantRanges = &constants});
+}
+
+Allocator::Handles handles_of(const Driver& driver) {
+  const auto* functions = driver.instance.handle().getDispatcher();
+  return {*driver.instance.handle(), *driver.adapter.physical, *driver.device, functions->vkGetInstanceProcAddr,
+          functions->vkGetDeviceProcAddr};
+}
+
+}  // namespace
+
+void throw_vulkan_error(const vk::SystemError& error) {
+  switch (static_cast<vk::Result>(error.code().value())) {
+    case vk::Result::eErrorDeviceLost: fail(Fault::DeviceFailed, "the device was lost");
+    case vk::Result::eErrorOutOfDeviceMemory: fail(Fault::DeviceFailed, "the device is out of memory");
+    case vk::Result::eErrorOutOfHostMemory: fail(Fault::DeviceFailed, "the driver is out of host memory");
+    case vk::Result::eErrorLayerNotPresent: fail(Fault::NoDevice, "the Vulkan validation layer is not installed");
+    case vk::Result::eErrorIncompatibleDriver:
+      fail(Fault::NoDevice, "no Vulkan driver was found, or none would load; `runner doctor` says why");
+    case vk::Result::eErrorInitializationFailed:
+      fail(Fault::NoDevice, "the Vulkan driver could not start a device; `runner doctor` says more");
+    default: fail(Fault::DeviceFailed, "the Vulkan driver failed: {}", error.what());
+  }
+}
+
+ValidationLog::~ValidationLog() {
+  if (messages_.empty()) return;
+  std::fprintf(stderr, "the validation layer objects:%s\n", messages_.c_str());
+  std::_Exit(static_cast<int>(Fault::Internal));
+}
+
+void ValidationLog::add(std::string_view message) {
+  const std::scoped_lock lock(mutex_);
+  messages_.append("\n").append(message);
+}
+
+void ValidationLog::check() {
+  const std::scoped_lock lock(mutex_);
+  if (!messages_.empty()) fail(Fault::Internal, "the validation layer objects:{}", std::exchange(messages_, {}));
+}
+
+Instance::Instance(const Overrides& overrides) : loader_(open_loader()) {
+  instance_ = create_instance(loader_, overrides.validate);
+  if (overrides.validate) messenger_ = instance_.createDebugUtilsMessengerEXT(messenger_for(log_));
+}
+
+std::vector<Adapter> Instance::adapters(const Overrides& overrides) const {
+  std::vector<Adapter> adapters;
+  for (vk::raii::PhysicalDevice& physical : instance_.enumeratePhysicalDevices()) {
+    adapters.emplace_back(std::move(physical), static_cast<int>(adapters.size()), overrides);
+  }
+  return adapters;
+}
+
+Driver::Driver(const DeviceOptions& options, const Overrides& overrides, Stopwatch clock)
+    : instance(overrides),
+      adapter(choose_adapter(instance.adapters(overrides), options)),
+      instance_ms(clock.lap()),
+      device(adapter.open()),
+      queue(device.getQueue(adapter.queue_family, 0)),
+      set_layout(create_set_layout(device, adapter.push_descriptors)),
+      pipeline_layout(create_pipeline_layout(device, *set_layout)),
+      device_ms(clock.lap()) {}
+
+std::vector<DeviceInfo> list_devices(std::string_view overrides) {
+  const Overrides parsed = parse_overrides(overrides);
+  return translating_errors([&] { return infos_of(Instance(parsed).adapters(parsed)); });
+}
+
+Device::State::State(DeviceOptions device_options)
+    : options(std::move(device_options)),
+      overrides(parse_overrides(options.overrides)),
+      driver(std::make_unique<Driver>(options, overrides)),
+      info(driver->adapter.info),
+      limits(driver->adapter.limits),
+      cache(options.cache_folder, driver->adapter.identity),
+      allocator(handles_of(*driver), overrides.fail_allocation_at),
+      pipelines(*this),
+      weights(*this) {}
+
+Device::State::~State() = default;
+
+Device::Device(const DeviceOptions& options)
+    : state_(translating_errors([&] { return std::make_unique<State>(options); })) {}
+
+Device::~Device() {
+  // Destroying a device that is still busy would wait for ever.
+  if (state_->driver->stuck) std::ignore = state_.release();
+}
+
+const DeviceInfo& Device::info() const {
+  return state_->info;
+}
+
+const CacheFolder& Device::cache() const {
+  return state_->cache;
+}
+
+Device::Statistics Device::statistics() const {
+  return {.instance_ms = state_->driver->instance_ms,
+          .device_ms = state_->driver->device_ms,
+          .allocated_bytes = state_->allocator.allocated_bytes(),
+          .uploaded_weight_bytes = state_->weights.uploaded_bytes(),
+          .created_pipelines = state_->pipelines.created(),
+          .cached_pipelines = state_->pipelines.found_on_disk()};
+}
+
+struct OpeningDevice::State {
+  std::shared_future<std::unique_ptr<Device>> device;
+};
+
+OpeningDevice::OpeningDevice(DeviceOptions options) : state_(std::make_unique<State>()) {
+  state_->device =
+      std::async(std::launch::async, [options = std::move(options)] { return std::make_unique<Device>(options); });
+}
+
+OpeningDevice::~OpeningDevice() = default;
+
+Device& OpeningDevice::get() {
+  return *state_->device.get();
+}
+
+}  // namespace runner

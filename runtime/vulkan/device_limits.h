@@ -1,0 +1,16 @@
+#pragma once
+
+#include "runtime/graph/tensor.h"
+
+namespace runner {
+
+/// What running needs to know about a device, beyond what kernel choice does.
+struct DeviceLimits {
+  Index binding_alignment = 256;
+  Index max_allocation_bytes = Index{1} << 30;
+  Index mappable_bytes = 0;     ///< The size of the device memory that the host can write.
+  bool unified_memory = false;  ///< The host can also read it at full speed.
+  double work_budget = 0;       ///< Operations that one submission finishes well before a driver's watchdog.
+};
+
+}  // namespace runner

@@ -1,0 +1,166 @@
+#include "runtime/vulkan/executable.h"
+
+#include <algorithm>
+#include <cstring>
+#include <future>
+#include <set>
+
+#include "runtime/base/error.h"
+#include "runtime/base/stopwatch.h"
+#include "runtime/vulkan/recorder.h"
+#include "runtime/vulkan/state.h"
+
+namespace runner {
+namespace {
+
+constexpr int kProfileRepeats = 16;
+
+std::span<std::byte> elements_in(const Range& range, const TensorType& type) {
+  return range.span().first(element_count(type.shape) * 4);
+}
+
+}  // namespace
+
+struct Executable::State {
+  State(Device::State& owner, Program source, Stopwatch clock = {})
+      : device(owner),
+        program(std::move(source)),
+        waves(schedule_waves(program, owner.overrides.validate ? SharedBuffers::InTurn : SharedBuffers::Together)),
+        workspace(owner, program, waves) {
+    statistics.plan_ms = clock.lap();
+    load();
+    statistics.load_ms = clock.lap();
+    if (device.overrides.poison && !waves.empty()) poison.emplace(device.allocator, program, workspace, waves.size());
+    inference(Timing::Off);
+    count();
+    statistics.record_ms = clock.lap();
+  }
+
+  void load() {
+    const Stopwatch clock;
+    std::future<void> compiled = std::async(std::launch::async, [&] {
+      pipelines = device.pipelines.acquire(program.dispatches);
+      statistics.pipelines_ms = clock.milliseconds();
+    });
+    workspace.allocate();
+    statistics.weights_ms = clock.milliseconds();
+    compiled.get();
+  }
+
+  void count() {
+    std::set<Digest> contents;
+    for (const Buffer& buffer : program.buffers) {
+      if (buffer.role == Buffer::Role::Weights) {
+        if (contents.insert(buffer.content).second) statistics.weight_bytes += buffer.bytes;
+      } else if (buffer.role != Buffer::Role::Scratch) {
+        statistics.exchange_bytes += buffer.bytes;
+      }
+    }
+    statistics.arena_bytes = workspace.arena().bytes;
+    statistics.largest_live_bytes = workspace.arena().largest_live_bytes;
+    statistics.pipelines = std::ssize(std::set(pipelines.begin(), pipelines.end()));
+  }
+
+  LoadedProgram loaded() const { return {program, waves, pipelines, workspace}; }
+
+  Commands& inference(Timing wanted) {
+    std::unique_ptr<Commands>& commands = wanted == Timing::On ? timed : untimed;
+    if (!commands) commands = record_inference(device, loaded(), poison ? &*poison : nullptr, wanted == Timing::On);
+    return *commands;
+  }
+
+  /// Clears the status words, and returns the first layer that had set its own.
+  std::string take_overflow() {
+    std::string layer;
+    for (int index = 0; index < std::ssize(program.dispatches); ++index) {
+      auto& word = *reinterpret_cast<std::uint32_t*>(workspace.status(index).mapped);
+      if (word == 0) continue;
+      word = 0;
+      const Dispatch& dispatch = program.dispatches[index];
+      if (layer.empty()) layer = dispatch.layer.empty() ? dispatch.kernel : dispatch.layer;
+    }
+    return layer;
+  }
+
+  Device::State& device;
+  const Program program;
+  const std::vector<Wave> waves;
+  Workspace workspace;
+  std::vector<PipelinePtr> pipelines;
+  std::optional<Poison> poison;
+  std::unique_ptr<Commands> untimed, timed, profiled;
+  Timing timing = Timing::Off;  ///< Of the latest run.
+  Statistics statistics;
+};
+
+Executable::Executable(Device& device, Program program)
+    : state_(std::make_unique<State>(device.state(), std::move(program))) {}
+
+Executable::~Executable() {
+  for (Commands* commands : {state_->untimed.get(), state_->timed.get(), state_->profiled.get()}) {
+    if (commands && !commands->settle()) std::ignore = state_.release();
+  }
+}
+
+const Program& Executable::program() const {
+  return state_->program;
+}
+
+const std::vector<Wave>& Executable::waves() const {
+  return state_->waves;
+}
+
+const Executable::Statistics& Executable::statistics() const {
+  return state_->statistics;
+}
+
+std::span<std::byte> Executable::input(std::size_t index) {
+  return elements_in(state_->workspace.on_host(program().inputs.at(index)), program().input_types.at(index));
+}
+
+std::span<const std::byte> Executable::output(std::size_t index) const {
+  return elements_in(state_->workspace.on_host(program().outputs.at(index)), program().output_types.at(index));
+}
+
+void Executable::copy_inputs_from(const Executable& other) {
+  Commands commands(state_->device);
+  for (std::size_t index = 0; index < program().inputs.size(); ++index) {
+    const Range& from = other.state_->workspace.on_host(other.program().inputs.at(index));
+    const Range& to = state_->workspace.on_host(program().inputs[index]);
+    commands.copy(from.part(0, std::min(from.bytes, to.bytes)), to);
+  }
+  commands.barrier(Stage::Copies, Stage::Device);
+  commands.run_once();
+}
+
+void Executable::submit(Timing timing) {
+  state_->inference(timing).submit(Commands::Purpose::Inference);
+  state_->timing = timing;
+}
+
+Executable::Outcome Executable::wait() {
+  Commands& commands = state_->inference(state_->timing);
+  commands.wait();
+  if (state_->poison) state_->poison->verify();
+  return {.gpu_ms = state_->timing == Timing::On ? commands.intervals().front() : 0,
+          .overflowing_layer = state_->take_overflow()};
+}
+
+std::vector<double> Executable::profile() {
+  State& self = *state_;
+  const int repeats = self.device.info.kind == DeviceInfo::Kind::Software ? 1 : kProfileRepeats;
+  if (!self.profiled) self.profiled = record_profile(self.device, self.loaded(), repeats);
+  self.profiled->submit(Commands::Purpose::Inference);
+  self.profiled->wait();
+  self.take_overflow();
+
+  const std::vector<double> intervals = self.profiled->intervals();
+  std::vector<double> milliseconds(intervals.size());
+  auto interval = intervals.begin();
+  for (const Wave& wave : self.waves) {
+    for (const int dispatch : wave) milliseconds[dispatch] = *interval++ / repeats;
+  }
+  return milliseconds;
+}
+
+}  // namespace runner

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+
+#include "runtime/graph/tensor.h"
+
+namespace runner {
+
+/// What `DeviceOptions::overrides` asks for. Each member's name is its word there, with hyphens. Zero means unset.
+struct Overrides {
+  // Masks, so that one device reaches every path.
+  bool no_matrix = false, no_workgroup_matrix = false, no_narrow = false, no_subgroups = false, no_dot = false;
+  bool no_bfloat = false;
+  bool no_host_visible = false;  ///< Inputs, weights and large outputs go through copies.
+  bool no_push_descriptors = false;
+  bool pretend_gpu = false;  ///< Chooses precision and kernels for a software device as for a GPU.
+
+  // Lowered limits.
+  Index max_groups = 0;
+  Index max_binding = 0, max_allocation = 0;  ///< In bytes.
+  Index work_budget = 0;                      ///< Operations in one submission.
+
+  // Checks.
+  bool validate = false;  ///< Any message from the validation layer is an error.
+  bool poison = false;    ///< Unwritten memory holds NaN, and a write beside a buffer is an error.
+
+  // Simulated faults. Each lasts from the Nth run or allocation on, counting from 1.
+  Index lose_at = 0, hang_at = 0, fail_allocation_at = 0;
+  std::string corrupt;  ///< Dispatches of the layer or kernel with this name give wrong results.
+};
+
+/// Fails with `Fault::Usage` on a word that it doesn't know.
+Overrides parse_overrides(std::string_view text);
+
+}  // namespace runner
