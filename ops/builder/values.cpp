@@ -19,11 +19,6 @@ constexpr Index kSmallElements = Index{1} << 16;  // Folded even if it is made f
 constexpr Index kGrownElements = Index{1} << 24;  // The most that the host makes from much less, if asked.
 constexpr double kFoldedWork = 1 << 28;
 
-template <typename... Ops>
-bool is_one_of(const Op& op) {
-  return (std::holds_alternative<Ops>(op) || ...);
-}
-
 void check_type(const TensorType& type) {
   require(std::ssize(type.shape) <= kMaxRank, "rank {} is past the limit of {}", type.shape.size(), kMaxRank);
   element_count(type.shape);

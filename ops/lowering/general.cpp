@@ -1,13 +1,34 @@
+#include "ops/lowering/general.h"
+
 #include "ops/lowering/primitives.h"
+#include "runtime/base/arithmetic.h"
 #include "runtime/base/error.h"
 #include "runtime/graph/describe.h"
 
 namespace runner {
 
-void lower_general(Lowering& /*lowering*/, const Node& node) {
-  fail(Fault::Unsupported, "no kernel for {}", primitive_name(node.op));
+void lower_general(Lowering& lowering, const Node& node) {
+  std::visit(
+      [&](const auto& primitive) {
+        if constexpr (requires { lower(lowering, node, primitive); }) {
+          lower(lowering, node, primitive);
+        } else {
+          fail(Fault::Internal, "no kernel for {}", primitive_name(node.op));
+        }
+      },
+      node.op);
 }
 
-bool general_takes_epilogue(const Op& /*op*/) { return false; }
+bool general_takes_epilogue(const Op& op) {
+  return is_one_of<Reduce, ArgReduce, Softmax, Normalize, CumSum, Gather, Scatter, Resize, GridSample, RoiAlign,
+                   RoiPool, Resample>(op);
+}
+
+Dispatch over_units(Launch& launch, Shape extents, int lanes) {
+  extents.insert(extents.begin(), 6 - extents.size(), 1);
+  launch.set_each("EXTENT", extents).set("LANES", lanes);
+  extents.back() = divide_up(extents.back(), lanes);
+  return launch.over_items(element_count(extents));
+}
 
 }  // namespace runner

@@ -172,4 +172,9 @@ using Op = std::variant<Reshape, Broadcast, Permute, Slice, Strided, Concat, Pad
                         MatMul, Attention, Pool, Resize, Reduce, ArgReduce, Softmax, Normalize, CumSum, TopK, Gather,
                         Scatter, GridSample, RoiAlign, RoiPool, Resample>;
 
+template <typename... Primitives>
+bool is_one_of(const Op& op) {
+  return (std::holds_alternative<Primitives>(op) || ...);
+}
+
 }  // namespace runner

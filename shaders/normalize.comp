@@ -1,0 +1,43 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+// Gives each line zero mean and unit variance. The variance is taken about the mean, so a large mean costs no accuracy.
+#include "kernel.glsl"
+#include "tensor.glsl"
+#include "epilogue.glsl"
+#include "lines.glsl"
+
+PARAMETER(20, bool, SUBTRACT_MEAN);
+PARAMETER(21, float, EPSILON);
+PARAMETER(22, float, LENGTH);
+
+void main() {
+  if (ROUNDS == 1) {
+    fetch(0);
+    fetch_operands(0);
+  }
+  vec4 mean = vec4(0);
+  if (SUBTRACT_MEAN) {
+    uvec4 sum = uvec4(0);
+    EACH_ROUND {
+      fetch_again(round);
+      EACH_TURN accumulate(SUM, false, sum, held[turn], unit_at(round, turn));
+    }
+    mean = as_float(combine_team(SUM, false, sum)) / LENGTH;
+  }
+
+  uvec4 squares = uvec4(0);
+  EACH_ROUND {
+    fetch_again(round);
+    EACH_TURN {
+      vec4 deviation = as_float(held[turn]) - mean;
+      accumulate(SUM, false, squares, as_word(deviation * deviation), unit_at(round, turn));
+    }
+  }
+  vec4 scale = inversesqrt(as_float(combine_team(SUM, false, squares)) / LENGTH + EPSILON);
+
+  EACH_ROUND {
+    fetch_again(round);
+    if (ROUNDS > 1) fetch_operands(round);
+    EACH_TURN emit_unit(round, turn, (as_float(held[turn]) - mean) * scale);
+  }
+}
