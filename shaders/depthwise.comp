@@ -25,8 +25,9 @@ uvec4 sums[BLOCK_H * BLOCK_W];
 // Adds the input pixel at (column, row) of the block's span to every window that covers it.
 void add_pixel(int column, int row) {
   int offset;
-  uvec4 pixel = uvec4(PAD_VALUE);
-  if (find_pixel(corner + tap_offset(ivec2(column, row)), offset)) pixel = x_load4(image_index + offset, count);
+  bool found = find_pixel(corner + tap_offset(ivec2(column, row)), offset);
+  uvec4 pixel = x_load4(image_index + (found ? offset : 0), count);  // Behind a branch, loads would not overlap.
+  if (!found) pixel = uvec4(PAD_VALUE);
   UNROLL for (int i = 0; i < BLOCK_H * BLOCK_W; ++i) {
     ivec2 tap = ivec2(column - i % BLOCK_W * STRIDE_W, row - i / BLOCK_W * STRIDE_H);
     if (any(greaterThanEqual(uvec2(tap), uvec2(KERNEL_W, KERNEL_H)))) continue;

@@ -15,6 +15,8 @@ PARAMETER(24, int, COUNT_TO0);
 PARAMETER(25, int, COUNT_TO1);
 PARAMETER(26, uint, WORK_ITEMS);
 
+const uint IDENTITY = AVERAGE ? 0u : INTEGERS ? 0x80000000u : 0xFF800000u;
+
 int image_index, count;
 ivec2 corner;
 uvec4 total;
@@ -29,11 +31,10 @@ void add_tap(ivec2 tap) {
   if (all(greaterThanEqual(position, ivec2(COUNT_FROM1, COUNT_FROM0))) && all(lessThan(position, ivec2(COUNT_TO1, COUNT_TO0)))) {
     ++counted;
   }
-  // An absent tap takes the value that changes nothing, which leaves the loads free of each other.
-  uvec4 pixel = uvec4(AVERAGE ? 0u : INTEGERS ? 0x80000000u : 0xFF800000u);
   int offset;
   bool found = find_pixel(position, offset);
-  if (found) pixel = x_load4(image_index + offset, count);
+  uvec4 pixel = x_load4(image_index + (found ? offset : 0), count);  // Behind a branch, loads would not overlap.
+  if (!found) pixel = uvec4(IDENTITY);
   any_found = any_found || found;
   if (INTEGERS) total = AVERAGE ? total + pixel : uvec4(max(ivec4(total), ivec4(pixel)));
   else if (AVERAGE) total = as_word(as_float(total) + as_float(pixel));
@@ -49,7 +50,7 @@ void main() {
   count = CHANNELS % 4 == 0 ? 4 : min(4, CHANNELS - channel);
   image_index = x_index(at(image, 0, 0, channel));
   corner = window_corner(ivec2(x, y));
-  total = uvec4(AVERAGE ? 0u : INTEGERS ? 0x80000000u : 0xFF800000u);
+  total = uvec4(IDENTITY);
 
   if (TAPS <= 25) {
     UNROLL for (int i = 0; i < TAPS; ++i) add_tap(ivec2(i % KERNEL_W, i / KERNEL_W));

@@ -36,19 +36,10 @@ uvec4 keep_channels(uvec4 words, int k) {
   return CHANNELS % 4 == 0 ? words : mix(uvec4(0u), words, lessThan(split_depth(k).z + ivec4(0, 1, 2, 3), ivec4(CHANNELS)));
 }
 
-uvec4 load_x(Row row, int k) {
-  if (!X_VECTORS) return uvec4(gather_x(row, k), gather_x(row, k + 1), gather_x(row, k + 2), gather_x(row, k + 3));
-  int index;
-  bool found = find_input(row, split_depth(k), index);
-  uvec4 words = uvec4(PAD_VALUE);
-  if (found && within_depth(k)) words = x_load4(index, 4);
-  return keep_channels(words, k);
-}
-
 uvec4 load_w(int column, int k) {
-  if (!W_VECTORS) return uvec4(gather_w(column, k), gather_w(column, k + 1), gather_w(column, k + 2), gather_w(column, k + 3));
-  uvec4 words = uvec4(0u);
-  if (within_depth(k)) words = w_load4(column + k, 4);
+  if (!W_VECTORS) return gather_w(column, k);
+  uvec4 words = w_load4(column + (within_depth(k) ? k : 0), 4);
+  if (!within_depth(k)) words = uvec4(0u);
   return W_PACKED ? words : keep_channels(words, k);
 }
 
@@ -62,7 +53,7 @@ int column_of_line(int line) { return remainder(line, TILE_N / 4) * 4 + quotient
 void fetch(int step) {
   int k = step * TILE_K + remainder(thread_index(), SLAB_WIDTH) * 4;
   UNROLL for (int i = 0; i < W_LOADS; ++i) if (has_line(i, TILE_N)) w_ahead[i] = load_w(columns[i], k);
-  UNROLL for (int i = 0; i < X_LOADS; ++i) if (has_line(i, TILE_M)) x_ahead[i] = load_x(rows[i], k);
+  UNROLL for (int i = 0; i < X_LOADS; ++i) if (has_line(i, TILE_M)) x_ahead[i] = gather_x(rows[i], k);
 }
 
 void stage() {

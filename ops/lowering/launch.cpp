@@ -26,6 +26,11 @@ Launch::Launch(std::string kernel, Index threads) {
   set_threads(threads);
 }
 
+Launch& Launch::set_kernel(std::string kernel) {
+  dispatch_.kernel = std::move(kernel);
+  return *this;
+}
+
 Launch& Launch::set_threads(Index threads) {
   threads_ = threads;
   return set("THREADS", threads);

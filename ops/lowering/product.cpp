@@ -56,7 +56,7 @@ ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& ke
   const bool worth_aligning = is_worth_aligning(product);
   if (worth_aligning && !kernel.loads_vectors(product.x)) product.x = aligned_copy(lowering, product.x, kernel);
   const bool x_vectors = kernel.loads_vectors(product.x);
-  const Index span = x_vectors ? round_up(product.channels(), kernel.vector()) : product.channels();
+  const Index span = round_up(product.channels(), x_vectors ? kernel.vector() : product.channels() > 2 ? 4 : 1);
 
   const auto loads_columns = [&] {
     return kernel.loads_vectors(product.w) && is_linear_in_depth(product.w, span) &&
@@ -78,9 +78,17 @@ ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& ke
 }
 
 void set_tiling(Launch& launch, const Kernel& kernel, const Tiling& tiling) {
+  if (tiling.workgroup) {
+    launch.set_kernel("product_workgroup_matrix").set_threads(tiling.threads).set("TILE_M", tiling.m).set("TILE_N", tiling.n).set("TILE_K", tiling.k).set("PREFETCH", tiling.prefetch);
+    for (int i = 1; i < 4; ++i) launch.set(format("operand{}_vector", i), false);
+    return;
+  }
+  if (tiling.direct) launch.set_kernel("product_direct_matrix");
   launch.set_threads(tiling.threads).set("TILE_M", tiling.m).set("TILE_N", tiling.n).set("TILE_K", tiling.k);
   launch.set("SPLIT_K", tiling.split_k).set("SHARED_VECTORS", tiling.shared_vectors);
-  if (kernel.fragment) {
+  if (tiling.direct) {
+    launch.set("SPLIT_M", tiling.split_m).set("SPLIT_N", tiling.split_n).set("PREFETCH", tiling.prefetch);
+  } else if (kernel.fragment) {
     launch.set("FRAGMENT_M", kernel.fragment.m).set("FRAGMENT_N", kernel.fragment.n).set("FRAGMENT_K", kernel.fragment.k);
     launch.set("SPLIT_M", tiling.split_m).set("SPLIT_N", tiling.split_n).set("PREFETCH", tiling.prefetch);
     launch.set("SLABS", tiling.slabs).set("PASS_FRAGMENTS", tiling.pass_fragments);
@@ -101,8 +109,20 @@ void add_product(Lowering& lowering, Product product) {
 
   std::vector<Tiling> tilings = kernel.fragment ? matrix_tilings(size, lowering.device(), kernel.fragment)
                                                 : portable_tilings(size, lowering.device());
-  constexpr std::size_t kWorthMeasuring = 24;
+  constexpr std::size_t kWorthMeasuring = 20;
   tilings.resize(std::min(tilings.size(), kWorthMeasuring));
+  if (kernel.storage == Storage::Fp16 && kernel.fragment.m == 16) {
+    const auto direct = direct_tilings(size, lowering.device());
+    tilings.insert(tilings.end(), direct.begin(), direct.begin() + std::min(direct.size(), kWorthMeasuring));
+  }
+  const View& y = product.result.output();
+  if (lowering.device().workgroup_matrix && kernel.storage == Storage::Fp16 && !size.gathers && product.taps() == 1 && size.groups == 1 &&
+      y.shape[4] == size.rows && y.storage == Storage::Fp16 && y.has_vectors(5, 8) && size.columns % 8 == 0 && size.rows * size.columns * size.depth > 100000000) {
+    for (const auto& [m, n, k, s, u] : {std::array<Index, 5>{128, 128, 64, 4, 4}, {128, 256, 64, 8, 4}, {128, 256, 32, 8, 8}, {128, 128, 32, 8, 8}, {128, 256, 64, 8, 1}, {128, 128, 64, 8, 1}, {128, 64, 64, 4, 1}, {64, 64, 64, 4, 4}, {64, 32, 128, 4, 2}}) {
+      if (m > size.rows || n > size.columns || size.depth % (k * u) != 0) continue;
+      tilings.push_back({m, n, k, s, 1, 1, u, 1, true, false, s * 32});
+    }
+  }
   Choice choice{format("{} {}x{}x{}x{} taps {} {}-bit{} operands {}", kernel.name, size.groups, size.rows, size.columns, size.depth,
                        product.taps(), 8 * size.element_bytes, size.gathers ? " gathered" : "", product.result.views.size() - 1)};
   for (const Tiling& tiling : tilings) choice.variants.push_back(tiling.name());

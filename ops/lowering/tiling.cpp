@@ -97,7 +97,7 @@ constexpr Arrangement kPortableArrangements[] = {
 }  // namespace
 
 std::string Tiling::name() const {
-  return format("{}x{}x{}/{}x{}x{}/{}", m, n, k, split_m, split_n, split_k, prefetch);
+  return format("{}x{}x{}/{}x{}x{}/{}{}", m, n, k, split_m, split_n, split_k, prefetch, direct ? "d" : workgroup ? "w" : "");
 }
 
 std::vector<Tiling> matrix_tilings(const ProductSize& size, const Capabilities& device, const FragmentSize& fragment) {
@@ -112,6 +112,32 @@ std::vector<Tiling> matrix_tilings(const ProductSize& size, const Capabilities& 
           if (complete(tiling, size, device, fragment)) tilings.push_back(tiling);
         }
       }
+    }
+  }
+  return cheapest_first(std::move(tilings));
+}
+
+std::vector<Tiling> direct_tilings(const ProductSize& size, const Capabilities& device) {
+  constexpr Arrangement kArrangements[] = {{1, 1, 1, 1}, {1, 2, 1, 1}, {2, 1, 1, 1}, {2, 2, 1, 1}, {4, 1, 1, 1}, {1, 4, 1, 1}, {2, 4, 1, 1}, {4, 2, 1, 1},
+                                           {1, 1, 4, 1}, {1, 2, 4, 1}, {1, 2, 2, 2}, {2, 2, 2, 2}, {1, 4, 4, 1}, {2, 2, 4, 1}, {2, 4, 4, 1}, {1, 3, 4, 1}};
+  std::vector<Tiling> tilings;
+  for (const auto& [part_m, part_n, split_m, split_n] : kArrangements) {
+    for (const Index split_k : {1, 2, 3, 4, 6, 8, 9, 12, 16, 18}) {
+      const Index steps = divide_up(size.depth, 32 * split_k);
+      const Index subgroups = split_m * split_n * split_k;
+      if (subgroups > 18 || (split_k - 1) * steps * 32 >= size.depth) continue;
+      Tiling tiling{part_m * split_m * 16, part_n * split_n * 16, 32 * split_k, split_m, split_n, split_k, 1, 1, false, true, subgroups * 32};
+      tiling.shared_vectors = split_k == 1 ? 1 : tiling.threads * part_m * part_n * 2;
+      const Index fixed = 32 + part_m * part_n * 8 + part_m * 6 + part_n * 2;
+      const Index spare = std::min<Index>(200, 65536 / round_up(tiling.threads, 128)) - fixed;
+      tiling.prefetch = std::min({steps, spare / ((part_m + part_n) * 8), Index{4}});
+      if (tiling.prefetch < 1 || !fits(tiling, device)) continue;
+      Load load{.registers = fixed + tiling.prefetch * (part_m + part_n) * 8};
+      load.step_cycles = std::max(static_cast<double>(subgroups * (part_m + part_n) * 16), slab_bytes(tiling, 2) / kCacheBytesPerCycle) +
+                         (size.gathers ? static_cast<double>(tiling.m * tiling.k * split_n) / 6 : 0);
+      load.step_delay = std::max(kMemoryLatency / static_cast<double>(tiling.prefetch), load.step_cycles);
+      tiling.cycles = estimate_cycles(size, device, tiling, load);
+      tilings.push_back(tiling);
     }
   }
   return cheapest_first(std::move(tilings));

@@ -16,6 +16,8 @@ struct Tiling {
   Index split_m = 1, split_n = 1, split_k = 1;  ///< How its subgroups share them; in the portable kernel, its threads.
   Index prefetch = 1;                           ///< Steps whose loads are in flight.
   Index slabs = 1;                              ///< Steps that shared memory holds.
+  bool workgroup = false;
+  bool direct = false;  ///< Loads go straight into fragments, and not through shared memory.
 
   // These follow from the above.
   Index threads = 0;
@@ -28,6 +30,7 @@ struct Tiling {
 
 /// The tilings that the device can run, cheapest first. Never empty.
 std::vector<Tiling> matrix_tilings(const ProductSize& size, const Capabilities& device, const FragmentSize& fragment);
+std::vector<Tiling> direct_tilings(const ProductSize& size, const Capabilities& device);
 std::vector<Tiling> portable_tilings(const ProductSize& size, const Capabilities& device);
 
 }  // namespace runner

@@ -1,6 +1,7 @@
 #include <bit>
 #include <utility>
 
+#include "ops/lowering/primitives.h"
 #include "ops/passes/passes.h"
 #include "runtime/graph/uses.h"
 
@@ -40,9 +41,10 @@ void expand(Graph& graph, const Node& node, const Attention& attention) {
 
 }  // namespace
 
-void expand_attention(Graph& graph, const Target& /*target*/) {
+void expand_attention(Graph& graph, const Target& target) {
   for (Node& node : std::exchange(graph.nodes, {})) {
-    if (const auto* attention = std::get_if<Attention>(&node.op)) {
+    const auto* attention = std::get_if<Attention>(&node.op);
+    if (attention != nullptr && !can_fuse_attention(graph, node, target)) {
       expand(graph, node, *attention);
     } else {
       graph.nodes.push_back(std::move(node));

@@ -8,8 +8,8 @@ INPUT(w, 8)
 
 PARAMETER(20, int, COLUMNS);
 PARAMETER(21, int, INNER_GROUPS);
-PARAMETER(22, int, CHANNEL_SPAN);  // The depth that one tap takes: CHANNELS, padded if x is loaded in vectors.
-PARAMETER(23, bool, X_VECTORS);    // Otherwise its elements are gathered one by one, from any type and strides.
+PARAMETER(22, int, CHANNEL_SPAN);  // The depth that one tap takes: CHANNELS, padded to whole loads.
+PARAMETER(23, bool, X_VECTORS);    // Otherwise its elements are gathered, from any type and strides.
 PARAMETER(24, bool, W_VECTORS);    // A column is then contiguous over the whole depth.
 PARAMETER(25, bool, W_PACKED);     // Its padding is known to be zero.
 PARAMETER(26, int, TILE_M);
@@ -44,7 +44,8 @@ Coordinates output_coordinates(Tile tile, int row, int column) {
   row = ROWS % TILE_M == 0 ? tile.row + row : min(tile.row + row, ROWS - 1);
   int x = IMAGES * OUT_H == 1 ? row : peel(row, OUT_W);
   int y = IMAGES * OUT_H == 1 ? 0 : IMAGES == 1 ? row : peel(row, OUT_H);
-  return Coordinates(tile.group.x, tile.group.y, IMAGES == 1 ? 0 : row, y, x, tile.column + column);
+  column = COLUMNS % TILE_N == 0 ? tile.column + column : min(tile.column + column, (COLUMNS - 1) / 4 * 4);
+  return Coordinates(tile.group.x, tile.group.y, IMAGES == 1 ? 0 : row, y, x, column);
 }
 
 // How many of the four results from here exist.
@@ -53,6 +54,12 @@ int result_count(Tile tile, int row, int column) {
   if (COLUMNS % TILE_N == 0) return 4;
   int left = COLUMNS - tile.column - column;
   return COLUMNS % 4 == 0 ? (left > 0 ? 4 : 0) : min(left, 4);
+}
+
+// Loads are never skipped, here or in the gathers below: behind a branch, each would wait for the one before.
+Operands load_operands(Tile tile, int row, int column) {
+  Coordinates c = output_coordinates(tile, row, column);
+  return load_operands(c, COLUMNS % 4 == 0 ? 4 : min(4, COLUMNS - c[5]));
 }
 
 struct Row {
@@ -87,19 +94,32 @@ bool find_input(Row row, ivec3 depth, out int index) {
   return found;
 }
 
-uint gather_x(Row row, int k) {
+// Four elements of a row from depth k on, whatever x's type and strides.
+uvec4 gather_x(Row row, int k) {
+  uvec4 words;
   int index;
-  bool found = find_input(row, split_depth(k), index);
-  uint word = uint(PAD_VALUE);
-  if (found && within_depth(k)) word = x_load(index);
-  return word;
+  if (CHANNEL_SPAN % 4 == 0) {
+    bool found = find_input(row, split_depth(k), index) && within_depth(k);
+    int count = CHANNELS % 4 == 0 ? 4 : CHANNEL_SPAN == 4 ? CHANNELS : clamp(CHANNELS - split_depth(k).z, 1, 4);
+    words = x_load4(found ? index : row.image_index, count);
+    UNROLL for (int i = 0; i < 4; ++i) words[i] = found && i < count ? words[i] : uint(PAD_VALUE);
+    return words;
+  }
+  UNROLL for (int i = 0; i < 4; ++i) {
+    bool found = find_input(row, split_depth(k + i), index) && within_depth(k + i);
+    uint word = x_load(found ? index : row.image_index);
+    words[i] = found ? word : uint(PAD_VALUE);
+  }
+  return words;
 }
 
-uint gather_w(int column, int k) {
-  ivec3 depth = split_depth(k);
-  uint word = 0u;
-  if (within_depth(k) && depth.z < CHANNELS) {
-    word = w_load(column + depth.y * w_stride3 + depth.x * w_stride4 + depth.z * w_stride5);
+uvec4 gather_w(int column, int k) {
+  uvec4 words;
+  UNROLL for (int i = 0; i < 4; ++i) {
+    ivec3 depth = split_depth(k + i);
+    bool found = within_depth(k + i) && depth.z < CHANNELS;
+    uint word = w_load(column + (found ? depth.y * w_stride3 + depth.x * w_stride4 + depth.z * w_stride5 : 0));
+    words[i] = found ? word : 0u;
   }
-  return word;
+  return words;
 }

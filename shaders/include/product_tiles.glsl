@@ -108,7 +108,7 @@ Item find_item(int pass, int i) {
 void fetch_operands(int pass) {
   UNROLL for (int i = 0; i < THREAD_ITEMS; ++i) {
     Item item = find_item(pass, i);
-    if (item.count > 0) operands[i] = load_operands(output_coordinates(tile, item.row, item.column), item.count);
+    operands[i] = load_operands(tile, min(item.row, TILE_M - 1), item.column);
   }
 }
 
@@ -161,6 +161,7 @@ void main() {
       if (SLABS == 1) barrier();
     }
   }
+  guard_gathered();
 
   [[dont_unroll]] for (int pass = 0; pass < FRAGMENTS_M / PASS_FRAGMENTS; ++pass) {
     if (pass > 0 || !EARLY_OPERANDS) fetch_operands(pass);

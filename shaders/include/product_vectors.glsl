@@ -9,14 +9,18 @@ uvec4 keep_first(uvec4 vector, int count) {
                bitfieldExtract(vector.z, 0, bits.z), bitfieldExtract(vector.w, 0, bits.w));
 }
 
+vec4 largest_gathered = vec4(0);
+
+// Called once after the last load, since a branch between loads would keep them from overlapping.
+void guard_gathered() {
+  if (ELEMENT_TYPE == FP16 && any(greaterThan(largest_gathered, vec4(LARGEST_HALF)))) overflowed = 1u;
+}
+
 uvec4 pack_vector(uvec4 words[VECTOR / 4]) {
 #if VECTOR == 16
   return uvec4(narrow_bytes(words[0]), narrow_bytes(words[1]), narrow_bytes(words[2]), narrow_bytes(words[3]));
 #else
-  if (ELEMENT_TYPE == FP16) {
-    guard_half(as_float(words[0]));
-    guard_half(as_float(words[1]));
-  }
+  largest_gathered = max(largest_gathered, max(abs(as_float(words[0])), abs(as_float(words[1]))));
   return uvec4(narrow(words[0], ELEMENT_TYPE), narrow(words[1], ELEMENT_TYPE));
 #endif
 }
@@ -24,7 +28,7 @@ uvec4 pack_vector(uvec4 words[VECTOR / 4]) {
 uvec4 load_x_vector(Row row, int k) {
   if (!X_VECTORS) {
     uvec4 words[VECTOR / 4];
-    UNROLL for (int i = 0; i < VECTOR; ++i) words[i / 4][i % 4] = gather_x(row, k + i);
+    UNROLL for (int i = 0; i < VECTOR / 4; ++i) words[i] = gather_x(row, k + i * 4);
     return pack_vector(words);
   }
   int index;
@@ -37,7 +41,7 @@ uvec4 load_x_vector(Row row, int k) {
 uvec4 load_w_vector(int column, int k) {
   if (!W_VECTORS) {
     uvec4 words[VECTOR / 4];
-    UNROLL for (int i = 0; i < VECTOR; ++i) words[i / 4][i % 4] = gather_w(column, k + i);
+    UNROLL for (int i = 0; i < VECTOR / 4; ++i) words[i] = gather_w(column, k + i * 4);
     return pack_vector(words);
   }
   uvec4 vector = uvec4(0u);

@@ -1,0 +1,80 @@
+#include <algorithm>
+
+#include "ops/lowering/primitives.h"
+#include "runtime/base/arithmetic.h"
+#include "runtime/base/format.h"
+
+namespace runner {
+namespace {
+
+constexpr Index kVector = 8;
+
+struct Blocking {
+  Index subgroups, chunk;
+  Index own_pitch = 0;
+};
+
+/// The ways that fit the device, best first. `query` and `value` are the operands' shapes.
+std::vector<Blocking> blockings(const Shape& query, const Shape& value, const Capabilities& device) {
+  const Index fragment = device.half_matrix.m;
+  const Index key_vectors = round_up(query[3], fragment) / kVector;
+  const Index value_vectors = round_up(value[3], fragment) / kVector;
+  std::vector<Blocking> result;
+  for (Blocking blocking : {Blocking{4, 64}, {7, 32}, {4, 32}, {2, 64}, {5, 64}, {3, 64}, {2, 112}, {2, 32}, {1, 32}}) {
+    blocking.own_pitch = std::max({blocking.chunk / 4, key_vectors, 2 * value_vectors}) + 1;
+    const Index vectors = blocking.chunk * (key_vectors + value_vectors + 2) + blocking.subgroups * fragment * (blocking.own_pitch + 1);
+    if (vectors * 16 <= device.max_shared_bytes && blocking.subgroups * device.subgroup_size <= device.max_threads &&
+        blocking.chunk * fragment % (kVector * device.subgroup_size) == 0) {
+      result.push_back(blocking);
+    }
+  }
+  return result;
+}
+
+View as_half_vectors(Lowering& lowering, ValueId value) {
+  const View view = lowering.view(value);
+  if (view.storage == Storage::Fp16 && view.has_vectors(3, kVector)) return view;
+  return copied(lowering, view, Storage::Fp16, row_major(4));
+}
+
+}  // namespace
+
+bool can_fuse_attention(const Graph& graph, const Node& node, const Target& target) {
+  const Capabilities& device = target.device;
+  const FragmentSize& fragment = device.half_matrix;
+  const Shape& query = graph.shape(node.inputs[0]);
+  const Shape& value = graph.shape(node.inputs[2]);
+  const auto suits = [](Index features) { return features % kVector == 0 && features <= 128; };
+  return target.fuse && target.precision == Precision::Fp16 && fragment && fragment.m == fragment.n && fragment.m == fragment.k &&
+         fragment.m % kVector == 0 && device.subgroup_size >= fragment.m && suits(query[3]) && suits(value[3]) &&
+         !blockings(query, value, device).empty();
+}
+
+void lower(Lowering& lowering, const Node& node, const Attention& attention) {
+  const Capabilities& device = lowering.device();
+  const View q = as_half_vectors(lowering, node.inputs[0]);
+  const View k = as_half_vectors(lowering, node.inputs[1]);
+  const View v = as_half_vectors(lowering, node.inputs[2]);
+  // With each position's heads side by side, joining them afterwards is free.
+  const View y = lowering.place(node.output, {0, 2, 1, 3});
+  const auto [batch, heads, queries, keys] = std::array{q.shape[0], q.shape[1], q.shape[2], k.shape[2]};
+
+  const std::vector<Blocking> ways = blockings(q.shape, v.shape, device);
+  Choice choice{format("attention {} {}", to_string(q.shape), to_string(v.shape))};
+  for (const Blocking& way : ways) choice.variants.push_back(format("{}x{}", way.subgroups * device.half_matrix.m, way.chunk));
+  const Blocking& blocking = ways[choice.pick(lowering.target())];
+
+  Launch launch("attention_matrix", blocking.subgroups * device.subgroup_size);
+  launch.bind("y", y, Access::Write).read("q", q).read("k", k).read("v", v);
+  launch.set("MASKED", node.inputs.size() > 3).set_float("SCALE", attention.scale);
+  if (node.inputs.size() > 3) launch.read("mask", lowering.view(node.inputs[3]).broadcast({batch, heads, queries, keys}));
+  launch.set("HEADS", heads).set("HEADS_PER_KEY", heads / k.shape[1]).set("QUERIES", queries).set("KEYS", keys);
+  launch.set("DEPTH", q.shape[3]).set("WIDTH", v.shape[3]).set("FRAGMENT", device.half_matrix.m);
+  launch.set("SUBGROUPS", blocking.subgroups).set("CHUNK", blocking.chunk).set("OWN_PITCH", blocking.own_pitch);
+  Dispatch dispatch = launch.in_groups(batch * heads * divide_up(queries, blocking.subgroups * device.half_matrix.m));
+  dispatch.flops = 2.0 * static_cast<double>(batch * heads * queries) * static_cast<double>(keys * (q.shape[3] + v.shape[3]));
+  choice.record(dispatch);
+  lowering.add(std::move(dispatch));
+}
+
+}  // namespace runner
