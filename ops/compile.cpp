@@ -41,7 +41,10 @@ Program compile(Graph graph, const Target& target) {
   remove_dead_nodes(graph);
   expand_pads(graph);
   expand_attention(graph, target);
-  if (target.fuse) fuse_elementwise(graph);
+  if (target.fuse) {
+    fuse_elementwise(graph);
+    fuse_gates(graph);
+  }
 
   digest_large_constants(graph, target);
   Lowering lowering(graph, target);

@@ -17,19 +17,24 @@ View grouped_weights(const View& w, const Convolution& convolution) {
   return split.permuted(convolution.transposed ? Order{0, 1, 3, 4, 5, 2} : Order{0, 1, 2, 4, 5, 3});
 }
 
+View take_last(std::vector<View>& views) {
+  View last = std::move(views.back());
+  views.pop_back();
+  return last;
+}
+
 /// Adds a product whose rows are x's own, after fitting its groups into two axes and its rows into three.
-/// All views are (groups..., rows..., last), and w has one axis for its columns in place of the rows.
-void add_plain_product(Lowering& lowering, const View& x, const View& w, const Result& result, int group_axes) {
-  std::vector<View> views = result.views;
-  views.insert(views.end(), {x, w});
+/// Its views are (groups..., rows..., last), and w has one axis for its columns in place of the rows.
+void add_plain_product(Lowering& lowering, const Product& product, int group_axes) {
+  std::vector<View> views = product.result.views;
+  views.insert(views.end(), {product.gate.value_or(product.x), product.x, product.w});
   for (std::vector<View>& piece : fit_axes(views, 0, group_axes, 2)) {
-    const Shape shape = piece.back().shape;
-    const View weights = piece.back().reshaped({shape[0], shape[1], shape[2], 1, 1, shape[3]}).value();
-    piece.pop_back();
+    View w = take_last(piece);
+    w = w.reshaped({w.shape[0], w.shape[1], w.shape[2], 1, 1, w.shape[3]}).value();
     for (std::vector<View>& part : fit_axes(piece, 2, piece[0].rank() - 1, 3)) {
-      const View input = part.back();
-      part.pop_back();
-      add_product(lowering, {input, weights, {part, result.expression}, {}});
+      const View x = take_last(part);
+      const View gate = take_last(part);
+      add_product(lowering, {x, w, {part, product.result.expression}, {}, product.gate ? std::optional(gate) : std::nullopt});
     }
   }
 }
@@ -48,10 +53,11 @@ void lower(Lowering& lowering, const Node& node, const Convolution& convolution)
   }
 
   for (View& view : result.views) view = grouped(view, convolution.groups);
-  const Product product{grouped(x, convolution.groups), grouped_weights(w, convolution), result, convolution};
+  Product product{grouped(x, convolution.groups), grouped_weights(w, convolution), result, convolution};
   if (convolution.window == Window{} && x.shape[2] == y[2] && x.shape[3] == y[3]) {
-    const View columns = product.w.reshaped({1, convolution.groups, product.columns(), product.channels()}).value();
-    add_plain_product(lowering, product.x, columns, result, 2);
+    if (node.inputs.size() > 2) product.gate = grouped(lowering.view(node.inputs[2]).broadcast(x.shape), 1);
+    product.w = product.w.reshaped({1, convolution.groups, product.columns(), product.channels()}).value();
+    add_plain_product(lowering, product, 2);
   } else {
     add_product(lowering, product);
   }
@@ -75,7 +81,7 @@ void lower(Lowering& lowering, const Node& node, const MatMul& /*matmul*/) {
   while (group_axes > 0 && (y[group_axes - 1] == 1 || b.strides[group_axes - 1] == 0)) --group_axes;
   b.shape.erase(b.shape.begin() + group_axes, b.shape.end() - 2);
   b.strides.erase(b.strides.begin() + group_axes, b.strides.end() - 2);
-  add_plain_product(lowering, a, b, lowering.result(node, row_major(rank)), group_axes);
+  add_plain_product(lowering, {a, b, lowering.result(node, row_major(rank))}, group_axes);
 }
 
 }  // namespace runner

@@ -55,7 +55,8 @@ bool is_linear_in_depth(const View& w, Index span) {
 ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& kernel, Launch& launch) {
   const bool worth_aligning = is_worth_aligning(product);
   if (worth_aligning && !kernel.loads_vectors(product.x)) product.x = aligned_copy(lowering, product.x, kernel);
-  const bool x_vectors = kernel.loads_vectors(product.x);
+  const bool x_vectors = kernel.loads_vectors(product.x) &&
+      (!product.gate || (kernel.storage != Storage::Bf16 && kernel.loads_vectors(*product.gate)));
   const Index span = round_up(product.channels(), x_vectors ? kernel.vector() : product.channels() > 2 ? 4 : 1);
 
   const auto loads_columns = [&] {
@@ -72,6 +73,8 @@ ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& ke
 
   launch.read("x", product.x).read("w", product.w).set("CHANNEL_SPAN", span).set("PAD_VALUE", product.convolution.pad_value);
   launch.set("X_VECTORS", x_vectors).set("W_VECTORS", w_vectors).set("W_PACKED", packed);
+  launch.set("GATED", product.gate.has_value());
+  if (product.gate) launch.read("gate", *product.gate);
   if (w_vectors) launch.set("w_vector", true);  // Along the whole depth, however few the channels.
   return {product.groups(), product.rows(), product.columns(), product.taps() * span, bytes_per_element(kernel.storage),
           !x_vectors || !w_vectors};
@@ -117,7 +120,7 @@ void add_product(Lowering& lowering, Product product) {
   }
   const View& y = product.result.output();
   if (lowering.device().workgroup_matrix && kernel.storage == Storage::Fp16 && !size.gathers && product.taps() == 1 && size.groups == 1 &&
-      y.shape[4] == size.rows && y.storage == Storage::Fp16 && y.has_vectors(5, 8) && size.columns % 8 == 0 && size.rows * size.columns * size.depth > 100000000) {
+      y.shape[4] == size.rows && !product.gate && y.storage == Storage::Fp16 && y.has_vectors(5, 8) && size.columns % 8 == 0 && size.rows * size.columns * size.depth > 100000000) {
     for (const auto& [m, n, k, s, u] : {std::array<Index, 5>{128, 128, 64, 4, 4}, {128, 256, 64, 8, 4}, {128, 256, 32, 8, 8}, {128, 128, 32, 8, 8}, {128, 256, 64, 8, 1}, {128, 128, 64, 8, 1}, {128, 64, 64, 4, 1}, {64, 64, 64, 4, 4}, {64, 32, 128, 4, 2}}) {
       if (m > size.rows || n > size.columns || size.depth % (k * u) != 0) continue;
       tilings.push_back({m, n, k, s, 1, 1, u, 1, true, false, s * 32});

@@ -10,6 +10,7 @@ struct Product {
   View w;         ///< (group, group, column, tap y, tap x, channel)
   Result result;  ///< (group, group, image, y, x, column)
   Convolution convolution;
+  std::optional<View> gate;  ///< Factors between 0 and 1 for x, with x's shape.
 
   Index groups() const { return x.shape[0] * x.shape[1]; }
   Index rows() const { return result.output().shape[2] * result.output().shape[3] * result.output().shape[4]; }

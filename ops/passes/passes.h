@@ -15,4 +15,7 @@ void expand_attention(Graph& graph, const Target& target);
 /// Merges element-wise nodes with each other, and into the epilogue of the kernel that feeds them.
 void fuse_elementwise(Graph& graph);
 
+/// A squeeze-excite block's product moves into the 1x1 convolution after it, as a third input: its gate.
+void fuse_gates(Graph& graph);
+
 }  // namespace runner

@@ -4,6 +4,7 @@
 //   y (group, group, image, y, x, column)          and the depth runs over taps, then channels.
 INPUT(x, 7)
 INPUT(w, 8)
+INPUT(gate, 9)  // Optional factors for x, if there is one tap.
 #include "window.glsl"
 
 PARAMETER(20, int, COLUMNS);
@@ -17,6 +18,7 @@ PARAMETER(27, int, TILE_N);
 PARAMETER(28, int, TILE_K);
 PARAMETER(29, int, BAND);  // Neighbouring workgroups cover this many row tiles, so that they share columns in cache.
 PARAMETER(30, int, PAD_VALUE);
+PARAMETER(31, bool, GATED);
 
 const int ROWS = IMAGES * OUT_H * OUT_W;
 const int DEPTH = TAPS * CHANNEL_SPAN;
@@ -63,13 +65,14 @@ Operands load_operands(Tile tile, int row, int column) {
 }
 
 struct Row {
-  int image_index;
+  int image_index, first_gate;
   ivec2 corner;
 };
 
 Row find_row(Tile tile, int row) {
   Coordinates c = output_coordinates(tile, row, 0);
-  return Row(x_index(Coordinates(c[0], c[1], c[2], 0, 0, 0)), window_corner(ivec2(c[4], c[3])));
+  Coordinates image = Coordinates(c[0], c[1], c[2], 0, 0, 0);
+  return Row(x_index(image), GATED ? gate_index(Coordinates(c[0], c[1], c[2], c[3], c[4], 0)) : 0, window_corner(ivec2(c[4], c[3])));
 }
 
 int find_column(Tile tile, int column) {
@@ -102,6 +105,7 @@ uvec4 gather_x(Row row, int k) {
     bool found = find_input(row, split_depth(k), index) && within_depth(k);
     int count = CHANNELS % 4 == 0 ? 4 : CHANNEL_SPAN == 4 ? CHANNELS : clamp(CHANNELS - split_depth(k).z, 1, 4);
     words = x_load4(found ? index : row.image_index, count);
+    if (GATED) words = as_word(as_float(words) * gate_float4(row.first_gate + (found ? k * gate_stride5 : 0), count));
     UNROLL for (int i = 0; i < 4; ++i) words[i] = found && i < count ? words[i] : uint(PAD_VALUE);
     return words;
   }

@@ -35,6 +35,10 @@ uvec4 load_x_vector(Row row, int k) {
   bool found = find_input(row, split_depth(k), index);
   uvec4 vector = uvec4(narrow_bytes(uvec4(PAD_VALUE)));
   if (found && within_depth(k)) vector = x_quads.data[quotient(index, VECTOR)];
+  if (GATED) {
+    uvec4 gates = gate_quads.data[quotient(row.first_gate + (within_depth(k) ? k : 0), VECTOR)];
+    UNROLL for (int i = 0; i < 4; ++i) vector[i] = packFloat2x16(unpackFloat2x16(vector[i]) * unpackFloat2x16(gates[i]));
+  }
   return CHANNELS % VECTOR == 0 ? vector : keep_first(vector, CHANNELS - split_depth(k).z);
 }
 
