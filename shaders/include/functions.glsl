@@ -54,7 +54,9 @@ float power(float a, float b) {
     return b < 0.0 ? 1.0 / result : result;
   }
   if (a == 1.0) return 1.0;
-  float size = abs(a) == 1.0 ? 1.0 : exp2(b * log2(abs(a)));
+  float size = exp2(b * log2(abs(a)));
+  if (a == 0.0 || !is_finite(a) || !is_finite(b)) size = (abs(a) > 1.0) == (b > 0.0) ? INFINITY : 0.0;
+  if (a == -1.0) size = 1.0;
   if (is_nan(a) || is_nan(b) || (a < 0.0 && !whole && is_finite(a))) return NOT_A_NUMBER;
   return whole && fract(b * 0.5) == 0.5 ? with_sign_of(a, size) : size;
 }

@@ -1,0 +1,170 @@
+#include "tests/unit/kernels/harness.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <map>
+
+#include "ops/compile.h"
+#include "ops/reference.h"
+#include "runtime/base/half.h"
+#include "runtime/engine/engine.h"
+
+namespace runner::kernel_test {
+namespace {
+
+/// Opens each device once, and closes it before the driver's own exit handlers run.
+class Devices : public testing::Environment {
+ public:
+  Device& open(const Path& path) {
+    const char* checks = std::getenv("RUNNER_OVERRIDES");
+    std::unique_ptr<Device>& device = devices_[path.overrides];
+    if (!device) {
+      device = std::make_unique<Device>(
+          DeviceOptions{.overrides = format("{},{}", checks == nullptr ? "validate,poison" : checks, path.overrides)});
+    }
+    return *device;
+  }
+  void TearDown() override { devices_.clear(); }
+
+ private:
+  std::map<std::string, std::unique_ptr<Device>> devices_;
+};
+
+Devices& devices = *static_cast<Devices*>(testing::AddGlobalTestEnvironment(new Devices));
+
+/// What a few roundings may cost.
+double error_of(Precision precision) {
+  return precision == Precision::Fp32 ? 1e-5 : precision == Precision::Fp16 ? 2e-3 : 1.6e-2;
+}
+
+double largest_finite(const Tensor& tensor) {
+  double largest = 0;
+  for (Index i = 0; i < tensor.size(); ++i) {
+    if (std::isfinite(tensor.number(i))) largest = std::max(largest, std::abs(tensor.number(i)));
+  }
+  return largest;
+}
+
+}  // namespace
+
+void PrintTo(const Path& path, std::ostream* stream) {
+  *stream << path.name;
+}
+
+void KernelTest::SetUp() {
+  target = {.device = devices.open(GetParam()).info().capabilities, .precision = GetParam().precision};
+  if ((target.precision == Precision::Fp16 && !target.device.narrow_storage) ||
+      (target.precision == Precision::Bf16 && !target.device.bfloat)) {
+    GTEST_SKIP() << "the device lacks " << to_string(target.precision);
+  }
+}
+
+Index KernelTest::pick(Index low, Index high) {
+  seed = seed * 6364136223846793005U + 1442695040888963407U;  // Knuth's, so that a seed means the same everywhere.
+  return low + static_cast<Index>((seed >> 24) % static_cast<std::uint64_t>(high - low + 1));
+}
+
+Tensor KernelTest::random_floats(Shape shape, double low, double high) {
+  constexpr Index kSteps = 1 << 24;
+  Tensor tensor({DType::Float32, std::move(shape)});
+  for (float& value : tensor.floats()) {
+    value = static_cast<float>(low + (high - low) * static_cast<double>(pick(0, kSteps)) / kSteps);
+    if (target.precision == Precision::Fp16) value = half_to_float(float_to_half(value));
+    if (target.precision == Precision::Bf16) value = bfloat_to_float(float_to_bfloat(value));
+  }
+  return tensor;
+}
+
+Tensor KernelTest::random_ints(Shape shape, Index low, Index high, DType dtype) {
+  Tensor tensor({dtype, std::move(shape)});
+  for (std::int32_t& value : tensor.ints()) value = static_cast<std::int32_t>(pick(low, high));
+  return tensor;
+}
+
+ValueId KernelTest::input(const Tensor& values) {
+  inputs_.push_back(values);
+  return b.input(values.type());
+}
+
+/// A depthwise convolution that changes no value.
+ValueId KernelTest::through_product(ValueId x, int channel_axis) {
+  if (!GetParam().inside_network || is_integer(b.dtype(x))) return x;
+  const Shape shape = b.shape(x);
+  if (channel_axis < 0) channel_axis += b.rank(x);
+  const Index channels = shape[channel_axis];
+  const Index images = element_count({shape.begin(), shape.begin() + channel_axis});
+  const Index pixels = element_count(shape) / (images * channels);
+  const ValueId ones = b.constant(random_floats({channels, 1, 1, 1}, 1, 1));
+  const ValueId image = b.reshape(x, {images, channels, pixels, 1});
+  return b.reshape(b.convolution(image, ones, {.groups = channels}, {pixels, 1}), shape);
+}
+
+ValueId KernelTest::activation(const Tensor& values, int channel_axis) {
+  return through_product(input(values), channel_axis);
+}
+
+ValueId KernelTest::activation(Shape shape, int channel_axis, double low, double high) {
+  return activation(random_floats(std::move(shape), low, high), channel_axis);
+}
+
+void KernelTest::expect(std::string name, ValueId result, std::optional<Tolerance> tolerance) {
+  results_.push_back(result);
+  cases_.push_back({std::move(name), is_integer(b.dtype(result)) ? tolerance.value_or(kExact) : tolerance});
+  b.set_layer(format("case {}", cases_.size()));
+}
+
+void KernelTest::expect_activation(std::string name, ValueId result, int channel_axis) {
+  expect(std::move(name), through_product(result, channel_axis));
+}
+
+void KernelTest::compare(const Case& test, const Tensor& actual, const Tensor& expected) const {
+  ASSERT_EQ(actual.shape(), expected.shape()) << test.name;
+  const Tolerance tolerance =
+      test.tolerance.value_or(Tolerance{0, roundings * error_of(target.precision) * largest_finite(expected)});
+  Index wrong = 0;
+  std::string examples;
+  for (Index i = 0; i < expected.size(); ++i) {
+    const double got = actual.number(i);
+    const double wanted = expected.number(i);
+    const double allowed = std::isfinite(wanted) ? tolerance.relative * std::abs(wanted) + tolerance.absolute : 0;
+    if (got == wanted || std::abs(got - wanted) <= allowed || (std::isnan(got) && std::isnan(wanted))) continue;
+    if (++wrong <= 4) examples += format(" [{}] {:.9g}, not {:.9g};", i, got, wanted);
+  }
+  if (wrong > 0)
+    ADD_FAILURE() << format("{}: {} of {} are wrong:{}", test.name, wrong, to_string(expected.shape()), examples);
+}
+
+Program KernelTest::compiled() const {
+  return compile(b.finish(results_), target);
+}
+
+void KernelTest::check() {
+  ASSERT_FALSE(cases_.empty());
+  const Graph graph = b.finish(results_);
+  const std::vector<Tensor> expected = HostEvaluator().evaluate(graph, inputs_);
+  CompiledGraph on_device(devices.open(GetParam()), graph, target, {.precision = target.precision});
+  const std::vector<Tensor> actual = on_device.run(inputs_);
+  const std::vector<Tensor> again = on_device.run(inputs_);
+  for (std::size_t i = 0; i < cases_.size(); ++i) {
+    compare(cases_[i], actual[i], expected[i]);
+    EXPECT_TRUE(std::ranges::equal(actual[i].words(), again[i].words())) << cases_[i].name << " differs between runs";
+  }
+}
+
+void KernelTest::check_variants() {
+  const std::vector<Dispatch> dispatches = compiled().dispatches;
+  std::size_t most = 1;
+  for (const Dispatch& dispatch : dispatches) most = std::max(most, dispatch.variants.size());
+  for (std::size_t choice = 0; choice < most; choice += target.device.software ? 1 + most / 3 : 1) {
+    std::string chosen;
+    for (const Dispatch& dispatch : dispatches) {
+      if (dispatch.variants.empty()) continue;
+      chosen += " " + (target.tuned[dispatch.problem] = dispatch.variants[choice % dispatch.variants.size()]);
+    }
+    SCOPED_TRACE("variants" + chosen);
+    check();
+  }
+}
+
+}  // namespace runner::kernel_test

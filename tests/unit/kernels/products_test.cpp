@@ -1,0 +1,195 @@
+#include <cmath>
+
+#include "tests/unit/kernels/harness.h"
+
+namespace runner::kernel_test {
+namespace {
+
+struct Layer {
+  Shape x;
+  Index outputs;
+  Window window{};
+  Index groups = 1;
+  bool transposed = false;
+
+  Shape filters() const {
+    const Pair channels = transposed ? Pair{x[1], outputs / groups} : Pair{outputs, x[1] / groups};
+    return {channels[0], channels[1], window.size[0], window.size[1]};
+  }
+  Pair output_size() const {
+    Pair size{};
+    for (const int i : {0, 1}) {
+      const Index reach = (window.size[i] - 1) * window.dilation[i] + 1 - 2 * window.pad[i];
+      size[i] = transposed ? (x[2 + i] - 1) * window.stride[i] + reach : (x[2 + i] - reach) / window.stride[i] + 1;
+    }
+    return size;
+  }
+  ValueId apply(GraphBuilder& b, ValueId image, ValueId weights, int pad_value = 0) const {
+    return b.convolution(image, weights, {window, groups, transposed, pad_value}, output_size());
+  }
+  std::string name() const {
+    return format("{} by {}, stride {}, dilation {}, groups {}{}", to_string(x), to_string(filters()), window.stride[0],
+                  window.dilation[0], groups, transposed ? ", transposed" : "");
+  }
+};
+
+Window square(Index size, Index stride = 1, Index dilation = 1) {
+  const Index pad = (size - 1) * dilation / 2;
+  return {{size, size}, {stride, stride}, {dilation, dilation}, {pad, pad}};
+}
+
+const Layer kDense[] = {
+    {{1, 1, 1, 1}, 1},
+    {{2, 5, 7, 3}, 3},
+    {{1, 64, 9, 9}, 40},
+    {{2, 24, 7, 9}, 17, square(1, 2)},
+    {{2, 1, 9, 11}, 5, square(3)},
+    {{1, 3, 23, 21}, 16, square(7, 2)},
+    {{3, 20, 6, 7}, 36, square(3)},
+    {{1, 160, 3, 3}, 8, square(3)},
+    {{1, 8, 11, 10}, 1, square(3, 1, 3)},
+    {{1, 5, 9, 14}, 6, {{1, 4}, {2, 3}, {1, 2}, {0, 5}}},
+    {{1, 8, 9, 9}, 8, {{2, 2}, {1, 1}, {1, 1}, {-1, -2}}},
+    {{2, 3, 16, 16}, 12, {{8, 8}, {8, 8}}},
+};
+
+const Layer kGrouped[] = {
+    {{2, 6, 5, 7}, 10, square(3), 2}, {{1, 12, 5, 5}, 18, square(1), 3}, {{1, 128, 6, 5}, 128, square(3, 2), 32},
+    {{2, 5, 6, 6}, 10, square(3), 5}, {{1, 48, 5, 4}, 32, square(3), 2},
+};
+
+const Layer kDepthwise[] = {
+    {{2, 3, 7, 9}, 3, square(3), 3},       {{1, 5, 11, 8}, 5, square(5, 2), 5},
+    {{2, 32, 9, 7}, 32, square(3, 2), 32}, {{1, 12, 8, 8}, 12, square(7), 12},
+    {{1, 8, 9, 9}, 8, square(3, 1, 2), 8}, {{1, 6, 1, 37}, 6, {{1, 15}, {1, 1}, {1, 1}, {0, 7}}, 6},
+};
+
+const Layer kTransposed[] = {
+    {{2, 5, 4, 3}, 3, square(3, 2), 1, true},
+    {{1, 16, 5, 5}, 24, {{2, 2}, {2, 2}}, 1, true},
+    {{1, 8, 3, 4}, 1, {{4, 3}, {2, 3}, {1, 2}, {1, 0}}, 1, true},
+    {{2, 12, 4, 4}, 6, square(3, 2), 3, true},
+    {{1, 5, 4, 5}, 5, square(4, 2), 5, true},
+    {{1, 4, 3, 3}, 8, square(1, 3), 4, true},
+};
+
+struct Matrices {
+  Shape a, b;
+};
+
+const Matrices kMatrices[] = {
+    {{1, 1}, {1, 1}},        {{1, 4096}, {4096, 5}}, {{37, 3}, {3, 1}},        {{33, 70}, {70, 19}},
+    {{2, 17, 64}, {64, 48}}, {{3, 5, 9}, {3, 9, 7}}, {{6, 16}, {2, 3, 16, 8}}, {{2, 1, 5, 8}, {1, 3, 8, 4}},
+};
+
+KERNEL_SUITE(Products, kFp32, kLeastDevice, kFp16, kFp16FromHost, kFp16WithoutMatrices, kBf16);
+
+#define CONVOLUTION_TABLE(test, table)                                                                \
+  TEST_P(Products, test) {                                                                            \
+    for (const Layer& layer : table) {                                                                \
+      expect_activation(layer.name(), layer.apply(b, activation(layer.x), weights(layer.filters()))); \
+    }                                                                                                 \
+    check();                                                                                          \
+  }
+
+CONVOLUTION_TABLE(Convolution, kDense)
+CONVOLUTION_TABLE(GroupedConvolution, kGrouped)
+CONVOLUTION_TABLE(DepthwiseConvolution, kDepthwise)
+CONVOLUTION_TABLE(Deconvolution, kTransposed)
+
+TEST_P(Products, WeightsAndBiasThatAreInputs) {
+  for (const Layer& layer : {kDense[1], kDense[6], kGrouped[0], kDepthwise[1], kTransposed[3], kTransposed[4]}) {
+    const ValueId sums = layer.apply(b, activation(layer.x), input(random_floats(layer.filters())));
+    expect(layer.name(), b.apply(ScalarOp::Add, {sums, input(random_floats({layer.outputs, 1, 1}))}));
+  }
+  check();
+}
+
+TEST_P(Products, FusedBiasResidualAndActivation) {
+  for (const Layer& layer : {kDense[1], kDense[6], kGrouped[3], kDepthwise[2]}) {
+    ValueId y = layer.apply(b, activation(layer.x), weights(layer.filters()));
+    y = b.apply(ScalarOp::Add, {y, weights({layer.outputs, 1, 1})});
+    y = b.apply(ScalarOp::Add, {activation(b.shape(y)), y});
+    expect_activation(layer.name(), b.apply(ScalarOp::Relu, {y}));
+  }
+  check();
+}
+
+TEST_P(Products, SqueezeAndExcite) {
+  for (const Shape& shape : {Shape{1, 24, 5, 7}, Shape{3, 20, 6, 3}}) {
+    const auto pointwise = [&](ValueId x, Index outputs) {
+      const Layer layer{b.shape(x), outputs};
+      return layer.apply(b, x, weights(layer.filters()));
+    };
+    const ValueId x = activation(shape);
+    const ValueId squeezed = b.apply(ScalarOp::Silu, {pointwise(b.reduce(x, Reduce::Kind::Mean, {2, 3}), 6)});
+    const ValueId gate = b.apply(ScalarOp::Sigmoid, {pointwise(squeezed, shape[1])});
+    expect_activation(to_string(shape), pointwise(b.apply(ScalarOp::Multiply, {x, gate}), 12));
+  }
+  check();
+}
+
+TEST_P(Products, Int8SumsAreExact) {
+  const auto bytes = [&](const Shape& shape) { return b.cast(input(random_ints(shape, -128, 127)), DType::Int8); };
+  const auto filters = [&](const Shape& shape) { return b.constant(random_ints(shape, -128, 127, DType::Int8)); };
+  for (const Layer& layer : {kDense[2], kDense[5], kDense[7], kGrouped[0], kDepthwise[1]}) {
+    expect(layer.name(), layer.apply(b, bytes(layer.x), filters(layer.filters()), -7));
+  }
+  expect("matrix product", b.matmul(bytes({19, 70}), filters({70, 21})));
+  check();
+}
+
+TEST_P(Products, MatMul) {
+  for (const auto& [left, right] : kMatrices) {
+    const std::string name = format("{} by {}", to_string(left), to_string(right));
+    expect_activation(name, b.matmul(activation(left, -1), weights(right)), -1);
+    if (left.size() == right.size())
+      expect(name + ", both inputs", b.matmul(activation(left, -1), activation(right, -1)));
+  }
+  check();
+}
+
+TEST_P(Products, GemmWithTransposesAndAddends) {
+  const auto transposed = [&](ValueId x) { return b.permute(x, {1, 0}); };
+  const auto finish = [&](ValueId product, const Shape& addend) {
+    return b.apply(ScalarOp::Add, {b.apply_scalar(ScalarOp::Multiply, product, 0.5), input(random_floats(addend))});
+  };
+  expect("A transposed", finish(b.matmul(transposed(activation({24, 9})), weights({24, 12})), {9, 1}));
+  expect("B transposed", finish(b.matmul(activation({9, 24}), transposed(activation({12, 24}))), {12}));
+  expect("A constant", finish(b.matmul(weights({9, 24}), activation({24, 12})), {9, 12}));
+  expect("result transposed", transposed(finish(b.matmul(activation({9, 24}), weights({24, 12})), {1})));
+  check();
+}
+
+TEST_P(Products, Attention) {
+  struct Heads {
+    Shape q, v, mask;
+  };
+  for (const auto& [q, v, mask] :
+       {Heads{{1, 2, 37, 64}, {1, 2, 37, 64}, {}}, Heads{{2, 4, 5, 32}, {2, 2, 70, 32}, {2, 1, 1, 70}},
+        Heads{{1, 3, 7, 5}, {1, 1, 9, 3}, {1, 3, 7, 9}}}) {
+    const ValueId queries = activation(q, -1, -2, 2);
+    const ValueId keys = activation({v[0], v[1], v[2], q[3]}, -1, -2, 2);
+    const ValueId values = activation(v, -1);
+    std::optional<ValueId> masked;
+    if (!mask.empty()) {
+      const Tensor terms = random_floats(mask);
+      for (float& term : terms.floats()) term = term > 0.5F ? -INFINITY : term;
+      masked = input(terms);
+    }
+    roundings = 3;
+    expect_activation(to_string(q), b.attention(queries, keys, values, masked, 1 / std::sqrt(static_cast<float>(q[3]))),
+                      -1);
+  }
+  check();
+}
+
+TEST_P(Products, EveryVariant) {
+  for (const Layer& layer : {Layer{{2, 40, 13, 11}, 72, square(3)}, kDepthwise[2]}) {
+    expect_activation(layer.name(), layer.apply(b, activation(layer.x), weights(layer.filters())));
+  }
+  check_variants();
+}
+
+}  // namespace
+}  // namespace runner::kernel_test
