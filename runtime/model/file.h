@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+
+#include "runtime/model/bytes.h"
+#include "runtime/model/model.h"
+#include "runtime/model/scope.h"
+
+namespace runner {
+
+/// A verified file with its side files, and the constants that have been made of them.
+struct Model::File {
+  /// `path` is empty for a model in memory.
+  File(importer::Bytes content, std::filesystem::path location, const LoadOptions& load_options);
+
+  /// Where a list lies in the file.
+  template <typename T>
+  importer::Bytes stored(const importer::List<T>* list) const {
+    return {bytes.owner, {reinterpret_cast<const std::byte*>(importer::each(list).Data()), importer::size_of(list) * sizeof(T)}};
+  }
+  /// The list if it has values. Otherwise the piece of the side file that `external` describes, which may be empty.
+  template <typename T>
+  importer::Bytes stored(const importer::List<T>* list, const mnn::Op& op, const importer::List<std::int64_t>* external,
+                         int piece) const {
+    return importer::size_of(list) > 0 ? stored(list) : external_piece(op, external, piece);
+  }
+
+  /// The constant that `source`, a place in the file, gives in the role `variant`. Safe from several threads.
+  ConstantPtr constant(const void* source, Index variant, const std::function<ConstantPtr()>& make) const;
+
+  const importer::Scope& subgraph(std::string_view name) const;
+  const Digest& digest() const;
+
+  importer::Bytes bytes;
+  std::filesystem::path path;
+  LoadOptions options;
+  const mnn::Net& net;
+  importer::Scope main;
+  std::map<std::string_view, importer::Scope> subgraphs;
+  ModelSummary summary;
+
+ private:
+  importer::Bytes external_piece(const mnn::Op& op, const importer::List<std::int64_t>* external, int piece) const;
+  std::filesystem::path side_file_path(std::string_view name) const;
+
+  mutable std::mutex mutex_;
+  mutable std::map<std::string_view, importer::Bytes> side_files_;  ///< By the name that ops give, usually none.
+  mutable std::map<std::pair<const void*, Index>, ConstantPtr> constants_;
+  mutable std::once_flag digested_once_;
+  mutable Digest digest_;
+};
+
+namespace importer {
+
+using File = Model::File;
+
+/// Describes the file. This touches every op's weights, so it is also where a missing or short side file is found.
+ModelSummary summarise(const File& file);
+
+}  // namespace importer
+}  // namespace runner

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "runtime/model/model.h"
+
+namespace runner::importer {
+
+/// Brings values of a growing graph to the host, computing each only once.
+///
+/// Whatever has been fetched is an input of later segments, never a constant. So the segments of the next run are the
+/// same graphs, which a device has already compiled.
+class HostValues {
+ public:
+  HostValues(GraphBuilder& builder, const RunTimeValues* run_time);
+
+  /// The value, if constants alone give it.
+  std::optional<Tensor> fold(ValueId value);
+  bool can_fetch() const { return run_time_ != nullptr; }
+  /// Those of `live` that are computed on the way are kept, as is whatever pending nodes read.
+  std::vector<Tensor> fetch(std::span<const ValueId> wanted, std::span<const ValueId> live);
+  /// Makes a result of the host a further input of the graph.
+  ValueId feed(const Tensor& values);
+
+ private:
+  struct Segment;
+
+  void index_new_nodes();
+  Segment cut(std::span<const ValueId> wanted) const;
+
+  GraphBuilder& builder_;
+  const RunTimeValues* run_time_;
+  std::unordered_map<ValueId, Tensor> known_;
+
+  // By value, as far as `indexed_nodes_`.
+  std::vector<int> producer_;
+  std::vector<int> pending_readers_;
+  std::vector<bool> varies_;  ///< It depends on an input.
+  std::vector<bool> evaluated_nodes_;
+  std::size_t indexed_nodes_ = 0;
+};
+
+}  // namespace runner::importer

@@ -1,0 +1,161 @@
+#include "runtime/model/idioms.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "runtime/model/limits.h"
+
+namespace runner::importer {
+
+Index truncated(double value) {
+  return std::isnan(value) ? 0 : static_cast<Index>(std::clamp<double>(value, INT32_MIN, INT32_MAX));
+}
+
+int resolve_axis(Index axis, int rank) {
+  require(axis >= -rank && axis < rank, "axis {} is out of range for rank {}", axis, rank);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+std::vector<int> resolve_axes(const std::vector<Index>& axes, int rank) {
+  std::vector<int> resolved(checked_rank(std::ssize(axes)));
+  std::ranges::transform(axes, resolved.begin(), [&](Index axis) { return resolve_axis(axis, rank); });
+  return resolved;
+}
+
+int checked_rank(Index rank) {
+  require(rank <= kMaxRank, "rank {} is past the limit of {}", rank, kMaxRank);
+  return static_cast<int>(rank);
+}
+
+Index extent_between(const Shape& shape, int first, int end) {
+  require(first >= 0 && first <= end && end <= std::ssize(shape), "shape {} has no axes {} to {}", to_string(shape),
+          first, end - 1);
+  return element_count({shape.begin() + first, shape.begin() + end});
+}
+
+ValueId generate(GraphBuilder& graph, const TensorType& type, const std::function<double(Index)>& element) {
+  require(element_count(type.shape) <= kMaxGeneratedElements, "a table of shape {} is past the limit of {} elements",
+          to_string(type.shape), kMaxGeneratedElements);
+  const Tensor values(type);
+  for (Index i = 0; i < values.size(); ++i) {
+    if (is_integer(type.dtype)) {
+      values.ints()[i] = static_cast<std::int32_t>(truncated(element(i)));
+    } else {
+      values.floats()[i] = static_cast<float>(element(i));
+    }
+  }
+  return graph.constant(values);
+}
+
+ValueId integer_vector(GraphBuilder& graph, const std::vector<Index>& values) {
+  return generate(graph, {DType::Int32, {std::ssize(values)}}, [&](Index i) { return values[i]; });
+}
+
+ValueId positions_along(GraphBuilder& graph, Index count, int axis, int rank) {
+  return along_axis(graph, generate(graph, {DType::Int32, {count}}, [](Index i) { return i; }), axis, rank);
+}
+
+ValueId filled(GraphBuilder& graph, const TensorType& type, double value) {
+  return graph.broadcast(graph.scalar(value, type.dtype), type.shape);
+}
+
+ValueId reshape(GraphBuilder& graph, ValueId x, Shape shape) {
+  checked_rank(std::ssize(shape));
+  if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
+    *open = 1;
+    const Index count = element_count(graph.shape(x)), rest = element_count(shape);
+    require(rest == 0 || count % rest == 0, "{} values don't divide into parts of shape {}", count, to_string(shape));
+    *open = rest == 0 ? 0 : count / rest;
+  }
+  return graph.reshape(x, std::move(shape));
+}
+
+ValueId insert_axis(GraphBuilder& graph, ValueId x, int axis) {
+  Shape shape = graph.shape(x);
+  shape.insert(shape.begin() + resolve_axis(axis, graph.rank(x) + 1), 1);
+  return graph.reshape(x, shape);
+}
+
+ValueId element_at(GraphBuilder& graph, ValueId x, int axis, Index index) {
+  Shape shape = graph.shape(x);
+  shape.erase(shape.begin() + resolve_axis(axis, graph.rank(x)));
+  return graph.reshape(graph.slice(x, axis, index, 1), shape);
+}
+
+ValueId stack(GraphBuilder& graph, std::vector<ValueId> parts, int axis) {
+  for (ValueId& part : parts) part = insert_axis(graph, part, axis);
+  return graph.concat(std::move(parts), axis);
+}
+
+ValueId move_axis(GraphBuilder& graph, ValueId x, int from, int to) {
+  const int rank = graph.rank(x);
+  from = resolve_axis(from, rank);
+  std::vector<int> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + resolve_axis(to, rank), from);
+  return graph.permute(x, order);
+}
+
+ValueId transpose(GraphBuilder& graph, ValueId x) {
+  return move_axis(graph, x, -1, -2);
+}
+
+ValueId remap_axis(GraphBuilder& graph, ValueId x, int axis, Index count, const std::function<Index(Index)>& position) {
+  return graph.take(x, generate(graph, {DType::Int32, {count}}, position), axis);
+}
+
+ValueId convert_layout(GraphBuilder& graph, ValueId x, Layout from, Layout to) {
+  if (graph.rank(x) <= 2 || (from == Layout::Nhwc) == (to == Layout::Nhwc)) return x;
+  return to == Layout::Nhwc ? move_axis(graph, x, 1, -1) : move_axis(graph, x, -1, 1);
+}
+
+ValueId image_input(const Layer& layer, int index) {
+  const ValueId x = convert_layout(layer.graph, layer.input(index), layer.layout(index), Layout::Nchw);
+  Shape shape = layer.graph.shape(x);
+  require(shape.size() >= 2 && shape.size() <= 4, "shape {} is not that of an image", to_string(shape));
+  shape.resize(4, 1);
+  return layer.graph.reshape(x, shape);
+}
+
+ValueId like_image_input(const Layer& layer, ValueId image) {
+  Shape shape = layer.graph.shape(image);
+  while (std::ssize(shape) > layer.rank(0) && shape.back() == 1) shape.pop_back();
+  return convert_layout(layer.graph, layer.graph.reshape(image, shape), Layout::Nchw, layer.layout(0));
+}
+
+ValueId along_axis(GraphBuilder& graph, ValueId vector, int axis, int rank) {
+  Shape shape(rank, 1);
+  shape[resolve_axis(axis, rank)] = -1;
+  return reshape(graph, vector, shape);
+}
+
+ValueId per_channel(const Layer& layer, ValueId vector) {
+  GraphBuilder& graph = layer.graph;
+  if (element_count(graph.shape(vector)) == 1) return graph.reshape(vector, {});
+  const int rank = layer.rank(0), axis = resolve_axis(layer.layout(0) == Layout::Nhwc || rank == 1 ? -1 : 1, rank);
+  const Index count = element_count(graph.shape(vector)), channels = layer.shape(0)[axis];
+  require(count >= channels, "it has weights for {} channels, but its input has {}", count, channels);
+  return along_axis(graph, graph.slice(vector, 0, 0, channels), axis, rank);
+}
+
+namespace {
+
+const mnn::Blob& frozen_blob(const Layer& layer, int output) {
+  const int tensor = item(layer.op.outputs(), output, "its list of outputs");
+  return present(or_defaults(layer.scope.facts[tensor]).type(), "its output's shape");
+}
+
+}  // namespace
+
+TensorType frozen_type(const Layer& layer, int output) {
+  const mnn::Blob& blob = frozen_blob(layer, output);
+  return {dtype_of(blob.element_type()), integers(blob.shape())};
+}
+
+Layout frozen_layout(const Layer& layer, int output) {
+  return frozen_blob(layer, output).layout();
+}
+
+}  // namespace runner::importer

@@ -1,0 +1,159 @@
+#include "runtime/model/ops/arithmetic.h"
+
+#include "runtime/model/operators.h"
+
+namespace runner::importer {
+namespace {
+
+using enum ScalarOp;
+
+/// In the order of `mnn::UnaryKind`.
+constexpr ScalarOp kUnaryOps[] = {
+    Abs,  Negate, Floor, Ceil,       Square, Sqrt,     Rsqrt,   Exp,  Log,       Sin,      Cos,  Tan,
+    Asin, Acos,   Atan,  Reciprocal, Log1p,  Softplus, Acosh,   Sinh, Asinh,     Atanh,    Sign, Round,
+    Cosh, Erf,    Erfc,  Erfinv,     Expm1,  Sigmoid,  Tanh,    HardSwish, GeluTanh, Gelu, Silu};
+static_assert(std::size(kUnaryOps) == static_cast<std::size_t>(mnn::UnaryKind::Silu) + 1);
+
+/// As a C cast: integers wrap. Floats out of range have no defined result, and saturate.
+ValueId convert(GraphBuilder& graph, ValueId x, DType dtype) {
+  const bool wraps = is_integer(graph.dtype(x)) && graph.dtype(x) != dtype && (dtype == DType::Int8 || dtype == DType::UInt8);
+  const int lowest = dtype == DType::Int8 ? -128 : 0;
+  if (wraps) x = ((Term{graph, x} - lowest).apply(BitAnd, 255) + lowest).value;
+  return graph.cast(x, dtype);
+}
+
+bool compares(mnn::BinaryKind kind) {
+  using Kind = mnn::BinaryKind;
+  return kind == Kind::Greater || kind == Kind::GreaterEqual || kind == Kind::Less || kind == Kind::LessEqual ||
+         kind == Kind::Equal || kind == Kind::NotEqual;
+}
+
+void binary(Layer& layer) {
+  GraphBuilder& graph = layer.graph;
+  const auto& parameters = layer.parameters<mnn::Binary>();
+  ValueId y = apply_binary(graph, parameters.kind(), layer.input(0), layer.input(1));
+  if (parameters.activation() == 1) y = graph.apply(Relu, {y});
+
+  const DType dtype = graph.dtype(layer.input(0));
+  if (!compares(parameters.kind()) && dtype == graph.dtype(layer.input(1))) y = convert(graph, y, dtype);
+  layer.emit(y, layer.layout(layer.rank(0) < layer.rank(1) ? 1 : 0));
+}
+
+std::string unsupported_binary(const mnn::Op& op) {
+  const mnn::BinaryKind kind = or_defaults(op.parameters_as_Binary()).kind();
+  return *mnn::EnumNameBinaryKind(kind) != '\0' ? "" : format("operation {}", static_cast<int>(kind));
+}
+
+void unary(Layer& layer) {
+  layer.emit(apply_unary(layer.graph, layer.parameters<mnn::Unary>().kind(), layer.input(0)));
+}
+
+std::string unsupported_unary(const mnn::Op& op) {
+  const mnn::UnaryKind kind = or_defaults(op.parameters_as_Unary()).kind();
+  return *mnn::EnumNameUnaryKind(kind) != '\0' ? "" : format("operation {}", static_cast<int>(kind));
+}
+
+void eltwise(Layer& layer) {
+  GraphBuilder& graph = layer.graph;
+  const auto& parameters = layer.parameters<mnn::Eltwise>();
+  constexpr ScalarOp kOps[] = {Multiply, Add, Maximum, Subtract};
+  const auto kind = static_cast<std::size_t>(parameters.kind());
+  require(kind < std::size(kOps), "its operation {} is unknown", static_cast<int>(parameters.kind()));
+
+  std::vector<ValueId> terms = layer.all_inputs();
+  const auto& coefficients = each(parameters.coefficients());
+  if (coefficients.size() >= 2 && coefficients[0] == 1 && coefficients[1] == 0) return layer.emit(terms[0]);
+  if (kOps[kind] == Add && coefficients.size() == terms.size()) {
+    for (unsigned i = 0; i < terms.size(); ++i) {
+      if (coefficients[i] != 1) terms[i] = graph.apply_scalar(Multiply, terms[i], coefficients[i]);
+    }
+  }
+  ValueId y = terms[0];
+  for (std::size_t i = 1; i < terms.size(); ++i) y = graph.apply(kOps[kind], {y, terms[i]});
+  layer.emit(y);
+}
+
+void select(Layer& layer) {
+  layer.emit(layer.graph.apply(Select, {layer.input(0), layer.input(1), layer.input(2)}), layer.layout(1));
+}
+
+void cast(Layer& layer) {
+  const mnn::ElementType type = layer.parameters<mnn::Cast>().to();
+  layer.emit(type == mnn::ElementType::Bool ? layer.graph.apply_scalar(NotEqual, layer.input(0), 0)
+                                            : convert(layer.graph, layer.input(0), dtype_of(type)));
+}
+
+void cast_like(Layer& layer) {
+  layer.emit(convert(layer.graph, layer.input(0), layer.graph.dtype(layer.input(1))));
+}
+
+void spatial_product(Layer& layer) {
+  layer.emit(like_image_input(layer, layer.graph.apply(Multiply, {image_input(layer, 0), image_input(layer, 1)})));
+}
+
+constexpr Operator kOperators[] = {
+    {OpType::BinaryOp, binary, "All 29 operations, on floats and integers.", unsupported_binary},
+    {OpType::UnaryOp, unary, "All 35 operations.", unsupported_unary},
+    {OpType::Eltwise, eltwise, "Product, sum, maximum and difference. A sum may have coefficients."},
+    {OpType::Select, select},
+    {OpType::Cast, cast, "A cast to a 16-bit float changes nothing."},
+    {OpType::CastLike, cast_like},
+    {OpType::SpatialProduct, spatial_product},
+};
+
+}  // namespace
+
+ValueId apply_unary(GraphBuilder& graph, mnn::UnaryKind kind, ValueId x) {
+  const auto index = static_cast<std::size_t>(kind);
+  require(index < std::size(kUnaryOps), "unary operation {} is unknown", static_cast<int>(kind));
+  const ScalarOp op = kUnaryOps[index];
+  const bool rounds = op == Floor || op == Ceil || op == Round;
+  return rounds && is_integer(graph.dtype(x)) ? x : graph.apply(op, {x});
+}
+
+ValueId apply_binary(GraphBuilder& graph, mnn::BinaryKind kind, ValueId left, ValueId right) {
+  using Kind = mnn::BinaryKind;
+  const Term a{graph, left}, b{graph, right};
+  const bool integers = is_integer(graph.dtype(left)) && is_integer(graph.dtype(right));
+  const auto apply = [&](ScalarOp op) { return a.apply(op, b).value; };
+  const auto on_truths = [&](ScalarOp op) { return a.apply(NotEqual, 0).apply(op, b.apply(NotEqual, 0)).value; };
+  switch (kind) {
+    case Kind::Add: return apply(Add);
+    case Kind::Subtract: return apply(Subtract);
+    case Kind::Multiply: return apply(Multiply);
+    case Kind::OldDivide:
+    case Kind::Divide: return apply(Divide);
+    case Kind::OldMaximum:
+    case Kind::Maximum: return apply(Maximum);
+    case Kind::OldMinimum:
+    case Kind::Minimum: return apply(Minimum);
+    case Kind::Power: return apply(Power);
+    case Kind::Greater: return b.apply(Less, a).value;
+    case Kind::GreaterEqual: return b.apply(LessEqual, a).value;
+    case Kind::Less: return apply(Less);
+    case Kind::LessEqual: return apply(LessEqual);
+    case Kind::Equal: return apply(Equal);
+    case Kind::NotEqual: return apply(NotEqual);
+    case Kind::FloorDivide: return apply(FloorDivide);
+    case Kind::SquaredDifference: return (a - b).apply(Square).value;
+    // On integers, each of these two has the sign that the other has on floats.
+    case Kind::FloorMod: return apply(integers ? Remainder : Modulo);
+    case Kind::Mod: return apply(integers ? Modulo : Remainder);
+    case Kind::Atan2: return apply(Atan2);
+    case Kind::Or: return on_truths(BitOr);
+    case Kind::Xor: return on_truths(BitXor);
+    case Kind::BitAnd: return apply(BitAnd);
+    case Kind::BitOr: return apply(BitOr);
+    case Kind::BitXor: return apply(BitXor);
+    case Kind::ShiftLeft: return apply(ShiftLeft);
+    case Kind::ShiftRight: return apply(ShiftRight);
+    case Kind::MultiplySilu: return (a * b.apply(Silu)).value;
+  }
+  fail(Fault::BadInput, "binary operation {} is unknown", static_cast<int>(kind));
+}
+
+Family arithmetic_family() {
+  return {"Element-wise arithmetic", kOperators};
+}
+
+}  // namespace runner::importer

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "runtime/model/idioms.h"
+
+namespace runner::importer {
+
+ValueId apply_unary(GraphBuilder& graph, mnn::UnaryKind kind, ValueId x);
+ValueId apply_binary(GraphBuilder& graph, mnn::BinaryKind kind, ValueId left, ValueId right);
+
+}  // namespace runner::importer

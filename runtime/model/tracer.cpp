@@ -1,0 +1,97 @@
+#include "runtime/model/tracer.h"
+
+#include <algorithm>
+
+#include "runtime/model/limits.h"
+#include "runtime/model/operators.h"
+
+namespace runner::importer {
+
+std::vector<Operand> Tracer::run(const Scope& scope, const Schedule& schedule, std::span<const Operand> inputs,
+                                 std::span<const int> results) {
+  require(std::ssize(frames_) <= kMaxNesting, "subgraphs are nested past the limit of {}", kMaxNesting);
+  require(inputs.size() == scope.inputs.size(), "{} tensors were given for {} inputs", inputs.size(),
+          scope.inputs.size());
+  steps_ += std::ssize(scope.tensor_names) / 64;  // Making a large frame is work too.
+  count_step();
+  Frame frame{schedule, std::vector<Operand>(scope.tensor_names.size())};
+  for (std::size_t index = 0; index < inputs.size(); ++index) frame.tensors[scope.inputs[index]] = inputs[index];
+
+  frames_.push_back(&frame);
+  for (const mnn::Op* op : schedule.ops) {
+    try {
+      run_op(scope, *op, frame.tensors);
+    } catch (const Error& error) {
+      fail(error.fault(), "{} '{}': {}", type_name(*op), scope.name_of(*op), error.what());
+    }
+    ++frame.position;
+  }
+  frames_.pop_back();
+
+  std::vector<Operand> operands;
+  for (const int tensor : results) {
+    require(frame.tensors[tensor].value >= 0, "no op makes tensor '{}'", scope.tensor_names[tensor]);
+    operands.push_back(frame.tensors[tensor]);
+  }
+  return operands;
+}
+
+void Tracer::run_op(const Scope& scope, const mnn::Op& op, std::vector<Operand>& tensors) {
+  count_step();
+  Outcome outcome;
+  for (const int tensor : each(op.inputs())) {
+    outcome.inputs.push_back(tensor >= 0 ? tensors[tensor] : Operand{});
+    require(tensor < 0 || tensors[tensor].value >= 0, "no earlier op makes its input '{}'",
+            scope.tensor_names[std::max(tensor, 0)]);
+  }
+
+  const auto last = last_outcomes_.find(&op);
+  if (last != last_outcomes_.end() && last->second.inputs == outcome.inputs) {
+    outcome.outputs = last->second.outputs;
+  } else {
+    if (const std::string kind = unsupported_kind(op); !kind.empty()) fail(Fault::Unsupported, "{} is not supported", kind);
+    Layer layer(*this, scope, op, outcome.inputs);
+    graph.set_layer(std::string(layer.name()));
+    if (!scope.annotated || !import_annotated(layer)) find_operator(op.type())->import(layer);
+    outcome.outputs = std::move(layer.outputs);
+    if (frames_.size() > 1) last_outcomes_[&op] = outcome;
+  }
+  const int count = std::min<int>(size_of(op.outputs()), std::ssize(outcome.outputs));
+  for (int index = 0; index < count; ++index) tensors[op.outputs()->Get(index)] = outcome.outputs[index];
+}
+
+std::vector<Tensor> Tracer::values_of(std::span<const ValueId> wanted, std::string_view layer,
+                                      std::span<const ValueId> also_live) {
+  std::vector<Tensor> values(wanted.size());
+  std::vector<ValueId> varying;
+  std::vector<Tensor*> places;
+  for (std::size_t index = 0; index < wanted.size(); ++index) {
+    if (auto folded = host.fold(wanted[index])) {
+      values[index] = std::move(*folded);
+    } else {
+      varying.push_back(wanted[index]);
+      places.push_back(&values[index]);
+    }
+  }
+  if (varying.empty()) return values;
+
+  if (!host.can_fetch()) throw NeedsRunTimeValues{std::string(layer)};
+  if (host_layers_.insert(layer).second) host_steps.emplace_back(layer);
+  std::vector<ValueId> live = varying;
+  live.insert(live.end(), also_live.begin(), also_live.end());
+  for (const Frame* frame : frames_) {
+    for (std::size_t tensor = 0; tensor < frame->tensors.size(); ++tensor) {
+      if (frame->schedule.last_use[tensor] >= frame->position) live.push_back(frame->tensors[tensor].value);
+    }
+  }
+  const std::vector<Tensor> fetched = host.fetch(varying, live);
+  for (std::size_t index = 0; index < places.size(); ++index) *places[index] = fetched[index];
+  return values;
+}
+
+void Tracer::count_step() {
+  require(++steps_ <= kMaxUnrolledSize && std::ssize(graph.graph().values) <= kMaxUnrolledSize,
+          "with its loops unrolled, the model is past the limit of {} steps", kMaxUnrolledSize);
+}
+
+}  // namespace runner::importer

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <set>
+
+#include "runtime/model/file.h"
+#include "runtime/model/host_values.h"
+
+namespace runner::importer {
+
+struct TensorList;
+
+/// What one of the file's tensors is during a trace.
+struct Operand {
+  ValueId value = -1;  ///< -1 for an input that is left out.
+  /// Values are dense, in their listed axis order. The tag only tells some ops what the axes mean.
+  Layout layout = Layout::Nchw;
+  ValueId codes = -1;                      ///< The int8 form of an annotated tensor, if an op has made it.
+  std::shared_ptr<const TensorList> list;  ///< For a TensorArray, whose `value` means nothing.
+  bool operator==(const Operand&) const = default;
+};
+
+/// Walks a file's ops, and has each add its primitives to a graph.
+class Tracer {
+ public:
+  Tracer(const File& model, GraphBuilder& builder, const RunTimeValues* run_time)
+      : file(model), graph(builder), host(builder, run_time) {}
+
+  /// `inputs` match the scope's. Gives the operands of `results`, which `schedule` must be for.
+  std::vector<Operand> run(const Scope& scope, const Schedule& schedule, std::span<const Operand> inputs,
+                           std::span<const int> results);
+
+  /// The values of these on the host. Unless constants give them, that is a host step of `layer`.
+  /// `also_live` are further values that the caller will go on using.
+  std::vector<Tensor> values_of(std::span<const ValueId> wanted, std::string_view layer,
+                                std::span<const ValueId> also_live = {});
+
+  /// Counts a step of unrolling against the limits.
+  void count_step();
+
+  const File& file;
+  GraphBuilder& graph;
+  HostValues host;
+  std::vector<std::string> host_steps;
+  /// What an op made of one value, for the later trips of a loop.
+  std::map<std::pair<const mnn::Op*, ValueId>, ValueId> derived;
+
+ private:
+  struct Frame {
+    const Schedule& schedule;
+    std::vector<Operand> tensors;
+    int position = 0;
+  };
+  struct Outcome {
+    std::vector<Operand> inputs, outputs;
+  };
+
+  void run_op(const Scope& scope, const mnn::Op& op, std::vector<Operand>& tensors);
+
+  std::vector<const Frame*> frames_;
+  /// Of ops in subgraphs. One whose inputs haven't changed since the last trip is not traced again.
+  std::unordered_map<const mnn::Op*, Outcome> last_outcomes_;
+  std::set<std::string_view> host_layers_;
+  Index steps_ = 0;
+};
+
+}  // namespace runner::importer
