@@ -33,7 +33,7 @@ const int PASS_ROWS = SPLIT_M * PASS_HEIGHT;
 const int SUM_PITCH = TILE_N / 4 + 2;
 const int PASS_ITEMS = PASS_ROWS * TILE_N / 4;
 const int THREAD_ITEMS = DIVIDE_UP(PASS_ITEMS, THREADS);
-const bool EARLY_OPERANDS = THREAD_ITEMS <= 4 && FRAGMENTS_M * FRAGMENTS_N <= 4;
+const bool EARLY_OPERANDS = THREAD_ITEMS <= 4 ? FRAGMENTS_M * FRAGMENTS_N <= 4 : false;  // && is no constant.
 
 #define Left coopmat<ELEMENT, gl_ScopeSubgroup, FRAGMENT_M, FRAGMENT_K, gl_MatrixUseA>
 #define Right coopmat<ELEMENT, gl_ScopeSubgroup, FRAGMENT_K, FRAGMENT_N, gl_MatrixUseB>
