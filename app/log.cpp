@@ -33,7 +33,8 @@ Console& console() {
 }
 
 spdlog::level::level_enum to_spdlog(LogLevel level) {
-  constexpr std::array kLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::err};
+  constexpr std::array kLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::warn,
+                               spdlog::level::err};
   return kLevels[static_cast<std::size_t>(level)];
 }
 

@@ -7,7 +7,13 @@
 // Results go to stdout, and everything else to stderr. All of these may be called from any thread.
 namespace runner {
 
-enum class LogLevel : std::uint8_t { Detail, Note, Warning, Error };
+enum class LogLevel : std::uint8_t {
+  Detail,
+  Note,
+  Warning,
+  Figure,  ///< One that was asked for, and so survives --quiet.
+  Error,
+};
 
 /// Messages below `level` are dropped.
 void set_log_level(LogLevel level);

@@ -10,6 +10,8 @@ namespace {
 
 int dispatch(const Options& options) {
   switch (options.command) {
+    case Command::Run: return run_command(options);
+    case Command::Info: return info_command(options);
     default: fail(Fault::Internal, "this command is not built");
   }
 }

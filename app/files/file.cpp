@@ -86,6 +86,10 @@ AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
     const Digest name = digest_of(as_bytes(path_.filename().native()));
     partial_ = path_.parent_path() / format(".{:016x}.partial", name.low);
     descriptor_ = claim(partial_);
+    if (descriptor_ < 0 && errno == ENOENT) {
+      make_folders(path_.parent_path());
+      descriptor_ = claim(partial_);
+    }
   }
   if (descriptor_ < 0) fail_to_write(path_, errno);
 }

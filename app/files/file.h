@@ -25,7 +25,7 @@ class StorageError : public Error {
 /// Makes a folder and its parents.
 void make_folders(const std::filesystem::path& folder);
 
-/// A file that appears whole, by a rename, or not at all. Errors name it.
+/// A file that appears whole, by a rename, or not at all. Missing folders are made. Errors name it.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path);

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "app/tasks/answer.h"
+
+namespace runner {
+
+/// An item on its way through a run.
+struct Job {
+  std::int64_t position = 0;
+  std::string path;
+  Inference inference;
+  std::exception_ptr failure;
+  /// Some value in its batch overflowed fp16. Running it again alone keeps it from depending on its neighbours.
+  bool must_run_alone = false;
+};
+
+/// What is left of an item when it is done.
+struct Record {
+  std::string path;
+  std::string text;  ///< For stdout.
+  std::optional<Error> error;
+  bool ends_the_run = false;  ///< The error is not this item's alone.
+  bool resumed = false;
+  std::optional<Tensor> row;  ///< For an .npy that stacks all results.
+  /// The right class's place among the best, from 0. Set if the truth is known.
+  std::optional<Index> place_of_truth;
+};
+
+}  // namespace runner

@@ -1,0 +1,119 @@
+#include "app/dataset/truth.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "app/files/file.h"
+#include "app/limits.h"
+#include "app/log.h"
+#include "app/text.h"
+
+namespace runner {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kSeparators = ",;\t ";
+
+/// Folder names often have underscores for a label's spaces.
+std::string comparable(std::string_view name) {
+  std::string text = lower_case(trim(name));
+  std::ranges::replace(text, '_', ' ');
+  return text;
+}
+
+/// The shorter names in a label such as "n01440764 tench, Tinca tinca".
+std::vector<std::string_view> short_names(std::string_view label) {
+  std::vector<std::string_view> names;
+  constexpr std::size_t kSynsetLength = 9;
+  if (label.starts_with('n') && label.find(' ') == kSynsetLength && parse_integer(label.substr(1, kSynsetLength - 1))) {
+    names = {label.substr(0, kSynsetLength), label.substr(kSynsetLength)};
+    label.remove_prefix(kSynsetLength);
+  }
+  for (const std::string_view synonym : split(label, ',')) names.push_back(synonym);
+  return names;
+}
+
+/// Paths and labels may both hold separators, so a path ends where its extension does.
+std::optional<std::size_t> end_of_path(std::string_view line) {
+  for (std::size_t end = 0; (end = line.find_first_of(kSeparators, end + 1)) != std::string_view::npos;) {
+    const std::string_view path = unquoted(line.substr(0, end));
+    if (!path.starts_with('"') && is_input_extension(extension_of(path))) return end;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Truth::Truth(const std::string& source, std::span<const std::string> labels, const Items& items)
+    : items_(items), by_folder_(source == "folders"), label_count_(std::ssize(labels)) {
+  std::map<std::string, Classes> by_short_name;
+  for (std::int64_t index = 0; index < label_count_; ++index) {
+    by_name_[comparable(labels[index])].push_back(index);
+    for (const std::string_view name : short_names(labels[index])) by_short_name[comparable(name)].push_back(index);
+  }
+  by_name_.merge(by_short_name);  // A whole label outranks part of another.
+  if (by_folder_) {
+    check_folders();
+  } else {
+    naming_errors(source, [&] { read_table(read_file(source, kMaxListFileBytes)); });
+  }
+}
+
+Truth::Classes Truth::classes_named(std::string_view name) const {
+  if (const auto found = by_name_.find(comparable(name)); found != by_name_.end()) return found->second;
+  const double number = parse_number(trim(name)).value_or(-1);
+  const bool valid = number >= 0 && number == std::floor(number) && number < (label_count_ > 0 ? label_count_ : 1e9);
+  return valid ? Classes{static_cast<std::int64_t>(number)} : Classes{};
+}
+
+void Truth::read_table(std::string_view text) {
+  for (const std::string_view untrimmed : lines_of(text)) {
+    const std::string_view line = trim(untrimmed);
+    if (line.starts_with('#') || line.find_first_not_of(",;\t \"") == std::string_view::npos) continue;
+    const std::optional<std::size_t> after_extension = end_of_path(line);
+    const std::size_t end = after_extension.value_or(std::min(line.find_first_of(kSeparators), line.size()));
+    std::string_view label = line.substr(std::min(line.find_first_not_of(kSeparators, end), line.size()));
+    label = unquoted(label.substr(0, label.find_last_not_of(kSeparators) + 1));
+    const Classes classes = classes_named(label);
+    if (classes.empty() && by_path_.empty() && !after_extension) continue;  // A title, or the columns' names.
+    require(!classes.empty(), "the line '{}' is not a path, then a class number or one of the labels",
+            line.substr(0, 200));
+
+    const auto [entry, is_new] = by_path_.emplace(fs::path(unquoted(line.substr(0, end))).lexically_normal(), classes);
+    require(is_new || entry->second == classes, "it gives {} two different classes", entry->first);
+  }
+  require(!by_path_.empty(), "no line has a path, then a class number or one of the labels");
+}
+
+void Truth::check_folders() {
+  std::set<std::string> folders;
+  for (const std::string& path : items_.known_paths()) folders.insert(items_.absolute(path).parent_path().filename());
+  const auto is_unknown = [&](const std::string& folder) { return classes_named(folder).empty(); };
+  if (std::ssize(folders) == label_count_ && label_count_ > 0 && std::ranges::all_of(folders, is_unknown)) {
+    log_warning("no folder is named as a label, so they count as classes in sorted order, as in torchvision");
+    std::int64_t index = 0;
+    for (const std::string& folder : folders) by_name_[comparable(folder)] = {index++};
+  }
+  if (const auto unknown = std::ranges::find_if(folders, is_unknown); unknown != folders.end()) {
+    fail(Fault::BadInput, "--truth folders: '{}' is neither a class number nor one of the labels", *unknown);
+  }
+}
+
+Truth::Classes Truth::of(const std::string& path) const {
+  const fs::path whole = items_.absolute(path);
+  if (by_folder_) return classes_named(whole.parent_path().filename().native());
+  // The file may spell a path from any folder above it, and may leave out the extension. The longest match counts.
+  for (const fs::path& candidate : {whole, fs::path(path).lexically_normal(), fs::path(whole).replace_extension()}) {
+    const std::string& text = candidate.native();
+    for (std::size_t start = 0; start != std::string::npos;) {
+      if (const auto found = by_path_.find(text.substr(start)); found != by_path_.end()) return found->second;
+      start = text.find('/', start);
+      if (start != std::string::npos) ++start;
+    }
+  }
+  return {};
+}
+
+}  // namespace runner

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <unordered_map>
+
+#include "app/dataset/items.h"
+
+namespace runner {
+
+/// The right class of each item, from a file or from the names of the items' folders.
+class Truth {
+ public:
+  /// Several when labels repeat, as ImageNet's two cranes do.
+  using Classes = std::vector<std::int64_t>;
+
+  /// `source` is a file, or "folders".
+  Truth(const std::string& source, std::span<const std::string> labels, const Items& items);
+
+  /// Empty if there is no truth for this path.
+  Classes of(const std::string& path) const;
+
+ private:
+  Classes classes_named(std::string_view name) const;
+  void read_table(std::string_view text);
+  void check_folders();
+
+  const Items& items_;
+  bool by_folder_;
+  std::int64_t label_count_;
+  std::map<std::string, Classes> by_name_;
+  std::unordered_map<std::string, Classes> by_path_;
+};
+
+}  // namespace runner

@@ -1,0 +1,159 @@
+#include "app/input/sidecar.h"
+
+#include "app/files/file.h"
+#include "app/input/preprocessing.h"
+#include "app/json.h"
+#include "app/limits.h"
+#include "app/text.h"
+
+namespace runner {
+namespace {
+
+constexpr int kSidecarVersion = 1;
+
+std::string text_of(const Json& value) {
+  require(value.is_string(), "expected a string");
+  return value.get<std::string>();
+}
+
+double number_of(const Json& value) {
+  require(value.is_number(), "expected a number");
+  return value.get<double>();
+}
+
+std::vector<double> numbers_of(const Json& value) {
+  if (!value.is_array()) return {number_of(value)};
+  std::vector<double> numbers;
+  for (const Json& element : value) numbers.push_back(number_of(element));
+  return numbers;
+}
+
+template <typename Reader>
+void read_keys(const Json& object, Reader read) {
+  require(object.is_object(), "expected an object");
+  for (const auto& entry : object.items()) {
+    naming_errors(format("\"{}\"", entry.key()), [&] { read(entry.key(), entry.value()); });
+  }
+}
+
+ImageFlags parse_preprocess(const Json& object) {
+  ImageFlags image;
+  const std::map<std::string, std::string*> texts{
+      {"preset", &image.preset}, {"fit", &image.fit}, {"filter", &image.filter}, {"color", &image.color}};
+  const std::map<std::string, std::vector<double>*> lists{{"mean", &image.mean},
+                                                          {"std", &image.deviation},
+                                                          {"pixel_mean", &image.pixel_mean},
+                                                          {"pixel_scale", &image.pixel_scale}};
+  read_keys(object, [&](const std::string& key, const Json& value) {
+    if (texts.contains(key)) {
+      *texts.at(key) = text_of(value);
+    } else if (lists.contains(key)) {
+      *lists.at(key) = numbers_of(value);
+    } else if (key == "size") {
+      image.size = value.is_number() ? value.dump() : text_of(value);
+    } else {
+      require(key == "crop_fraction" || key == "border", "unknown key");
+      (key == "border" ? image.border : image.crop_fraction) = number_of(value);
+    }
+  });
+  check_image_flags(image, Fault::BadInput);
+  return image;
+}
+
+std::vector<std::string> read_labels(const std::filesystem::path& path) {
+  return naming_errors(path.string(), [&] {
+    const std::string text = read_file(path, kMaxSettingsFileBytes);
+    std::vector<std::string> labels;
+    for (const std::string_view line : lines_of(text)) labels.emplace_back(trim(line));
+    require(!labels.empty(), "it has no labels");
+    return labels;
+  });
+}
+
+std::optional<std::filesystem::path> find_sidecar(const std::filesystem::path& model) {
+  std::error_code ignored;
+  for (const auto& path :
+       {std::filesystem::path(model).replace_extension("json"), std::filesystem::path(model) += ".json"}) {
+    if (std::filesystem::exists(path, ignored)) return path;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+ModelNotes parse_sidecar(std::string_view text) {
+  const Json root = parse_json(text);
+  require(root.is_object() && root.contains("version"), "a sidecar is an object with \"version\": {}", kSidecarVersion);
+  require(root["version"] == kSidecarVersion, "this runner reads sidecars of version {}, not {}", kSidecarVersion,
+          trim(json_line(root["version"])));
+  ModelNotes notes;
+  read_keys(root, [&](const std::string& key, const Json& value) {
+    if (key == "task") {
+      notes.task = text_of(value);
+      const auto tasks = split("classify|detect|segment|image|raw", '|');
+      require(std::ranges::count(tasks, notes.task) == 1, "expected classify, detect, segment, image or raw");
+    } else if (key == "labels" && value.is_array()) {
+      for (const Json& label : value) notes.labels.push_back(text_of(label));
+    } else if (key == "labels") {
+      notes.label_file = text_of(value);
+      const std::filesystem::path file = std::filesystem::path(notes.label_file).lexically_normal();
+      require(!file.empty() && file.is_relative() && *file.begin() != "..", "the file must be in the model's folder");
+    } else if (key == "preprocess") {
+      notes.image = parse_preprocess(value);
+    } else {
+      require(key == "version" || key == "source", "unknown key");
+    }
+  });
+  return notes;
+}
+
+ModelNotes parse_ultralytics_metadata(std::string_view text) {
+  ModelNotes notes{.origin = "the model's metadata"};
+  if (std::ssize(text) > kMaxSettingsFileBytes || !Json::accept(text)) return notes;
+  const Json root = parse_json(text);
+  if (!root.is_object() || !root.contains("task") || !root.contains("imgsz") || !root.contains("names")) return notes;
+
+  const std::string task = text_of(root["task"]);
+  notes.task = task == "classify" || task == "detect" || task == "segment" ? task : "raw";
+  notes.image = task == "classify" ? ImageFlags{.preset = "unit", .fit = "crop"} : ImageFlags{.preset = "yolo"};
+  const std::vector<double> size = numbers_of(root["imgsz"]);  // Height, then width.
+  if (!size.empty()) notes.image.size = format("{}x{}", size.back(), size.front());
+  check_image_flags(notes.image, Fault::BadInput);
+
+  notes.labels.resize(root["names"].size());
+  for (const auto& entry : root["names"].items()) {
+    const std::int64_t index = parse_integer(entry.key()).value_or(-1);
+    require(index >= 0 && index < std::ssize(notes.labels), "\"names\" has the key \"{}\"", entry.key());
+    notes.labels[index] = entry.value().is_number() ? entry.value().dump() : text_of(entry.value());
+  }
+  return notes;
+}
+
+std::vector<ModelNotes> gather_notes(const Model& model, const Options& options) {
+  check_image_flags(options.image, Fault::Usage);
+  std::vector<ModelNotes> notes{{.origin = "flags", .task = options.results.task, .image = options.image}};
+  if (!options.results.labels.empty()) notes.back().labels = read_labels(options.results.labels);
+
+  if (const auto path = find_sidecar(options.model)) {
+    notes.push_back(
+        naming_errors(path->string(), [&] { return parse_sidecar(read_file(*path, kMaxSettingsFileBytes)); }));
+    ModelNotes& sidecar = notes.back();
+    sidecar.origin = path->filename().string();
+    if (!sidecar.label_file.empty()) sidecar.labels = read_labels(path->parent_path() / sidecar.label_file);
+  }
+  notes.push_back(
+      naming_errors(options.model + ": bizCode", [&] { return parse_ultralytics_metadata(model.summary().biz_code); }));
+  return notes;
+}
+
+std::string task_of(std::span<const ModelNotes> notes) {
+  const auto found = std::ranges::find_if(notes, [](const ModelNotes& note) { return !note.task.empty(); });
+  return found == notes.end() ? "" : found->task;
+}
+
+std::vector<std::string> labels_of(std::span<const ModelNotes> notes) {
+  const auto found = std::ranges::find_if(notes, [](const ModelNotes& note) { return !note.labels.empty(); });
+  return found == notes.end() ? std::vector<std::string>{} : found->labels;
+}
+
+}  // namespace runner
