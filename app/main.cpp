@@ -12,8 +12,12 @@ int dispatch(const Options& options) {
   switch (options.command) {
     case Command::Run: return run_command(options);
     case Command::Info: return info_command(options);
-    default: fail(Fault::Internal, "this command is not built");
+    case Command::Bench: return bench_command(options);
+    case Command::Check: return check_command(options);
+    case Command::Devices: return devices_command(options);
+    case Command::Doctor: return doctor_command(options);
   }
+  fail(Fault::Internal, "there is no such command");
 }
 
 int report(Fault fault, std::string_view message) {

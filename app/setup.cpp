@@ -41,6 +41,12 @@ void warn_once(const std::string& message) {
   if (seen.insert(message).second) log_warning("{}", message);
 }
 
+void log_tuning(const TunedProblem& tuned) {
+  std::vector<std::string> times;
+  for (const auto& [variant, ms] : tuned.variant_ms) times.push_back(format("{} {:.2f}", variant, 1000 * ms));
+  log_detail("tuned {} to {}; in microseconds: {}", tuned.problem, tuned.winner, join(times));
+}
+
 }  // namespace
 
 DeviceOptions device_options(const DeviceFlags& flags) {
@@ -64,7 +70,10 @@ EngineOptions engine_options(const EngineFlags& flags) {
   }
   options.fuse = !flags.no_fuse;
   options.low_memory = flags.low_memory;
+  options.int8_activations = flags.int8_activations;
+  options.tune = flags.tune;
   options.warn = warn_once;
+  options.on_tuned = log_tuning;
   return options;
 }
 

@@ -54,6 +54,19 @@ struct CompiledGraph::State {
     return compile(graph, wide);
   }
 
+  /// Waits for the run in flight, and returns the executable that has its right outputs.
+  const Executable& finish() {
+    overflowing_layer = fast->wait().overflowing_layer;
+    if (overflowing_layer.empty()) return *fast;
+
+    report_overflow(overflowing_layer, "a value");
+    if (!in_fp32) in_fp32 = std::make_unique<Executable>(device, compile_in_fp32());
+    in_fp32->copy_inputs_from(*fast);
+    in_fp32->submit();
+    in_fp32->wait();
+    return *in_fp32;
+  }
+
   Device& device;
   Graph graph;
   Target target;
@@ -62,6 +75,7 @@ struct CompiledGraph::State {
   std::unique_ptr<Executable> fast, in_fp32;
   std::string overflowing_layer;
   std::set<std::string> reported;
+  Phases phases;
 };
 
 CompiledGraph::CompiledGraph(Device& device, Graph graph, Target target, EngineOptions options)
@@ -80,6 +94,7 @@ CompiledGraph::CompiledGraph(Device& device, Graph graph, Target target, EngineO
 CompiledGraph::~CompiledGraph() = default;
 
 std::vector<Tensor> CompiledGraph::run(std::span<const Tensor> inputs) {
+  Stopwatch clock;
   const std::vector<TensorType>& types = executable().program().input_types;
   require(inputs.size() == types.size(), "{} inputs were given, and {} are needed", inputs.size(), types.size());
   for (std::size_t index = 0; index < inputs.size(); ++index) {
@@ -91,8 +106,13 @@ std::vector<Tensor> CompiledGraph::run(std::span<const Tensor> inputs) {
     }
     copy_bytes(inputs[index].bytes(), input(index));
   }
+  state_->phases.upload_ms = clock.lap();
   submit();
-  return collect();
+  const Executable& finished = state_->finish();
+  state_->phases.execute_ms = clock.lap();
+  std::vector<Tensor> outputs = outputs_of(finished);
+  state_->phases.download_ms = clock.lap();
+  return outputs;
 }
 
 std::span<std::byte> CompiledGraph::input(std::size_t index) {
@@ -104,16 +124,7 @@ void CompiledGraph::submit() {
 }
 
 std::vector<Tensor> CompiledGraph::collect() {
-  State& self = *state_;
-  self.overflowing_layer = self.fast->wait().overflowing_layer;
-  if (self.overflowing_layer.empty()) return outputs_of(*self.fast);
-
-  self.report_overflow(self.overflowing_layer, "a value");
-  if (!self.in_fp32) self.in_fp32 = std::make_unique<Executable>(self.device, self.compile_in_fp32());
-  self.in_fp32->copy_inputs_from(*self.fast);
-  self.in_fp32->submit();
-  self.in_fp32->wait();
-  return outputs_of(*self.in_fp32);
+  return outputs_of(state_->finish());
 }
 
 Executable& CompiledGraph::executable() {
@@ -126,6 +137,10 @@ Precision CompiledGraph::precision() const {
 
 const std::string& CompiledGraph::overflowing_layer() const {
   return state_->overflowing_layer;
+}
+
+const CompiledGraph::Phases& CompiledGraph::phases() const {
+  return state_->phases;
 }
 
 double CompiledGraph::compile_ms() const {

@@ -1,7 +1,10 @@
 #include "runtime/engine/engine.h"
 
+#include <mutex>
+
 #include "runtime/base/error.h"
 #include "runtime/engine/plan_cache.h"
+#include "runtime/engine/tuning.h"
 #include "runtime/graph/describe.h"
 
 namespace runner {
@@ -29,7 +32,12 @@ Target target_for(const Device& device, const EngineOptions& options) {
     fail(Fault::NoDevice, "{} can't run bf16, as it lacks VK_KHR_shader_bfloat16; use --precision auto",
          device.info().name);
   }
-  return {.device = capabilities, .precision = precision, .fuse = options.fuse, .low_memory = options.low_memory};
+  return {.device = capabilities,
+          .precision = precision,
+          .fuse = options.fuse,
+          .low_memory = options.low_memory,
+          .int8_activations = options.int8_activations,
+          .tuned = load_tuning(device, precision)};
 }
 
 struct Engine::State {
@@ -37,6 +45,22 @@ struct Engine::State {
   EngineOptions options;
   Target target = target_for(device, options);
   PlanCache plans{kCachedGraphs};
+
+  std::mutex tuning_mutex;
+  Target tuned_target = target;  ///< With what has been tuned since. `target` never changes, as callers refer to it.
+
+  Target tune_for(const Graph& graph) {
+    const std::scoped_lock lock(tuning_mutex);
+    const std::vector<TunedProblem> results = tune(device, graph, tuned_target);
+    for (const TunedProblem& result : results) {
+      tuned_target.tuned[result.problem] = result.winner;
+      if (options.on_tuned) options.on_tuned(result);
+    }
+    if (!results.empty() && !store_tuning(device, tuned_target) && options.warn) {
+      options.warn("what was tuned can't be cached, so it lasts only for this run");
+    }
+    return tuned_target;
+  }
 };
 
 Engine::Engine(Device& device, EngineOptions options) : state_(new State{device, std::move(options)}) {}
@@ -52,7 +76,8 @@ const Target& Engine::target() const {
 }
 
 std::unique_ptr<CompiledGraph> Engine::compile(Graph graph) const {
-  return std::make_unique<CompiledGraph>(state_->device, std::move(graph), state_->target, state_->options);
+  Target target = state_->options.tune ? state_->tune_for(graph) : state_->target;
+  return std::make_unique<CompiledGraph>(state_->device, std::move(graph), std::move(target), state_->options);
 }
 
 std::vector<Tensor> Engine::evaluate(const Graph& graph, std::span<const Tensor> inputs) {

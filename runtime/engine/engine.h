@@ -7,12 +7,24 @@
 
 namespace runner {
 
+/// What tuning found for one `Dispatch::problem`.
+struct TunedProblem {
+  std::string problem;
+  std::string layer;  ///< The first that poses it.
+  int uses = 0;
+  std::vector<std::pair<std::string, double>> variant_ms;  ///< For one use, in the cost model's order.
+  std::string winner;
+};
+
 struct EngineOptions {
   /// None is "auto": fp16 on a GPU that has it, and a second run in fp32 if a value overflows.
   std::optional<Precision> precision;
   bool fuse = true;
   bool low_memory = false;
+  bool int8_activations = false;
+  bool tune = false;  ///< Measures the variants of every problem that this device hasn't been tuned for.
   std::function<void(const std::string&)> warn;
+  std::function<void(const TunedProblem&)> on_tuned;
 };
 
 /// As "fp16".
@@ -44,6 +56,12 @@ class CompiledGraph {
   const std::string& overflowing_layer() const;
   /// How long rewriting and lowering the graph took.
   double compile_ms() const;
+
+  struct Phases {
+    double upload_ms = 0, execute_ms = 0, download_ms = 0;
+  };
+  /// Of the latest `run`.
+  const Phases& phases() const;
 
  private:
   struct State;

@@ -9,11 +9,14 @@
 #include "runtime/base/stopwatch.h"
 #include "runtime/vulkan/recorder.h"
 #include "runtime/vulkan/state.h"
+#include "shaders/kernels.h"
 
 namespace runner {
 namespace {
 
-constexpr int kProfileRepeats = 16;
+/// A dispatch is repeated to fill this time, beside which a timestamp's microsecond or two hardly count.
+constexpr double kProfileIntervalMs = 0.15;
+constexpr double kMostRepeats = 32;
 
 std::span<std::byte> elements_in(const Range& range, const TensorType& type) {
   return range.span().first(element_count(type.shape) * 4);
@@ -82,6 +85,19 @@ struct Executable::State {
     return layer;
   }
 
+  std::vector<double> run_profile() {
+    profiled->submit(Commands::Purpose::Inference);
+    profiled->wait();
+    take_overflow();
+    const std::vector<double> intervals = profiled->intervals();
+    std::vector<double> milliseconds(intervals.size());
+    auto interval = intervals.begin();
+    for (const Wave& wave : waves) {
+      for (const int dispatch : wave) milliseconds[dispatch] = *interval++ / repeats[dispatch];
+    }
+    return milliseconds;
+  }
+
   Device::State& device;
   const Program program;
   const std::vector<Wave> waves;
@@ -89,6 +105,7 @@ struct Executable::State {
   std::vector<PipelinePtr> pipelines;
   std::optional<Poison> poison;
   std::unique_ptr<Commands> untimed, timed, profiled;
+  std::vector<int> repeats;     ///< Of each dispatch in `profiled`.
   Timing timing = Timing::Off;  ///< Of the latest run.
   Statistics statistics;
 };
@@ -148,19 +165,26 @@ Executable::Outcome Executable::wait() {
 
 std::vector<double> Executable::profile() {
   State& self = *state_;
-  const int repeats = self.device.info.kind == DeviceInfo::Kind::Software ? 1 : kProfileRepeats;
-  if (!self.profiled) self.profiled = record_profile(self.device, self.loaded(), repeats);
-  self.profiled->submit(Commands::Purpose::Inference);
-  self.profiled->wait();
-  self.take_overflow();
-
-  const std::vector<double> intervals = self.profiled->intervals();
-  std::vector<double> milliseconds(intervals.size());
-  auto interval = intervals.begin();
-  for (const Wave& wave : self.waves) {
-    for (const int dispatch : wave) milliseconds[dispatch] = *interval++ / repeats;
+  if (!self.profiled) {
+    self.repeats.assign(program().dispatches.size(), 1);
+    self.profiled = record_profile(self.device, self.loaded(), self.repeats);
+    const std::vector<double> rough = self.run_profile();
+    for (std::size_t i = 0; i < rough.size(); ++i) {
+      self.repeats[i] = static_cast<int>(std::clamp(kProfileIntervalMs / rough[i], 1.0, kMostRepeats));
+    }
+    self.profiled = record_profile(self.device, self.loaded(), self.repeats);
   }
-  return milliseconds;
+  return self.run_profile();
+}
+
+Digest digest_of_kernels() {
+  Hasher hasher;
+  for (const KernelCode& kernel : embedded_kernels()) hasher.add(digest_of(std::as_bytes(kernel.spirv)));
+  return hasher.finish();
+}
+
+std::shared_ptr<const void> prepare_pipelines(Device& device, std::span<const Dispatch> dispatches) {
+  return std::make_shared<std::vector<PipelinePtr>>(device.state().pipelines.acquire(dispatches));
 }
 
 }  // namespace runner

@@ -55,4 +55,10 @@ class Executable {
   std::unique_ptr<State> state_;
 };
 
+/// Compiles the pipelines of many programs in one go, on all cores. They last as long as the result.
+std::shared_ptr<const void> prepare_pipelines(Device& device, std::span<const Dispatch> dispatches);
+
+/// Changes whenever a kernel's code does.
+Digest digest_of_kernels();
+
 }  // namespace runner

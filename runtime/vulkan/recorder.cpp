@@ -134,14 +134,15 @@ std::unique_ptr<Commands> record_inference(Device::State& device, const LoadedPr
   return recorder.finish();
 }
 
-std::unique_ptr<Commands> record_profile(Device::State& device, const LoadedProgram& loaded, int repeats) {
+std::unique_ptr<Commands> record_profile(Device::State& device, const LoadedProgram& loaded,
+                                         std::span<const int> repeats) {
   Recorder recorder(device, loaded, static_cast<int>(loaded.program.dispatches.size()) + 1);
   Commands& commands = recorder.commands();
   recorder.copy_inputs();
   commands.timestamp();
   for (const Wave& wave : loaded.waves) {
     for (const int dispatch : wave) {
-      for (int repeat = 0; repeat < repeats; ++repeat) {
+      for (int repeat = 0; repeat < repeats[dispatch]; ++repeat) {
         recorder.dispatch(dispatch);
         commands.barrier(Stage::Kernels, Stage::Kernels);
       }

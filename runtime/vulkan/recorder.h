@@ -19,7 +19,8 @@ struct LoadedProgram {
 std::unique_ptr<Commands> record_inference(Device::State& device, const LoadedProgram& loaded, const Poison* poison,
                                            bool timed);
 
-/// Every dispatch alone, `repeats` times with a barrier after each. It has one interval per dispatch, in wave order.
-std::unique_ptr<Commands> record_profile(Device::State& device, const LoadedProgram& loaded, int repeats);
+/// Dispatch i alone, `repeats[i]` times with a barrier after each. It has one interval per dispatch, in wave order.
+std::unique_ptr<Commands> record_profile(Device::State& device, const LoadedProgram& loaded,
+                                         std::span<const int> repeats);
 
 }  // namespace runner

@@ -1,0 +1,188 @@
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "app/bench/report.h"
+#include "app/bench/workload.h"
+#include "app/commands.h"
+#include "app/files/file.h"
+#include "app/log.h"
+#include "app/seeded.h"
+#include "app/setup.h"
+#include "runtime/base/stopwatch.h"
+
+namespace runner {
+namespace {
+
+/// A GPU's clocks take about this long to rise, however many runs that is.
+constexpr double kDefaultWarmUpSeconds = 0.5;
+constexpr double kDefaultDurationSeconds = 2;
+constexpr double kProfileSeconds = 0.25;
+constexpr int kLeastRuns = 3;
+
+void repeat_for(double seconds, int least, const std::function<void()>& action) {
+  const Stopwatch clock;
+  for (Index runs = 0; runs < least || clock.seconds() < seconds; ++runs) action();
+}
+
+double median_of(std::vector<double> samples) {
+  return distribution_of(std::move(samples)).median;
+}
+
+bool overflows(const Workload& workload) {
+  return std::ranges::any_of(workload.segments(), [](auto* segment) { return !segment->overflowing_layer().empty(); });
+}
+
+void warn_if_not_finite(std::span<const Tensor> outputs) {
+  for (const Tensor& output : outputs) {
+    if (is_integer(output.dtype()) || std::ranges::all_of(output.floats(), [](float x) { return std::isfinite(x); }))
+      continue;
+    return log_warning("the outputs are not finite, so these times may not be typical");
+  }
+}
+
+/// Returns how long rewriting and lowering took.
+double describe_plan(const Workload& workload, BenchReport& report) {
+  report.copies = workload.copies();
+  report.host_steps = workload.host_steps();
+  double compile_ms = 0;
+  std::set<CompiledGraph*> counted;
+  for (CompiledGraph* segment : workload.segments()) {
+    const Executable& executable = segment->executable();
+    report.precision = segment->precision();
+    report.dispatches += std::ssize(executable.program().dispatches);
+    report.barriers += std::max<Index>(std::ssize(executable.waves()) - 1, 0);
+    for (const Dispatch& dispatch : executable.program().dispatches) report.flops += dispatch.flops;
+    if (!counted.insert(segment).second) continue;
+
+    using Statistics = Executable::Statistics;
+    for (const auto count : {&Statistics::weight_bytes, &Statistics::arena_bytes, &Statistics::largest_live_bytes,
+                             &Statistics::exchange_bytes, &Statistics::pipelines}) {
+      report.plan.*count += executable.statistics().*count;
+    }
+    for (const auto time : {&Statistics::plan_ms, &Statistics::load_ms, &Statistics::pipelines_ms,
+                            &Statistics::weights_ms, &Statistics::record_ms}) {
+      report.plan.*time += executable.statistics().*time;
+    }
+    compile_ms += segment->compile_ms();
+  }
+  return compile_ms;
+}
+
+/// Splits the time from the inputs to the first result by phase.
+void describe_startup(const Workload& workload, const Device& device, double elapsed_ms, bool tuned,
+                      BenchReport& report) {
+  const double compile_ms = describe_plan(workload, report);
+  const Executable::Statistics& plan = report.plan;
+  std::vector<Phase> phases{{"trace", workload.trace_ms()},
+                            {"compile", compile_ms},
+                            {"plan", plan.plan_ms},
+                            {"pipelines_and_weights", plan.load_ms},
+                            {"record", plan.record_ms}};
+  for (const Phase& phase : phases) elapsed_ms -= phase.ms;
+  phases.push_back({tuned ? "tune_and_first_run" : "first_run", elapsed_ms});
+  report.startup.insert(report.startup.end(), phases.begin(), phases.end());
+
+  const Device::Statistics opened = device.statistics();
+  report.cached_pipelines = opened.cached_pipelines;
+  report.overlapped = {{"instance", opened.instance_ms},
+                       {"device", opened.device_ms},
+                       {"pipelines", plan.pipelines_ms},
+                       {"weights", plan.weights_ms}};
+}
+
+void time_on_device(const Workload& workload, double seconds, BenchReport& report) {
+  std::vector<double> samples;
+  repeat_for(seconds, kLeastRuns, [&] {
+    double& ms = samples.emplace_back();
+    for (CompiledGraph* segment : workload.segments()) {
+      segment->executable().submit(Executable::Timing::On);
+      ms += segment->executable().wait().gpu_ms;
+    }
+  });
+  report.gpu_ms = distribution_of(std::move(samples));
+}
+
+void time_from_host(Workload& workload, double seconds, BenchReport& report) {
+  std::vector<double> samples, uploads, executions, downloads;
+  repeat_for(seconds, kLeastRuns, [&] {
+    const Stopwatch clock;
+    workload.run();
+    samples.push_back(clock.milliseconds());
+    for (std::vector<double>* phase : {&uploads, &executions, &downloads}) phase->push_back(0);
+    for (const CompiledGraph* segment : workload.segments()) {
+      uploads.back() += segment->phases().upload_ms;
+      executions.back() += segment->phases().execute_ms;
+      downloads.back() += segment->phases().download_ms;
+    }
+  });
+  report.host_ms = distribution_of(std::move(samples));
+  report.host_phases = {
+      {"upload", median_of(uploads)}, {"execute", median_of(executions)}, {"download", median_of(downloads)}};
+}
+
+std::vector<TimedDispatch> profile(const Workload& workload, double seconds) {
+  std::vector<TimedDispatch> timed;
+  int wave_number = 0;
+  for (CompiledGraph* segment : workload.segments()) {
+    Executable& executable = segment->executable();
+    std::vector<std::vector<double>> samples(executable.program().dispatches.size());
+    repeat_for(seconds / static_cast<double>(workload.segments().size()), 1, [&] {
+      const std::vector<double> times = executable.profile();
+      for (std::size_t i = 0; i < times.size(); ++i) samples[i].push_back(times[i]);
+    });
+    for (const Wave& wave : executable.waves()) {
+      for (const int i : wave)
+        timed.push_back({executable.program().dispatches[i], wave_number, median_of(samples[i])});
+      ++wave_number;
+    }
+  }
+  return timed;
+}
+
+}  // namespace
+
+int bench_command(const Options& options) {
+  const BenchFlags& flags = options.bench;
+  BenchReport report{.model = options.model, .batch = flags.batch.value_or(1)};
+  Stopwatch clock;
+  OpeningDevice opening(device_options(options.device));
+  const Model model = load_runnable_model(options);
+  report.random_weights = model.summary().weightless;
+  report.startup.push_back({"load_model", clock.lap()});
+  Device& device = opening.get();
+  report.device = device.info().name;
+  report.startup.push_back({"wait_for_device", clock.lap()});
+
+  EngineOptions settings = engine_options(options.engine);
+  settings.on_tuned = [&report, log = settings.on_tuned](const TunedProblem& tuned) {
+    log(report.tuning.emplace_back(tuned));
+  };
+  std::optional<Engine> engine(std::in_place, device, settings);
+  announce(*engine);
+  const std::vector<Tensor> inputs =
+      given_or_seeded_inputs(model, options, options.inputs.empty() ? "" : options.inputs.front(), *engine);
+  report.startup.push_back({"inputs", clock.lap()});
+
+  std::optional<Workload> workload(std::in_place, model, *engine, inputs, options.tensors.wanted, report.batch);
+  warn_if_not_finite(workload->run());
+  if (overflows(*workload)) {  // Then fp16's time is not that of a result.
+    workload.reset();
+    settings.precision = Precision::Fp32;
+    workload.emplace(model, engine.emplace(device, settings), inputs, options.tensors.wanted, report.batch).run();
+  }
+  report.precision = engine->target().precision;
+  describe_startup(*workload, device, clock.lap(), !report.tuning.empty(), report);
+
+  const double seconds = flags.duration_seconds.value_or(kDefaultDurationSeconds);
+  repeat_for(flags.warmup_seconds.value_or(kDefaultWarmUpSeconds), 0, [&] { workload->run(); });
+  time_on_device(*workload, seconds / 2, report);
+  time_from_host(*workload, seconds / 2, report);
+  if (flags.profile || !flags.trace.empty()) report.profile = profile(*workload, std::min(seconds, kProfileSeconds));
+
+  print(options.json ? to_json_line(report, flags.profile) : to_text(report, flags.profile));
+  if (!flags.trace.empty()) write_file(flags.trace, to_trace(report));
+  return 0;
+}
+
+}  // namespace runner

@@ -1,0 +1,158 @@
+#include "app/check/test_case.h"
+
+#include <algorithm>
+
+#include "app/files/file.h"
+#include "app/files/tensor_file.h"
+#include "app/input/sample.h"
+#include "app/json.h"
+#include "app/limits.h"
+#include "app/seeded.h"
+
+namespace runner {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_present(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+/// Calls `use` with a JSON file's content, and names the file if it isn't what `use` expects.
+void use_json(const fs::path& path, const std::function<void(const Json&)>& use) {
+  naming_errors(path.string(), [&] {
+    try {
+      use(parse_json(read_file(path, kMaxSettingsFileBytes)));
+    } catch (const Json::exception& error) {
+      fail(Fault::BadInput, "{}", error.what());
+    }
+  });
+}
+
+bool has_tensor(const Model& model, const std::string& name) {
+  return std::ranges::any_of(model.summary().layers,
+                             [&](const ModelLayer& layer) { return std::ranges::count(layer.outputs, name) > 0; });
+}
+
+Tensor read_text_values(const fs::path& path, DType dtype) {
+  return naming_errors(path.string(), [&] { return parse_text_values(read_file(path, kMaxTensorFileBytes), dtype); });
+}
+
+/// Every one of `names` must be in the file. Its other arrays are compared too, unless `--tensor` chose the names.
+std::vector<Expectation> read_expected_file(const fs::path& path, const Model& model, const Options& options) {
+  const std::vector<std::string>& names =
+      options.tensors.wanted.empty() ? model.summary().outputs : options.tensors.wanted;
+  std::vector<NamedTensor> arrays;
+  std::string problem = format("{} has no array of this name", path.string());
+  try {
+    arrays = extension_of(path) == "txt" ? std::vector<NamedTensor>{{"", read_text_values(path, DType::Float32)}}
+                                         : read_arrays(path);
+  } catch (const Error& error) {
+    problem = error.what();
+  }
+  if (arrays.size() == 1 && names.size() == 1 && !has_tensor(model, arrays.front().name))
+    arrays.front().name = names.front();
+
+  std::vector<Expectation> expectations;
+  for (const std::string& name : names) {
+    const auto array = std::ranges::find(arrays, name, &NamedTensor::name);
+    expectations.push_back(array == arrays.end() ? Expectation{name, {}, problem} : Expectation{name, array->tensor});
+  }
+  for (const auto& [name, tensor] : arrays) {
+    if (!options.tensors.wanted.empty() || std::ranges::count(names, name) > 0) continue;
+    expectations.push_back(has_tensor(model, name) ? Expectation{name, tensor}
+                                                   : Expectation{name, {}, "the model has no tensor of this name"});
+  }
+  return expectations;
+}
+
+void read_strides(const Json& notes, std::vector<Expectation>& expectations) {
+  const Json outputs = notes.value("outputs", Json::object());
+  for (Expectation& expectation : expectations) {
+    if (outputs.contains(expectation.name)) expectation.stride = outputs[expectation.name].value("stride", Index{1});
+    require(expectation.stride >= 1 && expectation.stride <= kMaxElements, "a stride of {} is out of range",
+            expectation.stride);
+  }
+}
+
+/// A "/" in a tensor's name makes subfolders, even at its start, but no name may lead out of the folder.
+fs::path text_file_for(const fs::path& folder, const std::string& name) {
+  const fs::path relative = fs::path(name + ".txt").relative_path();
+  require(std::ranges::count(relative, fs::path("..")) == 0 && name.find('\0') == std::string::npos,
+          "the tensor name '{}' leads outside the case's folder", name);
+  return folder / relative;
+}
+
+Tensor read_mnn_input(const fs::path& folder, const ModelInput& input, const Json& entry) {
+  const Shape shape = entry.value("shape", input.shape);
+  require(shape.size() <= kMaxRank && std::ranges::count(shape, -1) == 0, "input '{}' is {}, and needs a whole shape",
+          input.name, describe_shape(shape));
+  const Index count = element_count(shape);
+  if (entry.contains("value")) {
+    const Tensor filled({DType::Float32, shape});
+    std::ranges::fill(filled.floats(), entry["value"].get<float>());
+    return converted(filled, input.dtype);
+  }
+  const fs::path path = text_file_for(folder, input.name);
+  const Tensor values = read_text_values(path, input.dtype);
+  require(values.size() == count, "{} has {} values, and input '{}' is {}", path.string(), values.size(), input.name,
+          to_string(shape));
+  return values.reshaped(shape);
+}
+
+Expectation read_mnn_output(const fs::path& folder, const Model& model, const std::string& name, std::size_t position) {
+  if (!has_tensor(model, name)) return {name, {}, "the model has no tensor of this name"};
+  const fs::path named = text_file_for(folder, name), numbered = folder / format("{}.txt", position);
+  // MNN writes a packed tensor in the order of the model's source framework.
+  const std::string& framework = model.summary().source_framework;
+  Expectation expectation{.name = name, .channels_last = framework == "TENSORFLOW" || framework == "TFLITE"};
+  try {
+    expectation.values =
+        read_text_values(is_present(named) || !is_present(numbered) ? named : numbered, DType::Float32);
+  } catch (const Error& error) {
+    expectation.problem = error.what();
+  }
+  return expectation;
+}
+
+void read_mnn_case(const fs::path& folder, const Json& listing, const Model& model, TestCase& test) {
+  const Json entries = listing.value("inputs", Json::array());
+  for (const ModelInput& input : model.summary().inputs) {
+    const auto entry =
+        std::find_if(entries.begin(), entries.end(), [&](const Json& one) { return one.at("name") == input.name; });
+    test.inputs.push_back(read_mnn_input(folder, input, entry == entries.end() ? Json::object() : *entry));
+  }
+  for (const std::string& name : listing.value("outputs", model.summary().outputs)) {
+    test.expectations.push_back(read_mnn_output(folder, model, name, test.expectations.size()));
+  }
+}
+
+}  // namespace
+
+TestCase load_test_case(const Model& model, const Options& options, Evaluator& evaluator) {
+  const fs::path path = options.inputs.empty() ? "" : options.inputs.front();
+  TestCase test;
+  std::error_code ignored;
+  if (!fs::is_directory(path, ignored)) {
+    test.inputs = given_or_seeded_inputs(model, options, path, evaluator);
+  } else if (is_present(path / "inputs.npz")) {
+    test.inputs = load_inputs(model, options, path / "inputs.npz", evaluator);
+    test.source = path / "expected.npz";
+    test.expectations = read_expected_file(test.source, model, options);
+    if (is_present(path / "case.json"))
+      use_json(path / "case.json", [&](const Json& notes) { read_strides(notes, test.expectations); });
+  } else {
+    require(is_present(path / "input.json"), "{} is not a case: it has neither inputs.npz nor input.json",
+            path.string());
+    test.source = path;
+    use_json(path / "input.json", [&](const Json& listing) { read_mnn_case(path, listing, model, test); });
+  }
+  if (!options.check.expect.empty()) {
+    test.source = options.check.expect;
+    test.expectations = read_expected_file(test.source, model, options);
+  }
+  return test;
+}
+
+}  // namespace runner

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace runner {
+
+/// The outcome of one comparison.
+struct Finding {
+  std::string name;
+  bool passed = false;
+  std::string detail;
+  std::optional<double> relative_error;
+};
+
+struct Verdict {
+  std::string subject, device, precision;
+  std::string reference;  ///< What the device was compared with.
+  std::vector<Finding> findings;
+  std::string first_divergence;  ///< A layer's name.
+  std::string error;             ///< What stopped the check from finishing.
+
+  /// Nothing passes unless something was compared.
+  bool passed() const;
+};
+
+std::string to_text(const Verdict& verdict);
+std::string to_json_line(const Verdict& verdict);
+std::string to_junit(const Verdict& verdict, double seconds);
+
+}  // namespace runner

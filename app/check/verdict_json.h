@@ -1,0 +1,10 @@
+#pragma once
+
+#include "app/check/verdict.h"
+#include "app/json.h"
+
+namespace runner {
+
+Json to_json(const Verdict& verdict);
+
+}  // namespace runner

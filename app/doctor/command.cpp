@@ -1,0 +1,93 @@
+#include "app/check/verdict_json.h"
+#include "app/commands.h"
+#include "app/devices.h"
+#include "app/doctor/diagnosis.h"
+#include "app/doctor/probes.h"
+#include "app/log.h"
+#include "app/setup.h"
+#include "app/text.h"
+#include "runtime/base/error.h"
+
+namespace runner {
+namespace {
+
+std::string to_text(const Diagnosis& diagnosis) {
+  std::vector<std::vector<std::string>> drivers;
+  for (const auto& [manifest, library, problem] : diagnosis.drivers) {
+    drivers.push_back({manifest, problem.empty() ? "loads" : problem});
+  }
+  std::string text = printable(diagnosis.summary) + '\n';
+  if (!diagnosis.cure.empty()) text += format("Cure: {}\n", diagnosis.cure);
+  if (!drivers.empty()) text += format("\nDrivers\n{}", table(drivers, "   "));
+  if (!diagnosis.devices.empty()) text += format("\nDevices\n{}", describe_devices(diagnosis.devices));
+  return text;
+}
+
+Json to_json(const Diagnosis& diagnosis) {
+  Json drivers = Json::array();
+  for (const auto& [manifest, library, problem] : diagnosis.drivers) {
+    drivers.push_back({{"manifest", manifest}, {"library", library}, {"problem", problem}});
+  }
+  return {{"diagnosis", to_string(diagnosis.kind)},
+          {"summary", diagnosis.summary},
+          {"cure", diagnosis.cure},
+          {"drivers", drivers}};
+}
+
+Verdict verify_device(const DeviceOptions& options) {
+  Device device(options);
+  const Capabilities& offers = device.info().capabilities;
+  std::vector<Precision> precisions{Precision::Fp32};
+  if (offers.narrow_storage) precisions.push_back(Precision::Fp16);
+  if (offers.bfloat) precisions.push_back(Precision::Bf16);
+
+  Verdict verdict{.subject = "every kernel family", .device = device.info().name, .reference = "the host reference"};
+  for (const Precision precision : precisions) {
+    verdict.precision += format("{}{}", verdict.precision.empty() ? "" : " and ", to_string(precision));
+    for (Finding& finding : verify_kernels(Engine(device, {.precision = precision, .low_memory = true}))) {
+      finding.name = format("{} {}", to_string(precision), finding.name);
+      verdict.findings.push_back(std::move(finding));
+    }
+  }
+  return verdict;
+}
+
+std::vector<DeviceOptions> devices_to_verify(const DeviceOptions& options, std::span<const DeviceInfo> devices) {
+  std::vector<DeviceOptions> chosen;
+  for (const DeviceInfo& device : devices) {
+    const bool acceptable =
+        device.unusable.empty() && !(options.require_gpu && device.kind == DeviceInfo::Kind::Software);
+    if (options.selector == "all" && acceptable) chosen.emplace_back(options).selector = std::to_string(device.index);
+  }
+  if (chosen.empty()) chosen.emplace_back(options).selector = options.selector == "all" ? "" : options.selector;
+  return chosen;
+}
+
+}  // namespace
+
+int doctor_command(const Options& options) {
+  const DeviceOptions settings = device_options(options.device);
+  const Diagnosis diagnosis = diagnose(settings.overrides);
+  if (!options.json) print(to_text(diagnosis));
+
+  Json report{{"version", 1}, {"status", "pass"}};
+  report.update(to_json(diagnosis));
+  report["verdicts"] = Json::array();
+  try {
+    if (diagnosis.devices.empty()) fail(Fault::NoDevice, "there is no device to verify");
+    for (const DeviceOptions& one : devices_to_verify(settings, diagnosis.devices)) {
+      const Verdict verdict = verify_device(one);
+      if (!options.json) print("\nKernels\n" + to_text(verdict));
+      if (!verdict.passed()) report["status"] = "fail";
+      report["verdicts"].push_back(to_json(verdict));
+    }
+  } catch (const Error& error) {
+    report.update({{"status", "error"}, {"error", error.what()}});
+    if (options.json) print(json_line(report));
+    throw;
+  }
+  if (options.json) print(json_line(report));
+  return report["status"] == "pass" ? 0 : static_cast<int>(Fault::Mismatch);
+}
+
+}  // namespace runner

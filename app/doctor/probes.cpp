@@ -1,0 +1,158 @@
+#include "app/doctor/probes.h"
+
+#include <bit>
+#include <set>
+
+#include "app/check/compare.h"
+#include "app/seeded.h"
+#include "app/text.h"
+#include "ops/builder.h"
+#include "ops/reference.h"
+#include "runtime/base/format.h"
+
+namespace runner {
+namespace {
+
+/// One graph holds all the probes, so that their pipelines compile side by side.
+class ProbeBuilder : public GraphBuilder {
+ public:
+  ValueId given(const Tensor& values) { return input(inputs.emplace_back(values).type()); }
+  ValueId random(Shape shape, DType dtype = DType::Float32) {
+    return given(seeded_tensor({dtype, std::move(shape)}, ++seed_));
+  }
+  ValueId weights(Shape shape, DType dtype = DType::Float32) {
+    return constant(seeded_tensor({dtype, std::move(shape)}, ++seed_));
+  }
+
+  ValueId packed_weights(const Shape& shape, int bits) {
+    constexpr Index kBlock = 32;
+    const Tensor bytes = seeded_tensor({DType::Int8, shape}, ++seed_);
+    QuantisedValues values{.bits = bits, .group_size = kBlock};
+    for (const std::int32_t byte : bytes.ints()) values.codes.push_back(static_cast<std::int8_t>(byte >> (8 - bits)));
+    for (Index block = 0; block < bytes.size() / kBlock; ++block)
+      values.scales.push_back(0.01F * static_cast<float>(1 + block % 3));
+    return constant(std::make_shared<Constant>(TensorType{DType::Float32, shape}, std::move(values)));
+  }
+
+  std::vector<Tensor> inputs;
+
+ private:
+  std::uint64_t seed_ = 0;
+};
+
+constexpr Window kThreeByThree{.size = {3, 3}, .pad = {1, 1}};
+
+ValueId probe_convolution(ProbeBuilder& builder) {
+  const ValueId sums =
+      builder.convolution(builder.random({2, 24, 9, 7}), builder.weights({40, 24, 3, 3}), {kThreeByThree}, {9, 7});
+  return builder.apply(ScalarOp::Relu, {builder.apply(ScalarOp::Add, {sums, builder.weights({40, 1, 1})})});
+}
+
+ValueId probe_attention(ProbeBuilder& builder) {
+  const Shape heads{1, 2, 19, 32};
+  return builder.attention(builder.random(heads), builder.random(heads), builder.random(heads), std::nullopt, 0.5F);
+}
+
+ValueId probe_regions(ProbeBuilder& builder) {
+  const ValueId boxes =
+      builder.given(Tensor::of_floats({2, 4}, std::array{0.5F, 1.0F, 5.0F, 6.5F, 2.0F, 0.0F, 7.0F, 4.0F}));
+  return builder.roi_align(builder.random({2, 3, 8, 8}), boxes, builder.random({2}, DType::Int32), {}, {3, 3});
+}
+
+ValueId probe_picture(ProbeBuilder& builder) {
+  const Tensor pixels({DType::Int32, {12 * 8 * 3 / 4}});
+  for (Index i = 0; i < std::ssize(pixels.bytes()); ++i) pixels.bytes()[i] = static_cast<std::byte>(i * 37);
+  const PictureFrame frame{.width = 12, .height = 8, .resized_width = 4, .resized_height = 8};
+  const auto words = std::bit_cast<std::array<std::int32_t, 16>>(frame);
+  return builder.resample(builder.given(pixels), builder.given(Tensor::of_ints({1, 16}, words)),
+                          {Resample::Filter::Nearest}, {8, 4});
+}
+
+struct Probe {
+  const char* family;
+  ValueId (*build)(ProbeBuilder&);
+};
+
+// Positions are found among integers, as rounding could reorder floats.
+constexpr Probe kProbes[] = {
+    {"convolution", probe_convolution},
+    {"first-layer convolution",
+     [](ProbeBuilder& b) {
+       return b.convolution(b.random({1, 3, 17, 15}), b.weights({16, 3, 3, 3}), {kThreeByThree}, {17, 15});
+     }},
+    {"depthwise convolution",
+     [](ProbeBuilder& b) {
+       return b.convolution(b.random({1, 12, 9, 7}), b.weights({12, 1, 3, 3}), {kThreeByThree, 12}, {9, 7});
+     }},
+    {"int8 convolution",
+     [](ProbeBuilder& b) {
+       return b.convolution(b.random({1, 32, 6, 7}, DType::Int8), b.weights({24, 32, 3, 3}, DType::Int8),
+                            {kThreeByThree}, {6, 7});
+     }},
+    {"4-bit weights",
+     [](ProbeBuilder& b) {
+       return b.convolution(b.random({1, 64, 6, 7}), b.packed_weights({24, 64, 1, 1}, 4), {}, {6, 7});
+     }},
+    {"matrix product", [](ProbeBuilder& b) { return b.matmul(b.random({2, 37, 48}), b.random({48, 29})); }},
+    {"matrix-vector product",
+     [](ProbeBuilder& b) { return b.matmul(b.random({1, 256}), b.permute(b.packed_weights({40, 256}, 8), {1, 0})); }},
+    {"attention", probe_attention},
+    {"element-wise",
+     [](ProbeBuilder& b) {
+       return b.apply(ScalarOp::Atan2, {b.random({5, 33}), b.apply(ScalarOp::Exp, {b.random({33})})});
+     }},
+    {"pooling", [](ProbeBuilder& b) { return b.pool(b.random({1, 5, 9, 7}), {.window = kThreeByThree}, {9, 7}); }},
+    {"resize",
+     [](ProbeBuilder& b) { return b.resize(b.random({1, 3, 4, 5}), {Resize::Filter::Linear, {0.5F, 0.5F}}, {8, 10}); }},
+    {"reduction", [](ProbeBuilder& b) { return b.reduce(b.random({9, 300}), Reduce::Kind::Sum, {1}); }},
+    {"softmax", [](ProbeBuilder& b) { return b.softmax(b.random({3, 301}), 1); }},
+    {"normalisation", [](ProbeBuilder& b) { return b.normalize(b.random({3, 200}), {1, 2, 1e-5F}); }},
+    {"cumulative sum", [](ProbeBuilder& b) { return b.cumsum(b.random({3, 70}), {1}); }},
+    {"arg max", [](ProbeBuilder& b) { return b.arg_reduce(b.random({3, 100}, DType::Int8), 1, true); }},
+    {"top k", [](ProbeBuilder& b) { return b.top_k_positions(b.random({2, 100}, DType::Int8), 1, 40, true); }},
+    {"gather", [](ProbeBuilder& b) { return b.take(b.random({2, 21}), b.random({7}, DType::Int32), 0); }},
+    {"scatter",
+     [](ProbeBuilder& b) {
+       return b.scatter_rows(b.random({3, 9}), b.random({5}, DType::Int32), b.random({5, 9}), Scatter::Kind::Add);
+     }},
+    {"grid sample", [](ProbeBuilder& b) { return b.grid_sample(b.random({1, 3, 5, 6}), b.random({1, 4, 4, 2}), {}); }},
+    {"regions", probe_regions},
+    {"picture resampling", probe_picture},
+};
+
+std::string kernels_of(const Program& program, std::string_view layer) {
+  std::set<std::string> kernels;
+  for (const Dispatch& dispatch : program.dispatches) {
+    if (dispatch.layer == layer) kernels.insert(dispatch.kernel);
+  }
+  return join(std::vector(kernels.begin(), kernels.end()));
+}
+
+}  // namespace
+
+std::vector<Finding> verify_kernels(const Engine& engine) {
+  ProbeBuilder builder;
+  std::vector<ValueId> outputs;
+  for (const Probe& probe : kProbes) {
+    builder.set_layer(probe.family);
+    outputs.push_back(probe.build(builder));
+  }
+  const Graph graph = builder.finish(outputs);
+  const std::vector<Tensor> expected = HostEvaluator().evaluate(graph, builder.inputs);
+  const std::unique_ptr<CompiledGraph> compiled = engine.compile(graph);
+  const std::vector<Tensor> got = compiled->run(builder.inputs);
+
+  // One op rounds far less than the whole network that the default allows for.
+  const double limit = default_tolerance(engine.target().precision, false).whole / 10;
+  std::vector<Finding> findings;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    Finding& finding =
+        findings.emplace_back(compare(kProbes[i].family, got[i], expected[i], {.whole = limit, .of_scale = limit}));
+    const std::string kernels = kernels_of(compiled->executable().program(), kProbes[i].family);
+    finding.detail = finding.passed ? kernels : format("{}: {}", kernels, finding.detail);
+  }
+  findings.push_back(compare_runs(got, compiled->run(builder.inputs)));
+  return findings;
+}
+
+}  // namespace runner

@@ -1,0 +1,139 @@
+#include "runtime/engine/tuning.h"
+
+#include <algorithm>
+#include <sstream>
+#include <utility>
+
+#include "ops/compile.h"
+#include "runtime/base/parallel.h"
+#include "runtime/base/stopwatch.h"
+#include "runtime/vulkan/cache_folder.h"
+
+namespace runner {
+namespace {
+
+/// A GPU's clocks fall while its pipelines compile, and take this long to rise again.
+constexpr double kWarmUpMs = 500;
+constexpr double kRoundMs = 20;
+constexpr int kLeastProfiles = 3;
+/// A variant must beat the cost model's choice by more than the noise.
+constexpr double kClearWin = 0.985;
+
+struct Problem {
+  TunedProblem result;
+  std::vector<std::string> variants;
+};
+using Problems = std::map<std::string, Problem>;
+
+Problems find_problems(const Program& program, const Target& target) {
+  Problems problems;
+  for (const Dispatch& dispatch : program.dispatches) {
+    if (dispatch.problem.empty() || target.tuned.contains(dispatch.problem)) continue;
+    const Problem fresh{{.problem = dispatch.problem, .layer = dispatch.layer}, dispatch.variants};
+    ++problems.try_emplace(dispatch.problem, fresh).first->second.result.uses;
+  }
+  return problems;
+}
+
+/// Round r is the whole graph with every problem on its variant r, so each is timed on the operands that it will have.
+std::vector<Program> compile_rounds(const Graph& graph, const Target& target, const Problems& problems) {
+  std::size_t count = 0;
+  for (const auto& [name, problem] : problems) count = std::max(count, problem.variants.size());
+  std::vector<Program> rounds(count);
+  parallel_for(count, [&](std::size_t round) {
+    Target trial = target;
+    for (const auto& [name, problem] : problems) {
+      if (round < problem.variants.size()) trial.tuned[name] = problem.variants[round];
+    }
+    rounds[round] = compile(graph, trial);
+  });
+  return rounds;
+}
+
+/// Each dispatch's best time in at least `duration_ms` of profiles.
+std::vector<double> best_times(Executable& executable, double duration_ms) {
+  for (std::size_t i = 0; i < executable.program().inputs.size(); ++i)
+    std::ranges::fill(executable.input(i), std::byte{});
+  std::vector<double> best = executable.profile();
+  const Stopwatch clock;
+  for (int runs = 1; runs < kLeastProfiles || clock.milliseconds() < duration_ms; ++runs) {
+    std::ranges::transform(best, executable.profile(), best.begin(), [](double a, double b) { return std::min(a, b); });
+  }
+  return best;
+}
+
+/// A variant may bring helpers, such as a copy before it or a sum after it. So a layer's other dispatches count
+/// towards the problem before them, or else the one after them.
+std::map<std::string, double> time_by_problem(std::span<const Dispatch> dispatches, std::span<const double> times,
+                                              const Problems& problems) {
+  std::map<std::string, double> totals;
+  double* total = nullptr;
+  double unclaimed = 0;
+  for (std::size_t i = 0; i < dispatches.size(); ++i) {
+    if (i > 0 && dispatches[i].layer != dispatches[i - 1].layer) {
+      total = nullptr;
+      unclaimed = 0;
+    }
+    if (problems.contains(dispatches[i].problem)) total = &totals[dispatches[i].problem];
+    unclaimed += times[i];
+    if (total) *total += std::exchange(unclaimed, 0);
+  }
+  return totals;
+}
+
+std::string winner_of(const TunedProblem& result) {
+  const auto& expected = result.variant_ms.front();
+  const auto& fastest =
+      *std::ranges::min_element(result.variant_ms, {}, [](const auto& entry) { return entry.second; });
+  return fastest.second < kClearWin * expected.second ? fastest.first : expected.first;
+}
+
+Digest tuning_key(Precision precision) {
+  return Hasher().add(std::string_view("tuning 1"), precision).finish();
+}
+
+}  // namespace
+
+std::vector<TunedProblem> tune(Device& device, const Graph& graph, const Target& target) {
+  Problems problems = find_problems(compile(graph, target), target);
+  std::vector<Program> rounds = compile_rounds(graph, target, problems);
+  std::vector<Dispatch> all;
+  for (const Program& program : rounds) all.insert(all.end(), program.dispatches.begin(), program.dispatches.end());
+  const auto pipelines = prepare_pipelines(device, all);
+
+  std::unique_ptr<Executable> executable;  // Each goes only once the next has taken over its weights.
+  for (std::size_t round = 0; round < rounds.size(); ++round) {
+    executable = std::make_unique<Executable>(device, std::move(rounds[round]));
+    const std::vector<double> times = best_times(*executable, round == 0 ? kWarmUpMs : kRoundMs);
+    for (const auto& [name, total] : time_by_problem(executable->program().dispatches, times, problems)) {
+      auto& [result, variants] = problems.at(name);
+      if (round < variants.size()) result.variant_ms.emplace_back(variants[round], total / result.uses);
+    }
+  }
+
+  std::vector<TunedProblem> results;
+  for (auto& [name, problem] : problems) {
+    problem.result.winner = winner_of(problem.result);
+    results.push_back(std::move(problem.result));
+  }
+  return results;
+}
+
+std::map<std::string, std::string> load_tuning(const Device& device, Precision precision) {
+  std::istringstream lines(device.cache().read(tuning_key(precision)).value_or(""));
+  std::map<std::string, std::string> tuned;
+  std::string kernels, problem, variant;
+  if (!std::getline(lines, kernels) || kernels != to_string(digest_of_kernels())) return tuned;
+  while (std::getline(lines, problem) && std::getline(lines, variant)) tuned[problem] = variant;
+  return tuned;
+}
+
+bool store_tuning(const Device& device, const Target& target) {
+  std::map<std::string, std::string> tuned = target.tuned;
+  tuned.merge(load_tuning(device, target.precision));  // Another process may have added some.
+  std::string text = to_string(digest_of_kernels()) + '\n';
+  for (const auto& [problem, variant] : tuned) text.append(problem).append("\n").append(variant).append("\n");
+  return device.cache().write(tuning_key(target.precision), text);
+}
+
+}  // namespace runner

@@ -1,0 +1,164 @@
+"""`runner check` passes what is right, and fails everything else."""
+
+import json
+import xml.etree.ElementTree as ET
+
+import numpy as np
+import pytest
+from layer_models import WEIGHTS, Net, convolve, random_values, three_convolutions, three_convolutions_of
+
+X = random_values(1, 3, 6, 7)
+Y = three_convolutions_of(X)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return three_convolutions(tmp_path_factory.mktemp("check") / "model.mnn")
+
+
+@pytest.fixture(scope="module")
+def negation(tmp_path_factory):
+    net = Net()
+    net.unary("y", net.input([1, -1, -1], layout="NCHW"), "NEG")
+    return net.save(tmp_path_factory.mktemp("check") / "negation.mnn")
+
+
+def npz_case(folder, x=X, **expected):
+    np.savez(folder / "inputs.npz", x=x)
+    np.savez(folder / "expected.npz", **expected)
+    return folder
+
+
+def mnn_case(folder, files, outputs=("last",), **entry):
+    (folder / "input.json").write_text(json.dumps({"inputs": [{"name": "x", **entry}], "outputs": outputs}))
+    for name, values in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        np.savetxt(folder / name, values.ravel(), newline="\r\n")
+    return folder
+
+
+def failures(runner, *arguments, **options):
+    (verdict,) = runner.json("check", *arguments, status=1, **options)
+    assert verdict["status"] == "fail"
+    return {check["name"]: check["detail"] for check in verdict["checks"] if not check["passed"]}
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_seeded_inputs_agree_with_the_host(runner, model, precision):
+    (verdict,) = runner.json("check", model, "--precision", precision, "--layers")
+    assert (verdict["status"], verdict["precision"]) == ("pass", precision)
+    assert [check["name"] for check in verdict["checks"]] == ["last", "second run", "layers"]
+
+
+def test_a_case_may_hold_inner_tensors_and_flat_arrays(runner, model, tmp_path):
+    npz_case(tmp_path, last=Y.ravel().astype(np.float64), first=convolve(X, WEIGHTS["first"]))
+    lines = runner("check", model, tmp_path).stdout.splitlines()
+    assert [line.split()[:2] for line in lines[:2]] == [["ok", "last"], ["ok", "first"]]
+    assert lines[-1].startswith("PASS")
+
+
+def test_a_wrong_weight_fails(runner, tmp_path):
+    wrong = WEIGHTS["middle"].copy()
+    wrong[3, 4] += 0.05
+    model = three_convolutions(tmp_path / "wrong.mnn", weights=WEIGHTS | {"middle": wrong})
+    assert list(failures(runner, model, npz_case(tmp_path, last=Y), "--precision", "fp32")) == ["last"]
+
+
+def test_one_wrong_expected_value_fails_unless_tolerated(runner, model, tmp_path):
+    wrong = Y.copy()
+    wrong.flat[100] += 0.1
+    case = npz_case(tmp_path, last=wrong)
+    assert "element 100" in failures(runner, model, case, "--precision", "fp32")["last"]
+    runner("check", model, case, "--precision", "fp32", "--atol", 0.11)
+    runner("check", model, case, "--precision", "fp32", "--atol", 0.09, status=1)
+
+
+def test_a_wrong_kernel_result_is_traced_to_its_layer(runner, model):
+    (verdict,) = runner.json("check", model, "--layers", env={"RUNNER_OVERRIDES": "corrupt=middle"}, status=1)
+    assert verdict["first_divergence"] == "middle"
+    assert not verdict["checks"][0]["passed"]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_wrong_score_cannot_hide_beside_large_coordinates(runner, negation, tmp_path, precision):
+    x = np.abs(random_values(1, 6, 100)) * np.float32([640, 640, 640, 640, 1, 1])[:, None]
+    runner("check", negation, npz_case(tmp_path, x, y=-x), "--precision", precision)
+    wrong = -x
+    wrong[0, 5, 7] -= 0.2
+    assert "element 507" in failures(runner, negation, npz_case(tmp_path, x, y=wrong), "--precision", precision)["y"]
+
+
+def test_nan_fails_even_where_it_is_expected(runner, negation, tmp_path):
+    x = np.float32([[[1, np.nan, 3]]])
+    assert "not finite" in failures(runner, negation, npz_case(tmp_path, x, y=-x))["y"]
+    runner("check", negation, tmp_path, "--allow-nonfinite")
+    assert failures(runner, negation, npz_case(tmp_path, x, y=np.float32([-1, 0, -3])), "--allow-nonfinite")
+
+
+def test_nothing_compared_fails(runner, model, negation, tmp_path):
+    assert "coverage" in failures(runner, model, npz_case(tmp_path))
+    empty = np.zeros((1, 0, 3), np.float32)
+    assert "coverage" in failures(runner, negation, npz_case(tmp_path, empty, y=empty))
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [{"last": Y.ravel()[:-1]}, {"last": Y.reshape(1, 5, 7, 6)}, {"first": X}, {"last": Y, "lsat": Y}, None],
+    ids=["short", "other shape", "output left out", "unknown name", "no file"],
+)
+def test_incomplete_expectations_fail(runner, model, tmp_path, expected):
+    npz_case(tmp_path, **expected or {})
+    if expected is None:
+        (tmp_path / "expected.npz").unlink()
+    assert failures(runner, model, tmp_path)
+
+
+def test_expect_takes_an_array_without_a_name(runner, model, tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    np.save(tmp_path / "y.npy", Y)
+    runner("check", model, "x.npy", "--expect", "y.npy")
+    runner("check", model, "--expect", "y.npy", status=1)
+
+
+def test_mnn_test_folders(runner, model, tmp_path):
+    runner("check", model, mnn_case(tmp_path, {"x.txt": X, "0.txt": Y}, shape=[1, 3, 6, 7]))
+    filled = three_convolutions_of(np.full((2, 3, 4, 4), 0.5, np.float32))
+    runner("check", model, mnn_case(tmp_path, {"last.txt": filled}, shape=[2, 3, 4, 4], value=0.5))
+    assert "209 values" in failures(runner, model, mnn_case(tmp_path, {"last.txt": Y.ravel()[1:]}))["last"]
+    assert "middle.txt" in failures(runner, model, mnn_case(tmp_path, {"last.txt": Y}, ["last", "middle"]))["middle"]
+    assert "coverage" in failures(runner, model, mnn_case(tmp_path, {}, []))
+    assert "125 values" in runner("check", model, mnn_case(tmp_path, {"x.txt": X.ravel()[1:]}), status=3).stderr
+    runner("check", model, mnn_case(tmp_path, {"x.txt": X}, shape="square"), status=3)
+
+
+def test_a_tensorflow_models_folder_holds_images_channels_last(runner, tmp_path):
+    model = three_convolutions(tmp_path / "tf.mnn", framework="TENSORFLOW")
+    runner("check", model, mnn_case(tmp_path, {"x.txt": X, "last.txt": Y.transpose(0, 2, 3, 1)}))
+
+
+@pytest.mark.parametrize(("name", "file", "status"), [("/head/y", "head/y.txt", 0), ("../y", "../y.txt", 3)])
+def test_tensor_names_stay_inside_the_folder(runner, tmp_path, name, file, status):
+    model = three_convolutions(tmp_path / "named.mnn", weights={name: WEIGHTS["first"]})
+    (tmp_path / "case").mkdir()
+    case = mnn_case(tmp_path / "case", {"x.txt": X, file: convolve(X, WEIGHTS["first"])}, [name])
+    runner("check", model, case, status=status)
+
+
+def test_junit_records_passes_failures_and_errors(runner, tmp_path):
+    name = '<猫> & "\x1b'
+    model = three_convolutions(tmp_path / "named.mnn", weights={name: WEIGHTS["first"]})
+
+    def report(overrides, status):
+        runner("check", model, "--junit", "report.xml", env={"RUNNER_OVERRIDES": overrides}, status=status)
+        suite = ET.parse(tmp_path / "report.xml").find("testsuite")
+        assert int(suite.get("tests")) == len(suite.findall("testcase"))
+        return suite.find("testcase").get("name"), len(suite.findall("*/failure")), len(suite.findall("*/error"))
+
+    assert report("", 0) == ('<猫> & "\\x1b', 0, 0)
+    assert report(f"corrupt={name}", 1)[1:] == (1, 0)
+    assert report("lose-at=1", 6)[1:] == (0, 1)
+
+
+def test_corpus_folders_are_cases(runner, corpus):
+    for name in ("mnist", "qr-upscale"):
+        runner("check", corpus / name / "model.mnn", corpus / name)
