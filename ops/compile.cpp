@@ -3,6 +3,7 @@
 #include "ops/lowering/primitives.h"
 #include "ops/lowering/weights.h"
 #include "ops/passes/passes.h"
+#include "ops/passes/patterns/patterns.h"
 #include "runtime/base/error.h"
 #include "runtime/base/parallel.h"
 
@@ -39,6 +40,7 @@ void lower_node(Lowering& lowering, const Node& node) {
 
 Program compile(Graph graph, const Target& target) {
   remove_dead_nodes(graph);
+  if (target.fuse) recognise_patterns(graph);
   expand_pads(graph);
   expand_attention(graph, target);
   if (target.fuse) {

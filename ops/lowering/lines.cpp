@@ -68,7 +68,10 @@ std::vector<Lines> arrange(const View& x, const Result& result, AxisSet axes) {
 
 std::vector<Lines> arrange(Lowering& lowering, const Node& node, AxisSet axes) {
   const View x = lowering.view(node.inputs[0]);
-  return arrange(x, lowering.result(node, lowering.preferred_order(node.output, x.order())), axes);
+  // Contiguous lines cost the same wherever they go, and row-major order makes any later reshape free.
+  const bool rows = x.rank() > 0 && x.strides.back() == 1 && axes == 1U << (x.rank() - 1);
+  const Order order = lowering.preferred_order(node.output, rows ? row_major(x.rank()) : x.order());
+  return arrange(x, lowering.result(node, order), axes);
 }
 
 /// How threads share the lines.

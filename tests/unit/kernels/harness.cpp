@@ -9,6 +9,7 @@
 #include "ops/reference.h"
 #include "runtime/base/half.h"
 #include "runtime/engine/engine.h"
+#include "runtime/graph/describe.h"
 
 namespace runner::kernel_test {
 namespace {
@@ -61,8 +62,8 @@ void KernelTest::SetUp() {
 }
 
 Index KernelTest::pick(Index low, Index high) {
-  seed = seed * 6364136223846793005U + 1442695040888963407U;  // Knuth's, so that a seed means the same everywhere.
-  return low + static_cast<Index>((seed >> 24) % static_cast<std::uint64_t>(high - low + 1));
+  seed_ = seed_ * 6364136223846793005U + 1442695040888963407U;  // Knuth's, so that a seed means the same everywhere.
+  return low + static_cast<Index>((seed_ >> 24) % static_cast<std::uint64_t>(high - low + 1));
 }
 
 Tensor KernelTest::random_floats(Shape shape, double low, double high) {
@@ -139,13 +140,30 @@ Program KernelTest::compiled() const {
   return compile(b.finish(results_), target);
 }
 
+void KernelTest::expect_same_on_host(const Graph& original, const Graph& rewritten) const {
+  HostEvaluator host;
+  compare({to_string(rewritten)}, host.evaluate(rewritten, inputs_).at(0), host.evaluate(original, inputs_).at(0));
+}
+
+void KernelTest::start_again(std::uint64_t seed) {
+  b = {};
+  seed_ = seed;
+  inputs_.clear();
+  results_.clear();
+  cases_.clear();
+}
+
 void KernelTest::check() {
   ASSERT_FALSE(cases_.empty());
   const Graph graph = b.finish(results_);
   const std::vector<Tensor> expected = HostEvaluator().evaluate(graph, inputs_);
-  CompiledGraph on_device(devices.open(GetParam()), graph, target, {.precision = target.precision});
-  const std::vector<Tensor> actual = on_device.run(inputs_);
-  const std::vector<Tensor> again = on_device.run(inputs_);
+  std::vector<Tensor> actual;
+  std::vector<Tensor> again;
+  ASSERT_NO_THROW({
+    CompiledGraph on_device(devices.open(GetParam()), graph, target, {.precision = target.precision});
+    actual = on_device.run(inputs_);
+    again = on_device.run(inputs_);
+  });
   for (std::size_t i = 0; i < cases_.size(); ++i) {
     compare(cases_[i], actual[i], expected[i]);
     EXPECT_TRUE(std::ranges::equal(actual[i].words(), again[i].words())) << cases_[i].name << " differs between runs";

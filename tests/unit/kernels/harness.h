@@ -65,11 +65,14 @@ class KernelTest : public testing::TestWithParam<Path> {
   /// Runs them with each variant that tuning could choose; on a software device, with a sample of them.
   void check_variants();
   Program compiled() const;
+  /// Compares two graphs of the inputs so far, both on the host.
+  void expect_same_on_host(const Graph& original, const Graph& rewritten) const;
+  /// Forgets the graph and its cases.
+  void start_again(std::uint64_t seed);
 
   GraphBuilder b;
   Target target;
   double roundings = 1;  ///< Scales the default tolerance, for cases that pass through many layers.
-  std::uint64_t seed = 1;
 
  private:
   struct Case {
@@ -80,6 +83,7 @@ class KernelTest : public testing::TestWithParam<Path> {
   ValueId through_product(ValueId x, int channel_axis);
   void compare(const Case& test, const Tensor& actual, const Tensor& expected) const;
 
+  std::uint64_t seed_ = 1;
   std::vector<Tensor> inputs_;
   std::vector<ValueId> results_;
   std::vector<Case> cases_;

@@ -54,7 +54,8 @@ TEST_P(Sampling, GridSample) {
   int row = 0;
   for (const GridSample& sample : {GridSample{false, Zeros, false}, GridSample{false, Border, true},
                                    GridSample{true, Zeros, true}, GridSample{false, Reflection, false}}) {
-    expect_activation(format("row {}", ++row),
+    ++row;
+    expect_activation(format("row {}", row),
                       b.grid_sample(activation({2, 2 * row - 1, 6, 8}), grid({2, 7, 9, 2}), sample));
   }
   expect_activation("volume", b.grid_sample(activation({1, 4, 3, 4, 5}), grid({1, 6, 5, 7, 3}), {}));

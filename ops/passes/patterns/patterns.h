@@ -1,0 +1,30 @@
+#pragma once
+
+#include "runtime/graph/graph.h"
+
+// Rewrites that find, in what a converter left, the operation that its author meant. They run before fusion.
+namespace runner {
+
+/// All of the below, in this order.
+void recognise_patterns(Graph& graph);
+
+/// Padding with zeros becomes a convolution's own.
+void fold_pads(Graph& graph);
+/// Chains that compute GELU, SiLU or hard swish become one scalar op.
+void recognise_activations(Graph& graph);
+/// Means, squares and a root become `Normalize`.
+void recognise_normalisation(Graph& graph);
+/// A product, a scale, a mask, a softmax and a product become `Attention`.
+void recognise_attention(Graph& graph);
+/// Sequence-first layers reorder rows before their kernel, where strides can do it, and not after, where a copy must.
+void hoist_row_permutes(Graph& graph);
+/// Axes that are merged, permuted and split again are never merged, since merging strided axes takes a copy.
+void split_before_permutes(Graph& graph);
+/// Layers whose only reader keeps a few rows, such as a class token, compute only those.
+void compute_only_kept_rows(Graph& graph);
+/// Convolutions of consecutive slices, concatenated, become one grouped convolution.
+void merge_split_groups(Graph& graph);
+/// An attention's query, key and value projections of one input become one product.
+void merge_projections(Graph& graph);
+
+}  // namespace runner

@@ -1,0 +1,114 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/passes/patterns/patterns.h"
+#include "ops/passes/patterns/rewriter.h"
+
+namespace runner {
+namespace {
+
+/// If `x` is a private multiple of a value, steps back to that value, and multiplies `scale` by the number.
+bool skip_scale(const Rewriter& rewriter, ValueId& x, double& scale) {
+  const ScalarCall call = rewriter.scalar_call(x);
+  auto multiple = call.with_number(ScalarOp::Multiply);
+  if (call.op == ScalarOp::Divide && call.operands[1] < 0) multiple = {call.operands[0], 1 / call.numbers[1]};
+  if (!multiple || !rewriter.is_private(x) || !std::isnormal(multiple->second) || multiple->second < 0) return false;
+  x = multiple->first;
+  scale *= multiple->second;
+  return true;
+}
+
+/// Steps back over private reshapes that only regroup a stack of matrices.
+void skip_regrouping(const Rewriter& rewriter, ValueId& x) {
+  while (rewriter.made_by<Reshape>(x) != nullptr && rewriter.is_private(x)) {
+    const ValueId source = rewriter.producer(x)->inputs[0];
+    const Shape before = rewriter.shape(source);
+    const Shape after = rewriter.shape(x);
+    if (before.size() < 2 || !std::equal(before.end() - 2, before.end(), after.end() - 2)) return;
+    x = source;
+  }
+}
+
+struct Scores {
+  const Node* product = nullptr;
+  double scale = 1;
+  ValueId mask = -1;
+  Shape stack;  ///< The leading axes that the mask broadcasts to.
+};
+
+Shape stack_of(const Shape& matrices) {
+  return {matrices.begin(), matrices.end() - 2};
+}
+
+std::optional<Scores> scaled_product(const Rewriter& rewriter, ValueId x) {
+  Scores scores{.stack = stack_of(rewriter.shape(x))};
+  do {
+    skip_regrouping(rewriter, x);
+  } while (skip_scale(rewriter, x, scores.scale));
+  scores.product = rewriter.made_by<MatMul>(x);
+  return scores.product != nullptr && rewriter.is_private(x) ? std::optional(scores) : std::nullopt;
+}
+
+std::optional<Scores> find_scores(const Rewriter& rewriter, ValueId x) {
+  skip_regrouping(rewriter, x);
+  const ScalarCall call = rewriter.scalar_call(x);
+  if (call.op != ScalarOp::Add || std::ranges::min(call.operands) < 0) return scaled_product(rewriter, x);
+  for (const int i : {0, 1}) {
+    std::optional<Scores> scores = scaled_product(rewriter, call.operands[i]);
+    if (!scores || !rewriter.is_private(x) || rewriter.shape(call.operands[i]) != rewriter.shape(x)) continue;
+    scores->mask = call.operands[1 - i];
+    return scores;
+  }
+  return std::nullopt;
+}
+
+/// The operand without the scale that it was given on its way to the product.
+ValueId unscaled(Rewriter& rewriter, ValueId x, double& scale) {
+  ValueId source = x;
+  const std::vector<const Node*> views = rewriter.skip_views(source);
+  return skip_scale(rewriter, source, scale) ? rewriter.repeat_views(views, source) : x;
+}
+
+/// With exactly two leading axes.
+ValueId as_heads(Rewriter& rewriter, ValueId x, Shape stack) {
+  if (stack.size() > 2) stack = {element_count(stack) / stack.back(), stack.back()};
+  stack.insert(stack.begin(), 2 - stack.size(), 1);
+  const Shape shape = rewriter.shape(x);
+  stack.insert(stack.end(), shape.end() - 2, shape.end());
+  return rewriter.reshape(x, stack);
+}
+
+std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
+  if (!is_one_of<MatMul>(node.op)) return std::nullopt;
+  ValueId weights = node.inputs[0];
+  skip_regrouping(rewriter, weights);
+  const Node* softmax = rewriter.made_by<Softmax>(weights);
+  if (softmax == nullptr || !rewriter.is_private(weights) || node.inputs[0] == node.inputs[1] ||
+      std::get<Softmax>(softmax->op).axis + 1 != std::ssize(rewriter.shape(weights))) {
+    return std::nullopt;
+  }
+  std::optional<Scores> scores = find_scores(rewriter, softmax->inputs[0]);
+  if (!scores || (scores->mask >= 0 && scores->stack.size() > 2)) return std::nullopt;
+  const std::vector<ValueId>& factors = scores->product->inputs;
+  for (const ValueId x : {factors[0], factors[1], node.inputs[1], node.output}) {
+    if (element_count(stack_of(rewriter.shape(x))) != element_count(scores->stack)) return std::nullopt;
+  }
+
+  rewriter.set_layer(softmax->name);
+  const ValueId q = as_heads(rewriter, unscaled(rewriter, factors[0], scores->scale), scores->stack);
+  const ValueId k = as_heads(rewriter, unscaled(rewriter, factors[1], scores->scale), scores->stack);
+  std::vector<ValueId> inputs{q, rewriter.permute(k, {0, 1, 3, 2}), as_heads(rewriter, node.inputs[1], scores->stack)};
+  if (scores->mask >= 0) inputs.push_back(as_heads(rewriter, scores->mask, stack_of(rewriter.shape(scores->mask))));
+  Shape shape = rewriter.shape(q);
+  shape[3] = rewriter.shape(node.output).back();
+  const ValueId y = rewriter.add(Attention{static_cast<float>(scores->scale)}, std::move(inputs), shape);
+  return rewriter.reshape(y, rewriter.shape(node.output));
+}
+
+}  // namespace
+
+void recognise_attention(Graph& graph) {
+  Rewriter::apply(graph, rewrite);
+}
+
+}  // namespace runner
