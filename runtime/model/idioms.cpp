@@ -140,22 +140,14 @@ ValueId per_channel(const Layer& layer, ValueId vector) {
   return along_axis(graph, graph.slice(vector, 0, 0, channels), axis, rank);
 }
 
-namespace {
-
 const mnn::Blob& frozen_blob(const Layer& layer, int output) {
   const int tensor = item(layer.op.outputs(), output, "its list of outputs");
   return present(or_defaults(layer.scope.facts[tensor]).type(), "its output's shape");
 }
 
-}  // namespace
-
-TensorType frozen_type(const Layer& layer, int output) {
-  const mnn::Blob& blob = frozen_blob(layer, output);
+TensorType type_of(const mnn::Blob& blob) {
+  checked_rank(size_of(blob.shape()));
   return {dtype_of(blob.element_type()), integers(blob.shape())};
-}
-
-Layout frozen_layout(const Layer& layer, int output) {
-  return frozen_blob(layer, output).layout();
 }
 
 }  // namespace runner::importer

@@ -46,9 +46,9 @@ ValueId along_axis(GraphBuilder& graph, ValueId vector, int axis, int rank);
 /// The same, along the channels of input 0. A single value suits any input.
 ValueId per_channel(const Layer& layer, ValueId vector);
 
-/// The type that a static model fixes for one of the layer's outputs.
-TensorType frozen_type(const Layer& layer, int output);
-Layout frozen_layout(const Layer& layer, int output);
+/// The type and layout that a static model fixes for one of the layer's outputs.
+const mnn::Blob& frozen_blob(const Layer& layer, int output);
+TensorType type_of(const mnn::Blob& blob);
 
 /// Scalar arithmetic that reads as a formula.
 struct Term {

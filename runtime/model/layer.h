@@ -45,11 +45,18 @@ class Layer {
   // The file's weights. An extent of -1 takes what is left.
   ValueId weights(const ConstantPtr& vector, Shape shape) const;
   ValueId floats(const Bytes& bytes, Shape shape = {-1}) const;
-  ValueId floats(const List<float>* list, Shape shape = {-1}) const { return floats(file.stored(list), std::move(shape)); }
+  ValueId floats(const List<float>* list, Shape shape = {-1}) const {
+    return floats(file.stored(list), std::move(shape));
+  }
   ValueId blob(const mnn::Blob& stored) const;
 
   /// `make()`, or what it gave for the same source on an earlier trip of a loop. It keeps weights from being copied.
   ValueId derive_once(ValueId source, const std::function<ValueId()>& make) const;
+
+  /// Tells the user of something doubtful that doesn't stop the model from running.
+  void warn(std::string_view message) const {
+    tracer.warnings.insert(format("{} '{}': {}", type_name(op), name(), message));
+  }
 
   /// Sets the next output. It has the first input's layout, unless one is given.
   void emit(ValueId value) { emit(value, has_input(0) ? layout(0) : Layout::Nchw); }

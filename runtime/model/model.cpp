@@ -15,8 +15,13 @@ std::vector<Operand> bind_inputs(const File& file, GraphBuilder& builder, std::s
   for (const mnn::Op* op : file.main.ops) {
     if (op->type() != OpType::Input) continue;
     const ModelInput& declared = file.summary.inputs[operands.size()];
+    const Shape shape = builder.shape(values[operands.size()]);
+    require(file.net.purpose() != mnn::Purpose::Static || shape == declared.shape,
+            "the model is static, and takes '{}' only in shape {}, not {}", declared.name, to_string(declared.shape),
+            to_string(shape));
     builder.set_layer(declared.name);
-    operands.push_back({builder.cast(values[operands.size()], declared.dtype), or_defaults(op->parameters_as_Input()).layout()});
+    operands.push_back(
+        {builder.cast(values[operands.size()], declared.dtype), or_defaults(op->parameters_as_Input()).layout()});
   }
   return operands;
 }
@@ -38,6 +43,7 @@ Trace trace_with(Tracer& tracer, std::span<const ValueId> inputs, std::span<cons
     trace.output_orders.push_back(result.layout == Layout::Nhwc ? AxisOrder::Nhwc : AxisOrder::Nchw);
   }
   trace.host_steps = tracer.host_steps;
+  trace.warnings.assign(tracer.warnings.begin(), tracer.warnings.end());
   return trace;
 }
 

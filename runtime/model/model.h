@@ -58,6 +58,7 @@ struct Trace {
   std::vector<ValueId> outputs;
   std::vector<AxisOrder> output_orders;
   std::vector<std::string> host_steps;  ///< The layers that needed run-time values, each once.
+  std::vector<std::string> warnings;    ///< About the model, for the user.
 };
 
 /// A verified .mnn file. Weights are decoded once, and shared by every trace.

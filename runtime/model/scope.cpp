@@ -53,12 +53,16 @@ Scope read_scope(const Ops* ops, const Strings* names, const Facts* facts) {
     scope.tensor_ids.emplace(text(name), static_cast<int>(scope.tensor_names.size()));
     scope.tensor_names.push_back(text(name));
   }
+  scope.made.resize(scope.tensor_names.size());
   for (const mnn::Op* op : each(ops)) {
     const std::string user = format("{} '{}'", type_name(*op), text(op->name()));
     for (const int tensor : each(op->inputs())) {
       if (tensor != -1) check_id(scope, tensor, user);
     }
-    for (const int tensor : each(op->outputs())) check_id(scope, tensor, user);
+    for (const int tensor : each(op->outputs())) {
+      check_id(scope, tensor, user);
+      scope.made[tensor] = true;
+    }
     scope.ops.push_back(op);
   }
 
@@ -73,6 +77,13 @@ Scope read_scope(const Ops* ops, const Strings* names, const Facts* facts) {
       scope.annotated = true;
     }
   }
+  Census origins;
+  for (const mnn::Op* op : scope.ops) {
+    if (scope.placeholder_of(*op) < 0) continue;
+    const std::vector<int> tensors = scope.operands_of(*op);
+    origins.add_operands(std::ssize(tensors));
+    for (const int tensor : tensors) check_id(scope, tensor, "a region");
+  }
   return scope;
 }
 
@@ -83,7 +94,7 @@ std::vector<int> unconsumed_tensors(const Scope& scope) {
   }
   for (const mnn::Op* op : scope.ops) {
     const auto& outputs = each(op->outputs());
-    for (const int tensor : each(op->inputs())) {
+    for (const int tensor : scope.operands_of(*op)) {
       const bool in_place = outputs.size() == 1 && outputs[0] == tensor;
       if (tensor >= 0 && !in_place) unconsumed[tensor] = false;
     }
@@ -96,6 +107,19 @@ std::vector<int> unconsumed_tensors(const Scope& scope) {
 }
 
 }  // namespace
+
+int Scope::placeholder_of(const mnn::Op& op) const {
+  const int tensor = op.type() == OpType::Raster && size_of(op.inputs()) == 1 ? op.inputs()->Get(0) : -1;
+  return tensor >= 0 && !made[tensor] && facts[tensor] != nullptr ? tensor : -1;
+}
+
+std::vector<int> Scope::operands_of(const mnn::Op& op) const {
+  const int placeholder = placeholder_of(op);
+  if (placeholder < 0) return {each(op.inputs()).begin(), each(op.inputs()).end()};
+  std::vector<int> origins;
+  for (const mnn::Region* region : each(facts[placeholder]->regions())) origins.push_back(region->origin());
+  return origins;
+}
 
 int Scope::find(std::string_view name) const {
   const auto found = tensor_ids.find(name);
@@ -115,11 +139,13 @@ Schedule Scope::schedule_for(std::span<const int> results) const {
   std::vector<bool> needed(tensor_names.size());
   for (const int tensor : results) needed[tensor] = true;
   for (auto op = order.rbegin(); op != order.rend(); ++op) {
-    const auto& made = each((*op)->outputs());
+    const auto& targets = each((*op)->outputs());
     if ((*op)->type() == OpType::Input) continue;
-    if (std::none_of(made.begin(), made.end(), [&](int tensor) { return needed[tensor]; })) continue;
+    const bool changes_inputs = (*op)->parameters_as_Loop() != nullptr;
+    if (!changes_inputs && std::none_of(targets.begin(), targets.end(), [&](int tensor) { return needed[tensor]; }))
+      continue;
     plan.ops.push_back(*op);
-    for (const int tensor : each((*op)->inputs())) {
+    for (const int tensor : operands_of(**op)) {
       if (tensor >= 0) needed[tensor] = true;
     }
   }
@@ -127,7 +153,7 @@ Schedule Scope::schedule_for(std::span<const int> results) const {
 
   plan.last_use.assign(tensor_names.size(), -1);
   for (int position = 0; position < std::ssize(plan.ops); ++position) {
-    for (const int tensor : each(plan.ops[position]->inputs())) {
+    for (const int tensor : operands_of(*plan.ops[position])) {
       if (tensor >= 0) plan.last_use[tensor] = position;
     }
   }

@@ -18,6 +18,7 @@ struct Scope {
   std::vector<const mnn::Op*> ops;
   std::vector<std::string_view> tensor_names;
   std::unordered_map<std::string_view, int> tensor_ids;
+  std::vector<bool> made;  ///< By tensor id: whether an op has it as an output.
   std::vector<int> inputs, outputs;
   Schedule schedule;  ///< For `outputs`.
 
@@ -26,6 +27,10 @@ struct Scope {
   std::vector<const mnn::Annotation*> annotations;
   bool annotated = false;
 
+  /// Older static models give a Raster one input that no op makes, whose regions name the real ones. Otherwise -1.
+  int placeholder_of(const mnn::Op& op) const;
+  /// The tensors that an op reads.
+  std::vector<int> operands_of(const mnn::Op& op) const;
   /// -1 if there is none.
   int find(std::string_view name) const;
   /// The op's own name, or else its first output's.

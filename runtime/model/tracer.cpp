@@ -6,14 +6,26 @@
 #include "runtime/model/operators.h"
 
 namespace runner::importer {
+namespace {
+
+/// A static model's ops never computed their shapes, which may differ from the usual ones in rank.
+void take_frozen_shapes(Layer& layer) {
+  for (int index = 0; index < std::min<Index>(layer.output_count(), std::ssize(layer.outputs)); ++index) {
+    const mnn::Blob* frozen = or_defaults(layer.scope.facts[layer.op.outputs()->Get(index)]).type();
+    if (frozen == nullptr) continue;
+    layer.outputs[index].value = layer.graph.reshape(layer.outputs[index].value, integers(frozen->shape()));
+    layer.outputs[index].layout = frozen->layout();
+  }
+}
+
+}  // namespace
 
 std::vector<Operand> Tracer::run(const Scope& scope, const Schedule& schedule, std::span<const Operand> inputs,
                                  std::span<const int> results) {
   require(std::ssize(frames_) <= kMaxNesting, "subgraphs are nested past the limit of {}", kMaxNesting);
   require(inputs.size() == scope.inputs.size(), "{} tensors were given for {} inputs", inputs.size(),
           scope.inputs.size());
-  steps_ += std::ssize(scope.tensor_names) / 64;  // Making a large frame is work too.
-  count_step();
+  count_step(1 + std::ssize(scope.tensor_names) / 64);  // Making a large frame is work too.
   Frame frame{schedule, std::vector<Operand>(scope.tensor_names.size())};
   for (std::size_t index = 0; index < inputs.size(); ++index) frame.tensors[scope.inputs[index]] = inputs[index];
 
@@ -37,9 +49,9 @@ std::vector<Operand> Tracer::run(const Scope& scope, const Schedule& schedule, s
 }
 
 void Tracer::run_op(const Scope& scope, const mnn::Op& op, std::vector<Operand>& tensors) {
-  count_step();
+  count_step(1 + (size_of(op.inputs()) + size_of(op.outputs())) / 16);
   Outcome outcome;
-  for (const int tensor : each(op.inputs())) {
+  for (const int tensor : scope.operands_of(op)) {
     outcome.inputs.push_back(tensor >= 0 ? tensors[tensor] : Operand{});
     require(tensor < 0 || tensors[tensor].value >= 0, "no earlier op makes its input '{}'",
             scope.tensor_names[std::max(tensor, 0)]);
@@ -49,10 +61,12 @@ void Tracer::run_op(const Scope& scope, const mnn::Op& op, std::vector<Operand>&
   if (last != last_outcomes_.end() && last->second.inputs == outcome.inputs) {
     outcome.outputs = last->second.outputs;
   } else {
-    if (const std::string kind = unsupported_kind(op); !kind.empty()) fail(Fault::Unsupported, "{} is not supported", kind);
+    if (const std::string kind = unsupported_kind(op); !kind.empty())
+      fail(Fault::Unsupported, "{} is not supported", kind);
     Layer layer(*this, scope, op, outcome.inputs);
     graph.set_layer(std::string(layer.name()));
     if (!scope.annotated || !import_annotated(layer)) find_operator(op.type())->import(layer);
+    if (file.net.purpose() == mnn::Purpose::Static) take_frozen_shapes(layer);
     outcome.outputs = std::move(layer.outputs);
     if (frames_.size() > 1) last_outcomes_[&op] = outcome;
   }
@@ -89,8 +103,9 @@ std::vector<Tensor> Tracer::values_of(std::span<const ValueId> wanted, std::stri
   return values;
 }
 
-void Tracer::count_step() {
-  require(++steps_ <= kMaxUnrolledSize && std::ssize(graph.graph().values) <= kMaxUnrolledSize,
+void Tracer::count_step(Index steps) {
+  steps_ += steps;
+  require(steps_ <= kMaxUnrolledSize && std::ssize(graph.graph().values) <= kMaxUnrolledSize,
           "with its loops unrolled, the model is past the limit of {} steps", kMaxUnrolledSize);
 }
 

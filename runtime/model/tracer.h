@@ -34,13 +34,16 @@ class Tracer {
   std::vector<Tensor> values_of(std::span<const ValueId> wanted, std::string_view layer,
                                 std::span<const ValueId> also_live = {});
 
-  /// Counts a step of unrolling against the limits.
-  void count_step();
+  /// A tensor of the scope that is running, for ops that work in place.
+  Operand& tensor(int id) { return frames_.back()->tensors[id]; }
+  /// Counts steps of unrolling against the limits.
+  void count_step(Index steps = 1);
 
   const File& file;
   GraphBuilder& graph;
   HostValues host;
   std::vector<std::string> host_steps;
+  std::set<std::string> warnings;
   /// What an op made of one value, for the later trips of a loop.
   std::map<std::pair<const mnn::Op*, ValueId>, ValueId> derived;
 
@@ -56,7 +59,7 @@ class Tracer {
 
   void run_op(const Scope& scope, const mnn::Op& op, std::vector<Operand>& tensors);
 
-  std::vector<const Frame*> frames_;
+  std::vector<Frame*> frames_;
   /// Of ops in subgraphs. One whose inputs haven't changed since the last trip is not traced again.
   std::unordered_map<const mnn::Op*, Outcome> last_outcomes_;
   std::set<std::string_view> host_layers_;

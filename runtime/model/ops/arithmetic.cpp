@@ -1,5 +1,7 @@
 #include "runtime/model/ops/arithmetic.h"
 
+#include <algorithm>
+
 #include "runtime/model/operators.h"
 
 namespace runner::importer {
@@ -8,15 +10,16 @@ namespace {
 using enum ScalarOp;
 
 /// In the order of `mnn::UnaryKind`.
-constexpr ScalarOp kUnaryOps[] = {
-    Abs,  Negate, Floor, Ceil,       Square, Sqrt,     Rsqrt,   Exp,  Log,       Sin,      Cos,  Tan,
-    Asin, Acos,   Atan,  Reciprocal, Log1p,  Softplus, Acosh,   Sinh, Asinh,     Atanh,    Sign, Round,
-    Cosh, Erf,    Erfc,  Erfinv,     Expm1,  Sigmoid,  Tanh,    HardSwish, GeluTanh, Gelu, Silu};
+constexpr ScalarOp kUnaryOps[] = {Abs,    Negate, Floor,   Ceil,  Square,    Sqrt,     Rsqrt,      Exp,   Log,
+                                  Sin,    Cos,    Tan,     Asin,  Acos,      Atan,     Reciprocal, Log1p, Softplus,
+                                  Acosh,  Sinh,   Asinh,   Atanh, Sign,      Round,    Cosh,       Erf,   Erfc,
+                                  Erfinv, Expm1,  Sigmoid, Tanh,  HardSwish, GeluTanh, Gelu,       Silu};
 static_assert(std::size(kUnaryOps) == static_cast<std::size_t>(mnn::UnaryKind::Silu) + 1);
 
 /// As a C cast: integers wrap. Floats out of range have no defined result, and saturate.
 ValueId convert(GraphBuilder& graph, ValueId x, DType dtype) {
-  const bool wraps = is_integer(graph.dtype(x)) && graph.dtype(x) != dtype && (dtype == DType::Int8 || dtype == DType::UInt8);
+  const bool wraps =
+      is_integer(graph.dtype(x)) && graph.dtype(x) != dtype && (dtype == DType::Int8 || dtype == DType::UInt8);
   const int lowest = dtype == DType::Int8 ? -128 : 0;
   if (wraps) x = ((Term{graph, x} - lowest).apply(BitAnd, 255) + lowest).value;
   return graph.cast(x, dtype);
@@ -53,6 +56,22 @@ std::string unsupported_unary(const mnn::Op& op) {
   return *mnn::EnumNameUnaryKind(kind) != '\0' ? "" : format("operation {}", static_cast<int>(kind));
 }
 
+/// MNN compares no shapes here, and walks all inputs as flat arrays. Published models rely on that for single planes.
+ValueId as_first_input(const Layer& layer, ValueId x) {
+  GraphBuilder& graph = layer.graph;
+  const Shape wanted = layer.shape(0), given = graph.shape(x);
+  const auto is_plane = [](const Shape& shape) {
+    return shape.size() == 4 && shape[0] * shape[1] == 1 && shape[2] > 1 && shape[3] > 1;
+  };
+  if (given == wanted || !is_plane(given) || !is_plane(wanted)) return x;
+  layer.warn(
+      format("its inputs differ in shape, {} and {}, so the model is probably faulty; as in MNN, they are paired in "
+             "row-major order, and missing values are zero",
+             to_string(wanted), to_string(given)));
+  const Index count = element_count(wanted), shared = std::min(count, element_count(given));
+  return graph.reshape(graph.pad(graph.slice(reshape(graph, x, {-1}), 0, 0, shared), {0}, {count - shared}), wanted);
+}
+
 void eltwise(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const auto& parameters = layer.parameters<mnn::Eltwise>();
@@ -61,6 +80,7 @@ void eltwise(Layer& layer) {
   require(kind < std::size(kOps), "its operation {} is unknown", static_cast<int>(parameters.kind()));
 
   std::vector<ValueId> terms = layer.all_inputs();
+  for (ValueId& term : terms) term = as_first_input(layer, term);
   const auto& coefficients = each(parameters.coefficients());
   if (coefficients.size() >= 2 && coefficients[0] == 1 && coefficients[1] == 0) return layer.emit(terms[0]);
   if (kOps[kind] == Add && coefficients.size() == terms.size()) {
@@ -150,6 +170,17 @@ ValueId apply_binary(GraphBuilder& graph, mnn::BinaryKind kind, ValueId left, Va
     case Kind::MultiplySilu: return (a * b.apply(Silu)).value;
   }
   fail(Fault::BadInput, "binary operation {} is unknown", static_cast<int>(kind));
+}
+
+Scatter::Kind scatter_kind(mnn::BinaryKind kind) {
+  if (static_cast<int>(kind) < 0) return Scatter::Kind::Replace;
+  switch (kind) {
+    case mnn::BinaryKind::Add: return Scatter::Kind::Add;
+    case mnn::BinaryKind::Multiply: return Scatter::Kind::Multiply;
+    case mnn::BinaryKind::Maximum: return Scatter::Kind::Max;
+    case mnn::BinaryKind::Minimum: return Scatter::Kind::Min;
+    default: fail(Fault::Unsupported, "scattering with operation {} is not supported", static_cast<int>(kind));
+  }
 }
 
 Family arithmetic_family() {

@@ -5,6 +5,7 @@
 #include "runtime/model/idioms.h"
 #include "runtime/model/limits.h"
 #include "runtime/model/operators.h"
+#include "runtime/model/ops/lowered.h"
 
 namespace runner::importer {
 namespace {
@@ -135,6 +136,7 @@ void tensorflow_loop(Layer& layer) {
 }
 
 void loop(Layer& layer) {
+  if (layer.op.parameters_as_Loop() != nullptr) return command_loop(layer);
   layer.parameters<mnn::While>().condition_graph() == nullptr ? onnx_loop(layer) : tensorflow_loop(layer);
 }
 

@@ -3,6 +3,7 @@
 
 #include "runtime/model/idioms.h"
 #include "runtime/model/operators.h"
+#include "runtime/model/ops/arithmetic.h"
 
 namespace runner::importer {
 namespace {
@@ -25,7 +26,9 @@ ValueId row_numbers(const Term& coordinates, const Shape& extents) {
   const auto sum = [&](const Term& x) {
     return Term{graph, element_at(graph, graph.reduce(x.value, Reduce::Kind::Sum, {-1}), -1, 0)};
   };
-  return sum(outside).select(at.number(-1), sum(at * Term{graph, integer_vector(graph, row_major_strides(extents))})).value;
+  return sum(outside)
+      .select(at.number(-1), sum(at * Term{graph, integer_vector(graph, row_major_strides(extents))}))
+      .value;
 }
 
 /// How many axes the coordinates in input `index` cover, at most `available`.
@@ -44,7 +47,8 @@ void gather(Layer& layer) {
 void gather_elements(Layer& layer) {
   const int axis = resolve_axis(layer.has_input(2) ? layer.input_integer(2) : 0, layer.rank(0));
   const Term indices = index_input(layer, 1);
-  layer.emit(layer.graph.take_along(layer.input(0), wrapped(indices, indices.number(layer.shape(0)[axis])).value, axis));
+  layer.emit(
+      layer.graph.take_along(layer.input(0), wrapped(indices, indices.number(layer.shape(0)[axis])).value, axis));
 }
 
 void gather_nd(Layer& layer) {
@@ -59,42 +63,35 @@ void gather_nd(Layer& layer) {
     rows = row_numbers(index_input(layer, 1), extents);
   } else {
     // The converter adds the batch's first row to every coordinate, which is a multiple of each extent.
-    rows = row_numbers(index_input(layer, 1).apply(ScalarOp::Modulo, Term{graph, integer_vector(graph, extents)}), extents);
+    rows = row_numbers(index_input(layer, 1).apply(ScalarOp::Modulo, Term{graph, integer_vector(graph, extents)}),
+                       extents);
     Shape batches(shape.begin(), shape.begin() + batch_axes);
     batches.resize(std::max(graph.rank(rows), batch_axes), 1);
     const Index per_batch = element_count(extents);
-    rows = graph.apply(ScalarOp::Add, {rows, generate(graph, {DType::Int32, batches}, [&](Index i) { return i * per_batch; })});
+    rows = graph.apply(ScalarOp::Add,
+                       {rows, generate(graph, {DType::Int32, batches}, [&](Index i) { return i * per_batch; })});
   }
   const Index row_count = extent_between(shape, 0, end);
   shape.insert(shape.erase(shape.begin(), shape.begin() + end), row_count);
   layer.emit(graph.take(graph.reshape(layer.input(0), shape), rows, 0));
 }
 
-Scatter::Kind scatter_kind(const Layer& layer) {
-  const mnn::Binary* parameters = layer.op.parameters_as_Binary();
-  if (parameters == nullptr || static_cast<int>(parameters->kind()) < 0) return Scatter::Kind::Replace;
-  switch (parameters->kind()) {
-    case mnn::BinaryKind::Add: return Scatter::Kind::Add;
-    case mnn::BinaryKind::Multiply: return Scatter::Kind::Multiply;
-    case mnn::BinaryKind::Maximum: return Scatter::Kind::Max;
-    case mnn::BinaryKind::Minimum: return Scatter::Kind::Min;
-    default: fail(Fault::Unsupported, "reduction {} is not supported", static_cast<int>(parameters->kind()));
-  }
-}
-
 /// `base` is viewed as rows of `width` elements.
 ValueId scatter(const Layer& layer, ValueId base, ValueId rows, ValueId updates, Index width) {
   GraphBuilder& graph = layer.graph;
+  const mnn::Binary* reduction = layer.op.parameters_as_Binary();
+  const Scatter::Kind kind = reduction != nullptr ? scatter_kind(reduction->kind()) : Scatter::Kind::Replace;
   rows = reshape(graph, rows, {-1});
   updates = graph.reshape(graph.cast(updates, graph.dtype(base)), {graph.shape(rows)[0], width});
-  return graph.reshape(graph.scatter_rows(reshape(graph, base, {-1, width}), rows, updates, scatter_kind(layer)), graph.shape(base));
+  return graph.reshape(graph.scatter_rows(reshape(graph, base, {-1, width}), rows, updates, kind), graph.shape(base));
 }
 
 void scatter_nd(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const Shape shape = layer.input_integers(2);
   const int rank = checked_rank(std::ssize(shape));
-  const ValueId base = layer.has_input(3) ? graph.broadcast(layer.input(3), shape) : filled(graph, {graph.dtype(layer.input(1)), shape});
+  const ValueId base =
+      layer.has_input(3) ? graph.broadcast(layer.input(3), shape) : filled(graph, {graph.dtype(layer.input(1)), shape});
   if (element_count(layer.shape(0)) == 0) return layer.emit(base, layer.layout(1));
   const int axes = coordinate_count(layer, 0, rank);
   const ValueId rows = row_numbers(index_input(layer, 0), {shape.begin(), shape.begin() + axes});
@@ -111,7 +108,9 @@ void scatter_elements(Layer& layer) {
   ValueId rows = (at * strides[axis]).value, updates = layer.input(2);
   for (int other = 0; other < rank; ++other) {
     updates = graph.slice(updates, other, 0, picks[other]);
-    if (other != axis) rows = (Term{graph, positions_along(graph, picks[other], other, rank)} * strides[other] + Term{graph, rows}).value;
+    if (other != axis)
+      rows =
+          (Term{graph, positions_along(graph, picks[other], other, rank)} * strides[other] + Term{graph, rows}).value;
   }
   const Term outside = at.apply(ScalarOp::Less, 0) + at.number(shape[axis]).apply(ScalarOp::LessEqual, at);
   layer.emit(scatter(layer, layer.input(0), outside.select(at.number(-1), {graph, rows}).value, updates, 1));
@@ -154,7 +153,9 @@ ValueId host_vector(const Layer& layer, const std::vector<std::int32_t>& values)
 /// counts. With only two outputs, the second is the places.
 void unique(Layer& layer) {
   const Tensor x = layer.host_input(0);
-  const auto key = [&](Index i) { return std::pair(x.number(i) != x.number(i), x.number(i) == x.number(i) ? x.number(i) : 0); };
+  const auto key = [&](Index i) {
+    return std::pair(x.number(i) != x.number(i), x.number(i) == x.number(i) ? x.number(i) : 0);
+  };
   std::map<std::pair<bool, double>, std::vector<std::int32_t>> occurrences;  // NaN sorts last.
   for (std::int32_t i = 0; i < x.size(); ++i) occurrences[key(i)].push_back(i);
   std::vector<std::int32_t> firsts, counts, places(x.size());
@@ -188,7 +189,8 @@ void segment_mean(Layer& layer) {
   require(!shape.empty() && std::ssize(segments) == shape[0] && !segments.empty(), "it needs one segment number a row");
   const auto sum = [&](ValueId rows) {
     const ValueId zeros = filled(graph, {DType::Float32, {segments.back() + 1, graph.shape(rows)[1]}});
-    return Term{graph, graph.scatter_rows(zeros, graph.reshape(index_input(layer, 1).value, {shape[0]}), rows, Scatter::Kind::Add)};
+    return Term{graph, graph.scatter_rows(zeros, graph.reshape(index_input(layer, 1).value, {shape[0]}), rows,
+                                          Scatter::Kind::Add)};
   };
   const Term counts = sum(filled(graph, {DType::Float32, {shape[0], 1}}, 1)).apply(ScalarOp::Maximum, 1);
   const Term means = sum(reshape(graph, layer.float_input(0), {shape[0], -1})) / counts;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "runtime/model/idioms.h"
 #include "runtime/model/operators.h"
@@ -47,10 +48,12 @@ void inner_product(Layer& layer) {
   const Index depth = graph.shape(x)[1];
   ConstantPtr weights = layer_weights(layer.file, layer.op);
   if (!weights) {
-    weights = random_weights(layer.file, layer.op, element_count({outputs, depth}), 0, std::sqrt(3.0F / static_cast<float>(depth)));
+    weights = random_weights(layer.file, layer.op, element_count({outputs, depth}), 0,
+                             std::sqrt(3.0F / static_cast<float>(depth)));
   }
   ValueId y = graph.convolution(x, layer.weights(weights, {outputs, depth, 1, 1}), {}, {1, 1});
-  if (size_of(parameters.bias()) > 0) y = graph.apply(ScalarOp::Add, {y, layer.floats(parameters.bias(), {outputs, 1, 1})});
+  if (size_of(parameters.bias()) > 0)
+    y = graph.apply(ScalarOp::Add, {y, layer.floats(parameters.bias(), {outputs, 1, 1})});
   Shape shape = graph.shape(y);
   shape.resize(std::max(layer.rank(0), 2), 1);
   layer.emit(graph.reshape(y, shape));
@@ -62,7 +65,8 @@ ValueId attend(GraphBuilder& graph, ValueId q, ValueId k, ValueId v, std::option
   q = heads_first(q);
   const Shape shape = graph.shape(q);
   if (scale == 0) scale = 1 / std::sqrt(static_cast<float>(shape[3]));
-  return reshape(graph, heads_first(graph.attention(q, heads_first(k), heads_first(v), mask, scale)), {shape[0], shape[2], -1});
+  return reshape(graph, heads_first(graph.attention(q, heads_first(k), heads_first(v), mask, scale)),
+                 {shape[0], shape[2], -1});
 }
 
 /// What to add to the scores. An absent or scalar zero mask means that no query sees a later key.
@@ -100,29 +104,59 @@ std::string unsupported_attention(const mnn::Op& op) {
 ValueId head_part(const Layer& layer, int input, Index heads, Index parts, Index part) {
   require(layer.rank(input) == 3, "input {} has rank {}, not 3", input, layer.rank(input));
   const Shape shape = layer.shape(input);
-  return element_at(layer.graph, reshape(layer.graph, layer.float_input(input), {shape[0], shape[1], heads, parts, -1}), 3, part);
+  return element_at(layer.graph, reshape(layer.graph, layer.float_input(input), {shape[0], shape[1], heads, parts, -1}),
+                    3, part);
 }
 
 void self_attention(Layer& layer) {
-  const auto part = [&](Index index) { return head_part(layer, 0, layer.parameters<mnn::SelfAttention>().heads(), 3, index); };
+  const auto part = [&](Index index) {
+    return head_part(layer, 0, layer.parameters<mnn::SelfAttention>().heads(), 3, index);
+  };
   const ValueId q = part(0), k = part(1), v = part(2);
   layer.emit(attend(layer.graph, q, k, v, std::nullopt));
 }
 
 void cross_attention(Layer& layer) {
   const Index heads = layer.parameters<mnn::CrossAttention>().heads();
-  const ValueId q = head_part(layer, 0, heads, 1, 0), k = head_part(layer, 1, heads, 2, 0), v = head_part(layer, 1, heads, 2, 1);
+  const ValueId q = head_part(layer, 0, heads, 1, 0), k = head_part(layer, 1, heads, 2, 0),
+                v = head_part(layer, 1, heads, 2, 1);
   layer.emit(attend(layer.graph, q, k, v, std::nullopt));
+}
+
+/// (signal [B, length, 1 or 2], step, window) gives [B, frames, bins, 2], as a product with the Fourier matrix.
+void short_time_fourier(Layer& layer) {
+  GraphBuilder& graph = layer.graph;
+  require(layer.rank(0) == 2 || layer.rank(0) == 3, "its signal has rank {}, not 2 or 3", layer.rank(0));
+  const Shape shape = layer.shape(0);
+  const Index parts = shape.size() == 3 ? shape[2] : 1, step = layer.input_integer(1),
+              size = element_count(layer.shape(2));
+  require(step > 0 && size > 0 && size <= shape[1] && (parts == 1 || parts == 2),
+          "its step or window doesn't suit its signal");
+  const Index frames = (shape[1] - size) / step + 1;
+  const Index bins = layer.parameters_or_defaults<mnn::Stft>().one_sided() ? size / 2 + 1 : size;
+
+  const ValueId fourier = generate(graph, {DType::Float32, {size, parts, bins, 2}}, [&](Index i) {
+    const Index time = i / (2 * bins * parts), quarter_turns = i / (2 * bins) % parts - i % 2;
+    const double turns = static_cast<double>(time * (i / 2 % bins) % size) / static_cast<double>(size);
+    return std::cos(2 * std::numbers::pi * (static_cast<double>(quarter_turns) / 4 - turns));
+  });
+  const ValueId weights = graph.apply(ScalarOp::Multiply, {fourier, along_axis(graph, layer.float_input(2), 0, 4)});
+  const ValueId windows =
+      graph.strided(layer.float_input(0), {0, {shape[1] * parts, step * parts, 1}}, {shape[0], frames, size * parts});
+  layer.emit(
+      graph.reshape(graph.matmul(windows, reshape(graph, weights, {-1, 2 * bins})), {shape[0], frames, bins, 2}));
 }
 
 constexpr Operator kOperators[] = {
     {OpType::MatMul, matrix_product<mnn::MatMul>, "Transposes, vectors, broadcast batches and a bias."},
     {OpType::BatchMatMul, matrix_product<mnn::BatchMatMul>},
     {OpType::InnerProduct, inner_product},
-    {OpType::Attention, attention, "Grouped heads, and causal or given masks. Every run starts with an empty key-value cache.",
+    {OpType::Attention, attention,
+     "Grouped heads, and causal or given masks. Every run starts with an empty key-value cache.",
      unsupported_attention},
     {OpType::FmhaV2, self_attention},
     {OpType::Fmhca, cross_attention},
+    {OpType::Stft, short_time_fourier},
 };
 
 }  // namespace

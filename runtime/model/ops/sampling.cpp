@@ -29,7 +29,8 @@ AxisMapping map_axis(PixelMapping mapping, Index from, Index to, float factor) {
   require(to > 0, "it can't resize an extent of {} to {}", from, to);
   const float step = factor > 0 ? 1 / factor : static_cast<float>(from) / static_cast<float>(to);
   switch (mapping) {
-    case PixelMapping::AlignCorners: return {to, to == 1 ? 0 : static_cast<float>(from - 1) / static_cast<float>(to - 1)};
+    case PixelMapping::AlignCorners:
+      return {to, to == 1 ? 0 : static_cast<float>(from - 1) / static_cast<float>(to - 1)};
     case PixelMapping::HalfPixel: return {to, step, 0.5F * step - 0.5F};
     case PixelMapping::PyTorchHalfPixel: return {to, step, to == 1 ? 0 : 0.5F * step - 0.5F};
     case PixelMapping::TensorFlowHalfPixel: return {to, step, 0.5F * step};
@@ -73,7 +74,8 @@ std::vector<AxisMapping> plan_resize(const Layer& layer, const Shape& shape) {
   std::vector<AxisMapping> axes;
   for (int axis = 0; axis < rank; ++axis) {
     const bool untouched = axis < 2 && sizes[axis] == shape[axis];
-    axes.push_back(untouched ? AxisMapping{shape[axis]} : map_axis(mapping_of(parameters), shape[axis], sizes[axis], factors[axis]));
+    axes.push_back(untouched ? AxisMapping{shape[axis]}
+                             : map_axis(mapping_of(parameters), shape[axis], sizes[axis], factors[axis]));
   }
   return axes;
 }
@@ -81,7 +83,7 @@ std::vector<AxisMapping> plan_resize(const Layer& layer, const Shape& shape) {
 /// A static model holds the mappings themselves, and its output's shape.
 std::vector<AxisMapping> stored_mappings(const Layer& layer) {
   const auto& parameters = layer.parameters<mnn::Interp>();
-  const Shape shape = frozen_type(layer, 0).shape;
+  const Shape shape = type_of(frozen_blob(layer, 0)).shape;
   require(std::ssize(shape) == layer.rank(0) && shape.size() <= 4, "its output's shape doesn't suit its input");
   std::vector<AxisMapping> axes;
   for (const Index extent : shape) axes.push_back({extent});
@@ -109,7 +111,8 @@ ValueId cubic_along(GraphBuilder& graph, ValueId x, int axis, const AxisMapping&
   return sum;
 }
 
-ValueId resize_planes(GraphBuilder& graph, ValueId image, ResizeFilter filter, const AxisMapping& y, const AxisMapping& x) {
+ValueId resize_planes(GraphBuilder& graph, ValueId image, ResizeFilter filter, const AxisMapping& y,
+                      const AxisMapping& x) {
   const float rounding = filter == ResizeFilter::Round ? 0.499F : 0;
   const Resize resize{filter == ResizeFilter::Linear  ? Resize::Filter::Linear
                       : filter == ResizeFilter::Cubic ? Resize::Filter::Cubic
@@ -155,7 +158,8 @@ std::string unsupported_interpolation(const mnn::Op& op) {
     return format("filter {}", static_cast<int>(parameters.filter()));
   }
   if (parameters.mapping() == PixelMapping::CropAndResize) return "tf_crop_and_resize";
-  const bool known = parameters.mapping() >= PixelMapping::ByFlags && parameters.mapping() < PixelMapping::CropAndResize;
+  const bool known =
+      parameters.mapping() >= PixelMapping::ByFlags && parameters.mapping() < PixelMapping::CropAndResize;
   return known ? "" : format("coordinate mapping {}", static_cast<int>(parameters.mapping()));
 }
 
@@ -166,16 +170,20 @@ void resize(Layer& layer) {
     const Index extent = layer.graph.shape(x)[index];
     return map_axis(PixelMapping::Asymmetric, extent, scaled(extent, factor), 0);
   };
-  layer.emit(like_image_input(layer, resize_planes(layer.graph, x, ResizeFilter::Linear, axis(2, parameters.height_scale()),
-                                                   axis(3, parameters.width_scale()))));
+  layer.emit(
+      like_image_input(layer, resize_planes(layer.graph, x, ResizeFilter::Linear, axis(2, parameters.height_scale()),
+                                            axis(3, parameters.width_scale()))));
 }
 
 void grid_sample(Layer& layer) {
   const auto& parameters = layer.parameters<mnn::GridSample>();
   using enum GridSample::Padding;
-  const auto padding = parameters.border() == mnn::Border::Zeros ? Zeros : parameters.border() == mnn::Border::Reflect ? Reflection : Border;
-  layer.emit(layer.graph.grid_sample(layer.float_input(0), layer.float_input(1),
-                                     {parameters.filter() == mnn::GridFilter::Nearest, padding, parameters.align_corners()}));
+  const auto padding = parameters.border() == mnn::Border::Zeros     ? Zeros
+                       : parameters.border() == mnn::Border::Reflect ? Reflection
+                                                                     : Border;
+  layer.emit(
+      layer.graph.grid_sample(layer.float_input(0), layer.float_input(1),
+                              {parameters.filter() == mnn::GridFilter::Nearest, padding, parameters.align_corners()}));
 }
 
 std::string unsupported_grid_sample(const mnn::Op& op) {
@@ -192,11 +200,12 @@ void pool_regions(Layer& layer) {
   const bool separate = layer.has_input(2);
   const ValueId rows = reshape(graph, layer.float_input(1), {-1, separate ? 4 : 5});
   const ValueId boxes = graph.slice(rows, 1, separate ? 0 : 1, 4);
-  const ValueId images = graph.cast(separate ? reshape(graph, layer.input(2), {-1}) : element_at(graph, rows, 1, 0), DType::Int32);
+  const ValueId images =
+      graph.cast(separate ? reshape(graph, layer.input(2), {-1}) : element_at(graph, rows, 1, 0), DType::Int32);
   const ValueId x = image_input(layer, 0);
   const Pair size{parameters.height(), parameters.width()};
-  const RoiAlign align{parameters.kind() == mnn::PoolKind::Max ? Pool::Kind::Max : Pool::Kind::Average, parameters.scale(),
-                       std::max(parameters.samples(), 0), parameters.aligned()};
+  const RoiAlign align{parameters.kind() == mnn::PoolKind::Max ? Pool::Kind::Max : Pool::Kind::Average,
+                       parameters.scale(), std::max(parameters.samples(), 0), parameters.aligned()};
   layer.emit(like_image_input(layer, layer.op.type() == OpType::ROIAlign
                                          ? graph.roi_align(x, boxes, images, align, size)
                                          : graph.roi_pool(x, boxes, images, {parameters.scale()}, size)));
@@ -219,13 +228,15 @@ void crop_and_resize(Layer& layer) {
     const Term from{graph, element_at(graph, boxes, 1, axis)}, to{graph, element_at(graph, boxes, 1, 2 + axis)};
     const Index last = image[1 + axis] - 1;
     if (size[axis] == 1) return (from + to) * (0.5 * last);
-    return from * last + (to - from) * last / (size[axis] - 1) * Term{graph, positions_along(graph, size[axis], 1 + axis, 4)};
+    return from * last +
+           (to - from) * last / (size[axis] - 1) * Term{graph, positions_along(graph, size[axis], 1 + axis, 4)};
   };
   const Term y = coordinate(0), x = coordinate(1);
   const Term first_row = Term{graph, along_axis(graph, graph.cast(layer.input(2), DType::Int32), 0, 4)} * image[1];
   const ValueId pixels = reshape(graph, layer.float_input(0), {-1, image[3]});
   const auto read = [&](ScalarOp round_y, ScalarOp round_x) {
-    const Term rows = (first_row + y.apply(round_y).apply(ScalarOp::ToInt)) * image[2] + x.apply(round_x).apply(ScalarOp::ToInt);
+    const Term rows =
+        (first_row + y.apply(round_y).apply(ScalarOp::ToInt)) * image[2] + x.apply(round_x).apply(ScalarOp::ToInt);
     return Term{graph, graph.take(pixels, element_at(graph, rows.value, 3, 0), 0)};
   };
   const auto blend = [](const Term& low, const Term& high, const Term& at) {
@@ -235,12 +246,15 @@ void crop_and_resize(Layer& layer) {
   const Term sample = parameters.nearest() ? read(Round, Round)
                                            : blend(blend(read(Floor, Floor), read(Floor, Ceil), x),
                                                    blend(read(Ceil, Floor), read(Ceil, Ceil), x), y);
-  const auto within = [](const Term& at, Index extent) { return at.number(0).apply(LessEqual, at) * at.apply(LessEqual, extent - 1); };
+  const auto within = [](const Term& at, Index extent) {
+    return at.number(0).apply(LessEqual, at) * at.apply(LessEqual, extent - 1);
+  };
   layer.emit((within(y, image[1]) * within(x, image[2])).select(sample, sample.number(parameters.outside())).value);
 }
 
 constexpr Operator kOperators[] = {
-    {OpType::Interp, interpolate, "Nearest, linear and cubic, on any axes. Every coordinate mapping but tf_crop_and_resize.",
+    {OpType::Interp, interpolate,
+     "Nearest, linear and cubic, on any axes. Every coordinate mapping but tf_crop_and_resize.",
      unsupported_interpolation},
     {OpType::Interp3D, interpolate, {}, unsupported_interpolation},
     {OpType::Resize, resize},
