@@ -10,7 +10,7 @@ inline constexpr std::int64_t kMaxPictureFileBytes = std::int64_t{1} << 30;
 inline constexpr int kMaxJpegScans = 500;  ///< Each scan of a progressive file is a pass over the picture.
 
 /// For one tensor file, and for all the arrays of an .npz once unpacked.
-inline constexpr std::int64_t kMaxTensorFileBytes = std::int64_t{1} << 32;
+inline constexpr std::int64_t kMaxTensorFileBytes = std::int64_t{1} << 31;
 inline constexpr std::int64_t kMaxNpzArrays = 65536;
 
 inline constexpr std::int64_t kMaxListFileBytes = std::int64_t{1} << 32;      ///< Lists and truth files.

@@ -167,7 +167,7 @@ std::optional<Record> Pipeline::attempt(Job& job, Step step) {
 std::optional<Record> Pipeline::start(Job& job) {
   if (std::optional<Record> record = responder_.recall(job.path)) return record;
   const Sample sample = reader_.read(job.path);
-  if (!batcher_) return Record{.path = job.path};
+  if (!batcher_) return responder_.readable(job.path);
   for (const Feed& feed : sample) {
     if (job.inference.framing) break;
     job.inference.framing = framing_of(feed);

@@ -113,7 +113,7 @@ std::string to_text_line(const Report& report) {
   for (const Rows& rows : text_tables(report)) {
     for (const auto& row : rows) parts.push_back(join(row, " "));
   }
-  if (parts.empty()) parts.push_back(report.file);
+  if (parts.empty()) parts.push_back(report.file.empty() ? "ok" : report.file);
   return printable(report.input) + '\t' + printable(join(parts, "; ")) + '\n';
 }
 

@@ -21,6 +21,8 @@ class Responder {
   /// The record of an item that an earlier run finished, if this run resumes it.
   std::optional<Record> recall(const std::string& path) const;
   Record respond(Job& job) const;
+  /// For an item that was only read.
+  Record readable(const std::string& path) const { return {.path = path, .text = text_of({.input = path})}; }
   Record failure(const std::string& path, const Error& error) const;
 
  private:
