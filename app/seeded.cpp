@@ -25,8 +25,8 @@ Tensor seeded_tensor(const TensorType& type, std::uint64_t seed) {
 }
 
 std::vector<Tensor> given_or_seeded_inputs(const Model& model, const Options& options, const std::string& path,
-                                           Evaluator& evaluator) {
-  if (!path.empty() || !options.tensors.files.empty()) return load_inputs(model, options, path, evaluator);
+                                           Engine& engine) {
+  if (!path.empty() || !options.tensors.files.empty()) return load_inputs(model, options, path, engine);
   std::vector<Tensor> inputs;
   for (TensorType type : input_types(model, options)) {
     const std::string& name = model.summary().inputs[inputs.size()].name;
@@ -34,6 +34,9 @@ std::vector<Tensor> given_or_seeded_inputs(const Model& model, const Options& op
     if (std::ranges::count(type.shape, -1) > 0) {
       fail(Fault::Usage, "input '{}' is {}, so give an input file or --shape", name, describe_shape(type.shape));
     }
+    const Index largest = engine.target().device.max_binding_bytes;
+    require(4 * element_count(type.shape) <= largest, "input '{}' is {}, and the device can bind at most {} bytes",
+            name, to_string(type.shape), largest);
     log_note("input '{}': {} {}, random from seed {}", name, to_string(type.dtype), to_string(type.shape),
              options.seed);
     inputs.push_back(seeded_tensor(type, static_cast<std::uint64_t>(options.seed) + (inputs.size() << 32)));

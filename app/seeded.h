@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/options.h"
+#include "runtime/engine/engine.h"
 #include "runtime/model/model.h"
 
 // Inputs for commands that need none from the user.
@@ -13,6 +14,6 @@ Tensor seeded_tensor(const TensorType& type, std::uint64_t seed);
 /// The inputs that `path` and the `-i` flags give, or seeded ones if there is neither. An open batch is then 1, and any
 /// other open extent must come from a flag.
 std::vector<Tensor> given_or_seeded_inputs(const Model& model, const Options& options, const std::string& path,
-                                           Evaluator& evaluator);
+                                           Engine& engine);
 
 }  // namespace runner

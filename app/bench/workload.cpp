@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "app/limits.h"
 #include "runtime/base/error.h"
 #include "runtime/base/stopwatch.h"
 #include "runtime/graph/describe.h"
@@ -29,32 +30,38 @@ Workload::Workload(const Model& model, const Engine& engine, std::vector<Tensor>
     : model_(model), engine_(engine), inputs_(std::move(inputs)), wanted_(std::move(wanted)) {
   try {
     const Stopwatch clock;
-    Graph graph = batch == 1 ? trace(inputs_, 1) : trace_batch(batch);
+    Graph graph = batch == 1 ? trace(1, 1) : trace_batch(batch);
     trace_ms_ = clock.milliseconds();
     whole_ = engine.compile(std::move(graph));
     segments_ = {whole_.get()};
+    // Only now, when the device has accepted their size.
+    for (const Tensor& input : std::exchange(inputs_, {}))
+      inputs_.push_back(batch == copies_ ? input : repeated(input, batch));
+    const std::vector<Tensor> of_one_copy = inputs_;
+    for (Index copy = 1; copy < copies_; ++copy) inputs_.insert(inputs_.end(), of_one_copy.begin(), of_one_copy.end());
   } catch (const NeedsRunTimeValues& step) {
     if (batch > 1) fail(Fault::Usage, "--batch can't be used, as {} runs on the host for each item", step.layer);
   }
 }
 
-Graph Workload::trace(std::span<const Tensor> inputs, Index copies) const {
+Graph Workload::trace(Index items, Index copies) const {
   GraphBuilder builder;
   std::vector<ValueId> outputs;
   for (Index copy = 0; copy < copies; ++copy) {
     std::vector<ValueId> values;
-    for (const Tensor& input : inputs) values.push_back(builder.input(input.type()));
+    for (const Tensor& input : inputs_) {
+      values.push_back(
+          builder.input({input.dtype(), items == 1 ? input.shape() : times_along_first_axis(input.shape(), items)}));
+    }
     for (const ValueId output : model_.trace(builder, values, wanted_).outputs) outputs.push_back(output);
   }
   return builder.finish(outputs);
 }
 
 Graph Workload::trace_batch(Index batch) {
-  const std::vector<Tensor> item = std::exchange(inputs_, {});
-  const Graph single = trace(item, 1);
+  const Graph single = trace(1, 1);
   try {
-    for (const Tensor& input : item) inputs_.push_back(repeated(input, batch));
-    Graph graph = trace(inputs_, 1);
+    Graph graph = trace(batch, 1);
     const bool scales = std::ranges::equal(single.outputs, graph.outputs, [&](ValueId one, ValueId many) {
       return times_along_first_axis(single.shape(one), batch) == graph.shape(many);
     });
@@ -62,10 +69,10 @@ Graph Workload::trace_batch(Index batch) {
   } catch (const Error& error) {
     if (error.fault() != Fault::BadInput) throw;  // Otherwise the file has its batch size written into a layer.
   }
-  inputs_.clear();
-  for (Index copy = 0; copy < batch; ++copy) inputs_.insert(inputs_.end(), item.begin(), item.end());
+  require(batch <= kMaxBatch, "the model can't take a batch of {}, and at most {} copies run side by side", batch,
+          kMaxBatch);
   copies_ = batch;
-  return trace(item, batch);
+  return trace(1, batch);
 }
 
 std::vector<Tensor> Workload::run() {

@@ -23,7 +23,8 @@ class Workload : private Evaluator {
   double trace_ms() const { return trace_ms_; }
 
  private:
-  Graph trace(std::span<const Tensor> inputs, Index copies) const;
+  /// Each of the copies takes `items` along its first axis.
+  Graph trace(Index items, Index copies) const;
   Graph trace_batch(Index batch);
   std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs) override;
 

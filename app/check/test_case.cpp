@@ -106,7 +106,7 @@ Expectation read_mnn_output(const fs::path& folder, const Model& model, const st
   const fs::path named = text_file_for(folder, name), numbered = folder / format("{}.txt", position);
   // MNN writes a packed tensor in the order of the model's source framework.
   const std::string& framework = model.summary().source_framework;
-  Expectation expectation{.name = name, .channels_last = framework == "TENSORFLOW" || framework == "TFLITE"};
+  Expectation expectation{.name = name, .channels_last = framework == "TensorFlow" || framework == "TFLite"};
   try {
     expectation.values =
         read_text_values(is_present(named) || !is_present(numbered) ? named : numbered, DType::Float32);
@@ -130,14 +130,14 @@ void read_mnn_case(const fs::path& folder, const Json& listing, const Model& mod
 
 }  // namespace
 
-TestCase load_test_case(const Model& model, const Options& options, Evaluator& evaluator) {
+TestCase load_test_case(const Model& model, const Options& options, Engine& engine) {
   const fs::path path = options.inputs.empty() ? "" : options.inputs.front();
   TestCase test;
   std::error_code ignored;
   if (!fs::is_directory(path, ignored)) {
-    test.inputs = given_or_seeded_inputs(model, options, path, evaluator);
+    test.inputs = given_or_seeded_inputs(model, options, path, engine);
   } else if (is_present(path / "inputs.npz")) {
-    test.inputs = load_inputs(model, options, path / "inputs.npz", evaluator);
+    test.inputs = load_inputs(model, options, path / "inputs.npz", engine);
     test.source = path / "expected.npz";
     test.expectations = read_expected_file(test.source, model, options);
     if (is_present(path / "case.json"))

@@ -2,6 +2,7 @@
 
 #include "app/files/npy.h"
 #include "app/options.h"
+#include "runtime/engine/engine.h"
 #include "runtime/model/model.h"
 
 namespace runner {
@@ -22,6 +23,6 @@ struct TestCase {
 };
 
 /// Reads CASE and `--expect`. Bad inputs are errors; an expectation that can't be read only notes its problem.
-TestCase load_test_case(const Model& model, const Options& options, Evaluator& evaluator);
+TestCase load_test_case(const Model& model, const Options& options, Engine& engine);
 
 }  // namespace runner

@@ -223,7 +223,6 @@ Adapter::Adapter(Physical physical_device, int index, const Overrides& overrides
                  .add(uuid_text(properties.pipelineCacheUUID))
                  .finish();
   nanoseconds_per_tick = properties.limits.timestampPeriod;
-  push_descriptors = !overrides.no_push_descriptors && survey.has(VK_KHR_PUSH_DESCRIPTOR_EXTENSION_NAME);
 
   limits.binding_alignment = static_cast<Index>(properties.limits.minStorageBufferOffsetAlignment);
   // Before Vulkan 1.3 a driver can't state its largest buffer, and some stop short of 4 GiB.
@@ -278,7 +277,6 @@ vk::raii::Device Adapter::open() const {
       .cooperativeMatrixBlockLoads = true,
   };
   enable(used.workgroup_matrix, workgroup_matrix, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME);
-  if (push_descriptors) extensions.push_back(VK_KHR_PUSH_DESCRIPTOR_EXTENSION_NAME);
 
   const float priority = 1;
   const vk::DeviceQueueCreateInfo queue{

@@ -23,7 +23,6 @@ struct Adapter {
   std::uint32_t queue_family = 0;
   std::uint32_t timestamp_bits = 0;
   double nanoseconds_per_tick = 0;
-  bool push_descriptors = false;
 };
 
 }  // namespace runner

@@ -74,8 +74,7 @@ struct Commands::State {
   }
 
   void record_bindings() {
-    const bool pushed = driver.adapter.push_descriptors;
-    const vk::DescriptorSet set = pushed ? vk::DescriptorSet() : allocate_set();
+    const vk::DescriptorSet set = allocate_set();
     std::array<vk::WriteDescriptorSet, kBindingSlots> writes;
     for (std::uint32_t slot = 0; slot < writes.size(); ++slot) {
       writes[slot] = {.dstSet = set,
@@ -84,13 +83,9 @@ struct Commands::State {
                       .descriptorType = vk::DescriptorType::eStorageBuffer,
                       .pBufferInfo = &slots[slot]};
     }
+    driver.device.updateDescriptorSets(writes, {});
     current().bindPipeline(kCompute, pipeline);
-    if (pushed) {
-      current().pushDescriptorSetKHR(kCompute, *driver.pipeline_layout, 0, writes);
-    } else {
-      driver.device.updateDescriptorSets(writes, {});
-      current().bindDescriptorSets(kCompute, *driver.pipeline_layout, 0, set, {});
-    }
+    current().bindDescriptorSets(kCompute, *driver.pipeline_layout, 0, set, {});
     bound = true;
   }
 
@@ -261,7 +256,10 @@ bool Commands::settle() noexcept {
   } catch (const vk::SystemError&) {
     self.in_flight = false;  // A lost device uses nothing any more.
   }
-  if (self.in_flight) self.driver.stuck = self.driver.failed = true;
+  if (self.in_flight) {
+    self.driver.stuck = self.driver.failed = true;
+    self.device.allocator.abandon();
+  }
   return !self.in_flight;
 }
 

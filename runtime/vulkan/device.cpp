@@ -66,14 +66,12 @@ Adapter choose_adapter(std::vector<Adapter> adapters, const DeviceOptions& optio
   return std::move(adapters[choose_device(infos, options).index]);
 }
 
-vk::raii::DescriptorSetLayout create_set_layout(const vk::raii::Device& device, bool pushed) {
+vk::raii::DescriptorSetLayout create_set_layout(const vk::raii::Device& device) {
   std::array<vk::DescriptorSetLayoutBinding, kBindingSlots> slots;
   for (std::uint32_t slot = 0; slot < slots.size(); ++slot) {
     slots[slot] = {slot, vk::DescriptorType::eStorageBuffer, 1, vk::ShaderStageFlagBits::eCompute};
   }
-  vk::DescriptorSetLayoutCreateInfo layout{.bindingCount = count_of(slots), .pBindings = slots.data()};
-  if (pushed) layout.flags = vk::DescriptorSetLayoutCreateFlagBits::ePushDescriptorKHR;
-  return device.createDescriptorSetLayout(layout);
+  return device.createDescriptorSetLayout({.bindingCount = count_of(slots), .pBindings = slots.data()});
 }
 
 vk::raii::PipelineLayout create_pipeline_layout(const vk::raii::Device& device, vk::DescriptorSetLayout set) {
@@ -139,7 +137,7 @@ Driver::Driver(const DeviceOptions& options, const Overrides& overrides, Stopwat
       instance_ms(clock.lap()),
       device(adapter.open()),
       queue(device.getQueue(adapter.queue_family, 0)),
-      set_layout(create_set_layout(device, adapter.push_descriptors)),
+      set_layout(create_set_layout(device)),
       pipeline_layout(create_pipeline_layout(device, *set_layout)),
       device_ms(clock.lap()) {}
 

@@ -1,5 +1,6 @@
 #include "runtime/vulkan/memory.h"
 
+#include "runtime/base/byte_size.h"
 #include "runtime/base/error.h"
 
 namespace runner {
@@ -38,7 +39,7 @@ DeviceBuffer::DeviceBuffer(Allocator& allocator, Memory memory, Index bytes) : a
   if (simulate_failure || vmaCreateBufferWithAlignment(allocator.handle_, &buffer, &request, kAlignment, &range_.buffer,
                                                        &allocation_, &placed) != VK_SUCCESS) {
     fail(Fault::DeviceFailed, "out of {} memory: {} more was needed, with {} in use",
-         memory == Memory::Host ? "host" : "device", size_text(bytes), size_text(allocator.allocated_bytes_));
+         memory == Memory::Host ? "host" : "device", byte_size(bytes), byte_size(allocator.allocated_bytes_));
   }
   range_.bytes = bytes;
   range_.mapped = static_cast<std::byte*>(placed.pMappedData);
@@ -46,6 +47,7 @@ DeviceBuffer::DeviceBuffer(Allocator& allocator, Memory memory, Index bytes) : a
 }
 
 DeviceBuffer::~DeviceBuffer() {
+  if (allocator_.abandoned_) return;
   vmaDestroyBuffer(allocator_.handle_, range_.buffer, allocation_);
   allocator_.allocated_bytes_ -= range_.bytes;
 }
@@ -65,12 +67,6 @@ Allocator::Allocator(const Handles& handles, Index simulate_failure_at) : simula
 
 Allocator::~Allocator() {
   vmaDestroyAllocator(handle_);
-}
-
-std::string size_text(Index bytes) {
-  if (bytes < 1024) return format("{} bytes", bytes);
-  const int power = bytes >> 30 ? 3 : bytes >> 20 ? 2 : 1;
-  return format("{:.1f} {}iB", static_cast<double>(bytes) / static_cast<double>(1 << (10 * power)), " KMG"[power]);
 }
 
 }  // namespace runner

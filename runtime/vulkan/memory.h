@@ -63,15 +63,16 @@ class Allocator {
 
   Index allocated_bytes() const { return allocated_bytes_; }
 
+  /// From now on nothing is freed, as a device that is stuck may still be using it.
+  void abandon() { abandoned_ = true; }
+
  private:
   friend DeviceBuffer;
 
   VmaAllocator handle_ = nullptr;
   Index simulate_failure_at_;
   std::atomic<Index> allocations_ = 0, allocated_bytes_ = 0;
+  std::atomic<bool> abandoned_ = false;
 };
-
-/// As "1.5 MiB".
-std::string size_text(Index bytes);
 
 }  // namespace runner

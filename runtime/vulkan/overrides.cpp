@@ -16,7 +16,6 @@ constexpr std::pair<std::string_view, bool Overrides::*> kSwitches[] = {
     {"no-dot", &Overrides::no_dot},
     {"no-bfloat", &Overrides::no_bfloat},
     {"no-host-visible", &Overrides::no_host_visible},
-    {"no-push-descriptors", &Overrides::no_push_descriptors},
     {"pretend-gpu", &Overrides::pretend_gpu},
     {"validate", &Overrides::validate},
     {"poison", &Overrides::poison},

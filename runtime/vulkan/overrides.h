@@ -12,8 +12,7 @@ struct Overrides {
   bool no_matrix = false, no_workgroup_matrix = false, no_narrow = false, no_subgroups = false, no_dot = false;
   bool no_bfloat = false;
   bool no_host_visible = false;  ///< Inputs, weights and large outputs go through copies.
-  bool no_push_descriptors = false;
-  bool pretend_gpu = false;  ///< Chooses precision and kernels for a software device as for a GPU.
+  bool pretend_gpu = false;      ///< Chooses precision and kernels for a software device as for a GPU.
 
   // Lowered limits.
   Index max_groups = 0;

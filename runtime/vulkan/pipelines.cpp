@@ -133,6 +133,10 @@ std::vector<PipelinePtr> PipelineStore::acquire(std::span<const Dispatch> dispat
     on_behalf_of(*job.dispatch, [&] { create(job.request, *job.pipeline); });
   });
   device_.driver->instance.check_validation();
+
+  constexpr std::size_t kKeptPipelines = 256;
+  for (const Job& job : jobs) newest_.push_front(job.pipeline);
+  newest_.resize(std::min(newest_.size(), kKeptPipelines));
   return pipelines;
 }
 

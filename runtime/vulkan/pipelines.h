@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <mutex>
 
 #include "runtime/plan/program.h"
@@ -42,6 +43,7 @@ class PipelineStore {
   std::mutex mutex_;
   std::map<std::string, std::unique_ptr<Kernel>> kernels_;
   std::map<Digest, std::weak_ptr<const Pipeline>> pipelines_;
+  std::deque<PipelinePtr> newest_;  ///< These outlive their programs, as a program that was evicted may be back soon.
   std::atomic<Index> created_ = 0, found_on_disk_ = 0;
 };
 

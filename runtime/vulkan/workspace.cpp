@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "runtime/base/arithmetic.h"
+#include "runtime/base/byte_size.h"
 #include "runtime/base/error.h"
 #include "runtime/vulkan/state.h"
 
@@ -17,6 +18,12 @@ constexpr Index kLargestDirectOutput = Index{64} << 10;
 /// Some devices map only a small window of their memory, which the driver needs too. An input may take this part of it.
 constexpr Index kInputsPerWindow = 32;
 
+std::string describe(const Buffer& buffer) {
+  if (buffer.role == Buffer::Role::Input) return "an input";
+  if (buffer.role == Buffer::Role::Output) return "an output";
+  return format("{} of '{}'", buffer.role == Buffer::Role::Weights ? "a weight tensor" : "the result", buffer.name);
+}
+
 }  // namespace
 
 Workspace::Workspace(Device::State& device, const Program& program, std::span<const Wave> waves)
@@ -29,9 +36,9 @@ Workspace::Workspace(Device::State& device, const Program& program, std::span<co
       on_host_(program.buffers.size()) {
   const Index largest = std::min(device.info.capabilities.max_binding_bytes, page_bytes_ - 2 * margin_);
   for (const Buffer& buffer : program.buffers) {
-    require(buffer.bytes <= largest,
-            "{} needs a buffer of {} bytes, and {} can bind at most {}; use a smaller input or batch", buffer.name,
-            buffer.bytes, device.info.name, largest);
+    if (buffer.bytes <= largest) continue;
+    fail(Fault::BadInput, "{} needs a buffer of {} bytes, and {} can bind at most {}; use a smaller input or batch",
+         describe(buffer), buffer.bytes, device.info.name, largest);
   }
   arena_ = plan_arena(program, waves, {kAlignment, margin_, page_bytes_});
   check_limits();
@@ -45,9 +52,9 @@ void Workspace::check_limits() const {
   const Index in_use = device_.allocator.allocated_bytes(), installed = device_.info.memory_bytes;
   const Index budget = std::min(device_.options.max_memory.value_or(installed), installed);
   if (in_use + needed <= budget) return;
-  fail(Fault::DeviceFailed, "out of memory: this needs {} on the device{}, and {} {}", size_text(needed),
-       in_use > 0 ? format(" beside the {} in use", size_text(in_use)) : "",
-       budget < installed ? "--max-memory allows" : "it has", size_text(budget));
+  fail(Fault::DeviceFailed, "out of memory: this needs {} on the device{}, and {} {}", byte_size(needed),
+       in_use > 0 ? format(" beside the {} in use", byte_size(in_use)) : "",
+       budget < installed ? "--max-memory allows" : "it has", byte_size(budget));
 }
 
 Range Workspace::add(Memory memory, Index bytes, Index margin) {

@@ -1,40 +1,8 @@
-"""Models written layer by layer in MNN's text form, so that no converter renames, fuses or corrects them."""
-
-import json
+"""A small network that the device's tests share, with its answer in NumPy."""
 
 import numpy as np
 
-from scripts.mnn_tools import convert
-
-
-class Net:
-    def __init__(self):
-        self.layers, self.tensors = [], []
-
-    def add(self, name, kind, inputs=(), parameters=None, **fields):
-        layer = {"name": name, "type": kind, "inputIndexes": list(inputs), "outputIndexes": [len(self.tensors)]}
-        self.layers.append(layer | ({"main_type": parameters, "main": fields} if parameters else {}))
-        self.tensors.append(name)
-        return len(self.tensors) - 1
-
-    def input(self, shape, name="x", layout="NC4HW4"):
-        return self.add(name, "Input", (), "Input", dims=list(shape), dtype="DT_FLOAT", dformat=layout)
-
-    def convolution(self, name, x, weights):
-        outputs, inputs, size, _ = weights.shape
-        common = {"kernelX": size, "kernelY": size, "padX": size // 2, "padY": size // 2}
-        common |= {"outputCount": outputs, "inputCount": inputs}
-        values = {"weight": weights.ravel().tolist(), "bias": [0.0] * outputs}
-        return self.add(name, "Convolution", [x], "Convolution2D", common=common, **values)
-
-    def unary(self, name, x, function):
-        return self.add(name, "UnaryOp", [x], "UnaryOp", opType=function)
-
-    def save(self, path, outputs=None, framework="ONNX"):
-        net = {"oplists": self.layers, "tensorName": self.tensors, "outputName": outputs or self.tensors[-1:]}
-        text = path.with_suffix(".layers")
-        text.write_text(json.dumps(net | {"sourceType": framework}))
-        return convert(text, path, framework="JSON")
+from scripts.layers import Net
 
 
 def convolve(x, weights):

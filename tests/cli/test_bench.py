@@ -4,7 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from layer_models import Net, random_values, three_convolutions
+from layer_models import random_values, three_convolutions
+
+from scripts.layers import Net
 
 BRIEF = ("--warmup", 0, "--duration", 0.05)
 

@@ -5,7 +5,9 @@ import xml.etree.ElementTree as ET
 
 import numpy as np
 import pytest
-from layer_models import WEIGHTS, Net, convolve, random_values, three_convolutions, three_convolutions_of
+from layer_models import WEIGHTS, convolve, random_values, three_convolutions, three_convolutions_of
+
+from scripts.layers import Net
 
 X = random_values(1, 3, 6, 7)
 Y = three_convolutions_of(X)

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from layer_models import Net, convolve, random_values, three_convolutions, three_convolutions_of
+from layer_models import convolve, random_values, three_convolutions, three_convolutions_of
+
+from scripts.layers import Net
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +46,7 @@ def test_work_that_outlasts_the_timeout_is_abandoned(runner, tmp_path):
 
 @pytest.mark.parametrize(
     "overrides",
-    ["work-budget=20000", "max-groups=2", "max-allocation=65536", "no-host-visible,no-push-descriptors"],
+    ["work-budget=20000", "max-groups=2", "max-allocation=65536", "no-host-visible"],
 )
 def test_lowered_limits_give_the_same_bits(runner, model, overrides):
     x = random_values(1, 3, 40, 41)

@@ -96,7 +96,7 @@ void expect_fault(Fault fault, std::string_view words, const std::function<void(
 TEST(Executable, GivesOneResultUnderEveryOverride) {
   for (const char* overrides :
        {"", "validate", "validate,poison", "validate,poison,no-host-visible", "validate,no-narrow,no-subgroups",
-        "validate,no-push-descriptors,work-budget=100000", "validate,max-groups=16", "max-groups=7,work-budget=1",
+        "validate,work-budget=100000", "validate,max-groups=16", "max-groups=7,work-budget=1",
         "validate,poison,max-allocation=200000"}) {
     SCOPED_TRACE(overrides);
     Device device({.overrides = overrides});
@@ -179,7 +179,7 @@ TEST(Executable, RefusesOnlyBuffersPastTheBindingLimit) {
     Executable executable(device, concatenation(count));
     EXPECT_EQ(run_on_counting(executable), counting(2 * count));
   }
-  expect_fault(Fault::BadInput, "buffer2 needs a buffer of 1048608 bytes",
+  expect_fault(Fault::BadInput, "'buffer2' needs a buffer of 1048608 bytes",
                [&] { const Executable executable(device, concatenation(131076)); });
 }
 

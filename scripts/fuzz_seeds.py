@@ -1,0 +1,87 @@
+"""Writes the fuzzers' first inputs: SEEDS/model, weights, arrays and sidecar."""
+
+import argparse
+import hashlib
+import io
+import itertools
+import json
+import struct
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+LARGEST_MODEL_BYTES = 8192
+DENSE_TABLE, SPARSE_TABLE, HALVES, BYTES = 1, 2, 3, 4
+
+
+def models(folders: Iterable[Path]) -> Iterator[bytes]:
+    for folder in folders:
+        yield from (path.read_bytes() for path in folder.rglob("*.mnn") if _is_small_file(path))
+
+
+def _is_small_file(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size <= LARGEST_MODEL_BYTES
+
+
+def _coded_layer(encoding: int, asymmetric: bool, stream: bytes, positions: bytes = b"") -> bytes:
+    """A layer of 2 x 8 weights, behind the header of tests/fuzz/weights.cpp."""
+    scales = np.arange(1, 5 if asymmetric else 3, dtype=np.float32).tobytes()
+    header = bytes([encoding, asymmetric, 0, 0, 0, 1, 0, 2, 16 if positions else 0, len(scales), len(positions)])
+    return header + scales + positions + stream
+
+
+def weights() -> Iterator[bytes]:
+    random = np.random.default_rng(0)
+    shape = struct.pack("<BHH", 2, 2, 8)
+    for bits, asymmetric in itertools.product(range(1, 9), (False, True)):
+        table = bytes([2**bits % 256]) + (np.arange(2**bits) - 2 ** (bits - 1)).astype(np.int8).tobytes()
+        yield _coded_layer(DENSE_TABLE, asymmetric, shape + table + random.bytes(2 * bits))
+        steps = struct.pack("<IBH", 8, 2, 0x5555)
+        yield _coded_layer(SPARSE_TABLE, asymmetric, shape + steps + table + random.bytes(bits))
+        yield _coded_layer(BYTES, asymmetric, random.bytes(16))
+    yield _coded_layer(HALVES, False, np.arange(16, dtype=np.float16).tobytes())
+    yield _coded_layer(0, False, b"", struct.pack("<II", 3, 9))
+
+
+def arrays() -> Iterator[bytes]:
+    for dtype, shape in itertools.product(["<f4", ">f8", "<f2", "<i8", ">i2", "u1", "?"], [(), (0, 2), (2, 3, 2)]):
+        values = np.arange(np.prod(shape)).reshape(shape).astype(dtype)
+        files = [io.BytesIO() for _ in range(4)]
+        np.save(files[0], values)
+        np.lib.format.write_array(files[1], values.T, version=(2, 0))
+        np.savez(files[2], values, named=values.T)
+        np.savez_compressed(files[3], x=values)
+        yield from (file.getvalue() for file in files)
+    yield b"\xef\xbb\xbf1 2.5e1,-3\r\n\r\nnan inf 4\n"
+
+
+def sidecars() -> Iterator[bytes]:
+    settings: list[dict[str, object]] = [
+        {"size": "224x224", "fit": "crop", "crop_fraction": 0.9, "filter": "bicubic", "mean": [0.5], "std": [1, 2, 3]},
+        {"fit": "letterbox", "border": 114, "color": "bgr", "pixel_mean": [1, 2, 3], "pixel_scale": [0.5]},
+        {"preset": "imagenet", "color": "gray", "fit": "none"},
+    ]
+    for preprocess, labels in itertools.product(settings, (["cat", "猫"], "labels.txt")):
+        sidecar = {"version": 1, "task": "classify", "labels": labels, "preprocess": preprocess, "source": {"a": []}}
+        yield json.dumps(sidecar).encode()
+    for task in ("detect", "classify", "segment"):
+        metadata = {"author": "Ultralytics", "task": task, "imgsz": [64, 32], "stride": 32, "names": {0: "a", 1: "b"}}
+        yield json.dumps(metadata).encode()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seeds", type=Path)
+    parser.add_argument("models", type=Path, nargs="+", help="folders in which tests have left their .mnn files")
+    arguments = parser.parse_args()
+    kinds = {"model": models(arguments.models), "weights": weights(), "arrays": arrays(), "sidecar": sidecars()}
+    for kind, seeds in kinds.items():
+        folder = arguments.seeds / kind
+        folder.mkdir(parents=True, exist_ok=True)
+        for seed in seeds:
+            (folder / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+// Tensor files: .npy, .npz and text.
+#include <algorithm>
+
+#include "app/files/tensor_file.h"
+#include "app/text.h"
+#include "tests/fuzz/fuzz.h"
+
+namespace runner {
+namespace {
+
+void expect_round_trip(const Tensor& tensor) {
+  const Tensor again = parse_npy(as_bytes(to_npy(tensor)));
+  expect(again.type() == tensor.type() && std::ranges::equal(again.words(), tensor.words()),
+         "an array reads back the same");
+}
+
+void exercise(std::span<const std::byte> file) {
+  allowing_refusal([&] { expect_round_trip(parse_npy(file)); });
+  allowing_refusal([&] {
+    for (const NamedTensor& array : parse_npz(file)) expect_round_trip(array.tensor);
+  });
+  for (const DType dtype : {DType::Float32, DType::Int32}) {
+    allowing_refusal([&] { expect_round_trip(parse_text_values(as_text(file), dtype)); });
+  }
+}
+
+}  // namespace
+}  // namespace runner
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  runner::exercise(runner::fuzz_bytes(data, size));
+  return 0;
+}

@@ -1,0 +1,105 @@
+// A .mnn file through to its plan: verification, import, the host reference, lowering, weight packing and the arena.
+#include "runtime/model/model.h"
+
+#include <algorithm>
+
+#include "ops/compile.h"
+#include "ops/reference.h"
+#include "runtime/graph/describe.h"
+#include "runtime/plan/arena.h"
+#include "tests/fuzz/fuzz.h"
+
+namespace runner {
+namespace {
+
+/// A valid model may ask for any amount of work. Past these it is planned, but not computed.
+constexpr Index kMostElements = Index{1} << 14;
+constexpr double kMostOperations = 1 << 20;
+constexpr Index kOpenExtent = 8;
+
+double window_taps(const Node& node) {
+  const Pool* pool = std::get_if<Pool>(&node.op);
+  if (pool != nullptr) return static_cast<double>(pool->window.size[0]) * static_cast<double>(pool->window.size[1]);
+  const RoiAlign* align = std::get_if<RoiAlign>(&node.op);
+  return align != nullptr ? static_cast<double>(align->samples) * align->samples : 1;
+}
+
+/// The host reference, on a budget for all the graphs of one model.
+class FrugalHost : public Evaluator {
+ public:
+  std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs) override {
+    for (const Value& value : graph.values) require(element_count(value.type.shape) <= kMostElements, "too large");
+    for (const Node& node : graph.nodes) {
+      operations_ += 1000 + flop_count(graph, node) +
+                     window_taps(node) * static_cast<double>(element_count(graph.shape(node.output)));
+    }
+    require(operations_ <= kMostOperations, "too long");
+    return HostEvaluator().evaluate(graph, inputs);
+  }
+
+ private:
+  double operations_ = 0;
+};
+
+/// The least device, or one like a large GPU.
+Target target_of_kind(std::uint64_t kind) {
+  if (kind % 3 == 0) return {};
+  const Capabilities gpu{.narrow_storage = true,
+                         .integer_dot = true,
+                         .half_matrix = {16, 16, 16},
+                         .int8_matrix = {16, 16, 32},
+                         .subgroup_size = 32,
+                         .max_threads = 1024,
+                         .max_shared_bytes = 49152};
+  return {.device = gpu, .precision = Precision::Fp16, .low_memory = kind % 3 == 2};
+}
+
+void plan(const Graph& graph, const Target& target) {
+  const Program program = compile(graph, target);
+  for (const Dispatch& dispatch : program.dispatches) {
+    expect(dispatch.groups > 0 && dispatch.groups <= kMaxElements, "a grid fits a kernel's index");
+    for (const Binding& binding : dispatch.bindings) {
+      expect(binding.offset >= 0 && binding.offset < program.buffers.at(binding.buffer).bytes,
+             "a binding starts in its buffer");
+    }
+  }
+  const Arena arena = plan_arena(program, schedule_waves(program));
+  expect(arena.bytes >= arena.largest_live_bytes, "the arena holds its live set");
+  for (const Buffer& buffer : program.buffers) {
+    if (buffer.role != Buffer::Role::Weights || buffer.bytes > 16 * kMostElements) continue;
+    std::vector<std::byte> packed(buffer.bytes);
+    buffer.fill(packed);
+  }
+}
+
+void exercise(std::span<const std::byte> file) {
+  const Model model = Model::from_bytes({file.begin(), file.end()}, {.random_weights = 1});
+  GraphBuilder builder;
+  std::vector<ValueId> values;
+  std::vector<Tensor> inputs;
+  for (const ModelInput& input : model.summary().inputs) {
+    TensorType type{input.dtype, input.shape};
+    std::replace(type.shape.begin(), type.shape.end(), Index{-1}, kOpenExtent);
+    values.push_back(builder.input(type));
+    if (element_count(type.shape) <= kMostElements && inputs.size() < 64) inputs.emplace_back(type);
+  }
+  FrugalHost host;
+  const RunTimeValues run_time{host, inputs};
+  const bool has_inputs = inputs.size() == values.size();
+  try {
+    const Trace trace = model.trace(builder, values, {}, has_inputs ? &run_time : nullptr);
+    const Graph graph = builder.finish(trace.outputs);
+    plan(graph, target_of_kind(file.size() / 4));
+    if (has_inputs && trace.host_steps.empty()) host.evaluate(graph, inputs);
+  } catch (const NeedsRunTimeValues&) {
+    expect(!has_inputs, "a trace uses the run-time values that it was given");
+  }
+}
+
+}  // namespace
+}  // namespace runner
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  runner::allowing_refusal([&] { runner::exercise(runner::fuzz_bytes(data, size)); });
+  return 0;
+}

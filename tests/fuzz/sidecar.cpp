@@ -1,0 +1,30 @@
+// Sidecars and the metadata inside a model, through to the preprocessing that they ask for.
+#include "app/input/preprocessing.h"
+#include "app/text.h"
+#include "tests/fuzz/fuzz.h"
+
+namespace runner {
+namespace {
+
+void apply(const ModelNotes& notes) {
+  const ModelInput inputs[] = {{"open", DType::Float32, {1, 3, -1, -1}},
+                               {"grey", DType::UInt8, {1, 28, 28, 1}, AxisOrder::Nhwc}};
+  for (const ModelInput& input : inputs) {
+    allowing_refusal([&] {
+      const Preprocessing preprocessing = choose_preprocessing(input, false, std::span(&notes, 1));
+      expect(preprocessing.scale.size() == preprocessing.mean.size(), "every channel has a mean and a scale");
+      expect(!to_string(preprocessing).empty(), "it can be described");
+    });
+  }
+}
+
+}  // namespace
+}  // namespace runner
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace runner;
+  const std::string_view text = as_text(fuzz_bytes(data, size));
+  allowing_refusal([&] { apply(parse_sidecar(text)); });
+  allowing_refusal([&] { apply(parse_ultralytics_metadata(text)); });
+  return 0;
+}

@@ -1,0 +1,113 @@
+#include "runtime/engine/engine.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "app/check/compare.h"
+#include "app/seeded.h"
+#include "ops/builder.h"
+#include "ops/reference.h"
+#include "runtime/base/error.h"
+
+namespace runner {
+namespace {
+
+Tensor random(Shape shape, std::uint64_t seed = 0) {
+  return seeded_tensor({DType::Float32, std::move(shape)}, seed);
+}
+
+template <typename Build>
+Graph graph_on(const Tensor& input, Build build) {
+  GraphBuilder builder;
+  builder.set_layer("layer");
+  return builder.finish(std::array{build(builder, builder.input(input.type()))});
+}
+
+Graph linear_layer(const Tensor& input, const Tensor& weights) {
+  return graph_on(input, [&](GraphBuilder& b, ValueId x) { return b.matmul(x, b.constant(weights)); });
+}
+
+/// A slice's start is no part of its pipeline, so any number of these different graphs compile quickly.
+Graph window_at(const Tensor& input, Index start) {
+  return graph_on(input, [&](GraphBuilder& b, ValueId x) { return b.slice(x, 0, 4 * start, 4); });
+}
+
+TEST(Engine, GivesTheSameBitsAHundredTimes) {
+  const std::array input{random({19, 130})};
+  const Graph graph = linear_layer(input[0], random({130, 37}, 1));
+  for (const char* overrides : {"", "validate,poison"}) {
+    Device device({.overrides = overrides});
+    Engine engine(device, {});
+    const std::vector<Tensor> first = engine.evaluate(graph, input);
+    for (int run = 1; run < 100; ++run) ASSERT_TRUE(compare_runs(first, engine.evaluate(graph, input)).passed);
+  }
+}
+
+TEST(Engine, UploadsWeightsOnceForAllShapes) {
+  Device device({});
+  Engine engine(device, {.precision = Precision::Fp32});
+  const Tensor weights = random({64, 48}, 1);
+  for (const Index rows : {40, 97, 40}) {
+    const std::array input{random({rows, 64})};
+    const Graph graph = linear_layer(input[0], weights);
+    const Finding finding =
+        compare("", engine.evaluate(graph, input)[0], HostEvaluator().evaluate(graph, input)[0], {.absolute = 1e-4});
+    EXPECT_TRUE(finding.passed) << finding.detail;
+    EXPECT_EQ(device.statistics().uploaded_weight_bytes, 4 * weights.size());
+  }
+}
+
+TEST(Engine, MemoryStaysFlatOverManyPlans) {
+  const std::array input{random({8000})};
+  for (const std::optional<Index> budget : {std::optional<Index>(), std::optional<Index>(100'000)}) {
+    Device device({.max_memory = budget});
+    Engine engine(device, {});
+    Index warm = 0;
+    for (Index start = 0; start < 2000; ++start) {
+      ASSERT_EQ(engine.evaluate(window_at(input[0], start), input)[0].floats()[0], input[0].floats()[4 * start]);
+      if (start < 100) warm = std::max(warm, device.statistics().allocated_bytes);
+      ASSERT_LE(device.statistics().allocated_bytes, warm);
+    }
+  }
+}
+
+TEST(Engine, WeightsPastFp16RunInFp32UnlessItWasForced) {
+  Device device({.overrides = "pretend-gpu"});
+  const std::array input{random({8, 16})};
+  const Tensor weights = random({16, 8}, 1);
+  weights.floats()[5] = 1e6F;
+  const Graph graph = linear_layer(input[0], weights);
+
+  std::string warning;
+  const auto compiled = Engine(device, {.warn = [&](const std::string& text) { warning = text; }}).compile(graph);
+  EXPECT_EQ(compiled->precision(), Precision::Fp32);
+  EXPECT_TRUE(warning.starts_with("layer: a weight overflows fp16")) << warning;
+  const Tolerance tolerance = default_tolerance(Precision::Fp32, false);
+  EXPECT_TRUE(compare("", compiled->run(input)[0], HostEvaluator().evaluate(graph, input)[0], tolerance).passed);
+  EXPECT_THROW(Engine(device, {.precision = Precision::Fp16}).compile(graph), Error);
+}
+
+TEST(Engine, RefusesInputsOfAnotherType) {
+  Device device({});
+  const auto compiled = Engine(device, {}).compile(window_at(random({8}), 1));
+  EXPECT_THROW(compiled->run({}), Error);
+  EXPECT_THROW(compiled->run(std::array{random({9})}), Error);
+  EXPECT_THROW(compiled->run(std::array{Tensor({DType::Int32, {8}})}), Error);
+}
+
+TEST(Check, OneBitMakesTwoRunsDiffer) {
+  const std::array first{Tensor::of_floats({2}, std::array{1.0F, 0.0F})};
+  const std::array second{Tensor::of_floats({2}, std::array{1.0F, -0.0F})};
+  EXPECT_TRUE(compare_runs(first, first).passed);
+  EXPECT_FALSE(compare_runs(first, second).passed);
+}
+
+TEST(Check, IndicesMustBeExactAtAnyPrecision) {
+  const Tensor got = Tensor::of_ints({2}, std::array{1000, 7}), expected = Tensor::of_ints({2}, std::array{1001, 7});
+  EXPECT_FALSE(compare("", got, expected, default_tolerance(Precision::Bf16, true)).passed);
+  EXPECT_TRUE(compare("", got, expected, {.absolute = 1}).passed);
+}
+
+}  // namespace
+}  // namespace runner
