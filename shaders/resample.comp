@@ -61,6 +61,14 @@ float weight(float distance) {
 vec3 whole_levels(vec3 sums) { return clamp(floor(sums + 0.5), 0.0, 255.0); }
 
 vec3 resample(Picture p, ivec2 pixel) {
+  // Pillow starts with the columns if they shrink by much more than the rows.
+  ivec2 shrinkage = p.size - p.resized;
+  if (shrinkage.y > max(2 * shrinkage.x, 0)) {
+    p.size = p.size.yx;
+    p.strides = p.strides.yx;
+    p.resized = p.resized.yx;
+    pixel = pixel.yx;
+  }
   // The centre is at `whole + fraction`. What an estimate leaves over is small, so it survives products that wrap.
   vec2 scale = vec2(p.size) / vec2(p.resized);
   ivec2 whole = ivec2((vec2(pixel) + 0.5) * scale), halves = 2 * p.resized;
@@ -81,7 +89,7 @@ vec3 resample(Picture p, ivec2 pixel) {
     for (int column = first.x; column < end.x; ++column) {
       row_sums += weight(start.x + float(column - whole.x) * pace.x) * vec4(levels(p, column, row), 1);
     }
-    // Pillow resizes rows first, and keeps them as bytes.
+    // Pillow keeps its first pass as bytes.
     vec3 resized_row = row_sums.xyz / row_sums.w;
     sums += weight(start.y + float(row - whole.y) * pace.y) * vec4(FILTER == LINEAR ? resized_row : whole_levels(resized_row), 1);
   }

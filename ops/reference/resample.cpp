@@ -88,14 +88,21 @@ void compute(const Resample& op, Inputs inputs, Tensor& y) {
       y.floats()[element] = op.border;
       return;
     }
-    // Pillow resizes rows first, and keeps them as bytes.
-    const auto resized_row = [&](Index source_row) {
-      const double level = resample_line(op.filter, column, picture.width(), frame.resized_width, [&](Index i) {
-        return picture.level(source_row, i, op.color, plane % channels);
+    // Pillow resizes along one axis, keeps that as bytes, and then resizes along the other.
+    struct Axis {
+      Index position, extent, resized;
+    };
+    Axis first{column, picture.width(), frame.resized_width};
+    Axis second{row, picture.height(), frame.resized_height};
+    const bool columns_first = second.extent - second.resized > std::max<Index>(2 * (first.extent - first.resized), 0);
+    if (columns_first) std::swap(first, second);
+    const auto resized_line = [&](Index line) {
+      const double level = resample_line(op.filter, first.position, first.extent, first.resized, [&](Index i) {
+        return picture.level(columns_first ? i : line, columns_first ? line : i, op.color, plane % channels);
       });
       return op.filter == Filter::Linear ? level : whole_level(level);
     };
-    const double level = resample_line(op.filter, row, picture.height(), frame.resized_height, resized_row);
+    const double level = resample_line(op.filter, second.position, second.extent, second.resized, resized_line);
     y.floats()[element] = static_cast<float>(whole_level(level));
   });
 }

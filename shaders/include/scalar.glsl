@@ -10,8 +10,8 @@ layout(constant_id = 303) const uint USED_OPS1 = 0xFFFFFFFFu;
 #define WHEN(name) if ((((OP_##name < 32u ? USED_OPS0 : USED_OPS1) >> (OP_##name & 31u)) & 1u) != 0u) if (op == OP_##name)
 
 // Unlike min and max, these keep a NaN.
-float smaller(float a, float b) { return a < b || is_nan(a) ? a : b; }
-float larger(float a, float b) { return a > b || is_nan(a) ? a : b; }
+float smaller(float a, float b) { return is_nan(a) || is_nan(b) ? NOT_A_NUMBER : min(a, b); }
+float larger(float a, float b) { return is_nan(a) || is_nan(b) ? NOT_A_NUMBER : max(a, b); }
 
 float float_op(uint op, float a, float b) {
   float y = a;

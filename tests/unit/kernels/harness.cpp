@@ -26,6 +26,8 @@ class Devices : public testing::Environment {
     }
     return *device;
   }
+  // On lavapipe, compiling these small problems takes far longer than running them.
+  void SetUp() override { setenv("GALLIVM_PERF", "nopt", 0); }
   void TearDown() override { devices_.clear(); }
 
  private:
