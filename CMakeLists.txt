@@ -47,6 +47,7 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/app/main.cpp)
   target_link_libraries(runner PRIVATE runner_app)
   # One file that needs only the C library and a Vulkan driver.
   target_link_options(runner PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL)
+  include(cmake/install.cmake)
 endif()
 
 if(RUNNER_BUILD_TESTS)

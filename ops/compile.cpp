@@ -41,9 +41,11 @@ void lower_node(Lowering& lowering, const Node& node) {
 Program compile(Graph graph, const Target& target) {
   remove_dead_nodes(graph);
   if (target.fuse) recognise_patterns(graph);
+  if (target.int8_activations) quantise_activations(graph);
   expand_pads(graph);
   expand_attention(graph, target);
   if (target.fuse) {
+    inline_widenings(graph);
     fuse_elementwise(graph);
     fuse_gates(graph);
   }

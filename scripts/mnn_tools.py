@@ -46,3 +46,19 @@ def quantise(source: Path, result: Path, settings: Mapping[str, object]) -> Path
     settings_file = result.with_suffix(".quantise.json")
     settings_file.write_text(json.dumps(settings))
     return _run_tool("mnnquant(*sys.argv[1:])", [source.resolve(), result, settings_file], result)
+
+
+def picture_settings(folder: Path, size: int, mean: float, scale: float, method: str = "KL") -> dict[str, object]:
+    """For `quantise`: calibrate on a folder of pictures, as RGB squares of `(pixel - mean) * scale`."""
+    return {
+        "path": f"{folder.resolve()}/",
+        "used_image_num": len(list(folder.iterdir())),
+        "batch_size": 1,
+        "format": "RGB",
+        "width": size,
+        "height": size,
+        "mean": [mean] * 3,
+        "normal": [scale] * 3,
+        "feature_quantize_method": method,
+        "weight_quantize_method": "MAX_ABS",
+    }

@@ -80,14 +80,14 @@ need_linters() {
   export PATH=$cache/lint/bin:$PATH
 }
 
-# configure FOLDER PRESET [CMAKE OPTION...]: makes a build folder, unless it is there and no option is given.
+# configure FOLDER [CMAKE OPTION...]: makes a build folder, unless it is there and no option is given.
 configure() {
-  local folder=$root/$1 preset=$2
-  shift 2
+  local folder=$root/$1
+  shift
   need_debian_packages "${debian_packages[@]}"
   need_conda_packages "$toolchain" "${toolchain_packages[@]}"
   if [[ $# -gt 0 || ! -f $folder/build.ninja ]]; then
-    cmake -S "$root" -B "$folder" --preset "$preset" -DCMAKE_PREFIX_PATH="$toolchain" --log-level=WARNING "$@" >&2
+    cmake -S "$root" -B "$folder" --preset release -DCMAKE_PREFIX_PATH="$toolchain" --log-level=WARNING "$@" >&2
   fi
 }
 

@@ -54,7 +54,8 @@ void multiply(int slot) {
       Left left;
       FILL(left, upper[k], lower[k], upper[k + 1], lower[k + 1])
       UNROLL for (int n = 0; n < LINES_N / 2; ++n) {
-        uvec4 first = w_ahead[slot * LINES_N + 2 * n], second = w_ahead[slot * LINES_N + 2 * n + 1];
+        uvec4 first = decode_w_vector(w_ahead[slot * LINES_N + 2 * n]);
+        uvec4 second = decode_w_vector(w_ahead[slot * LINES_N + 2 * n + 1]);
         Right right;
         FILL(right, first[k], first[k + 1], second[k], second[k + 1])
         sums[m * (LINES_N / 2) + n] = coopMatMulAdd(left, right, sums[m * (LINES_N / 2) + n]);

@@ -8,26 +8,8 @@
 namespace runner {
 namespace {
 
-void encode(std::span<const float> values, Storage storage, std::byte* memory) {
-  switch (storage) {
-    case Storage::Fp32: std::ranges::copy(values, reinterpret_cast<float*>(memory)); break;
-    case Storage::Fp16: floats_to_halves(values, memory); break;
-    case Storage::Bf16: std::ranges::transform(values, reinterpret_cast<std::uint16_t*>(memory), float_to_bfloat); break;
-    case Storage::Int32: std::ranges::copy(values, reinterpret_cast<std::int32_t*>(memory)); break;
-    case Storage::Int8: std::ranges::copy(values, reinterpret_cast<std::int8_t*>(memory)); break;
-  }
-}
-
-Index line_offset(const View& view, Index line) {
-  Index offset = view.offset;
-  for (int axis = view.rank() - 4; axis >= 0; --axis) {
-    offset += line % view.shape[axis] * view.strides[axis];
-    line /= view.shape[axis];
-  }
-  return offset;
-}
-
-void pack(const Constant& constant, const View& source, const View& packed, Index line_size, std::span<std::byte> memory) {
+void pack(const Constant& constant, const View& source, const View& packed, Index line_size,
+          std::span<std::byte> memory) {
   const auto extents = std::span(source.shape).last(3);
   const auto strides = std::span(source.strides).last(3);
   const Index span = packed.strides[packed.rank() - 2];
@@ -47,7 +29,8 @@ void pack(const Constant& constant, const View& source, const View& packed, Inde
     const Index first = line_offset(source, i);
     if (by_line) constant.read(first, std::span(in_order ? line : decoded).first(used));
     for (Index tap = 0; !in_order && tap < extents[0] * extents[1]; ++tap) {
-      const float* from = &decoded[(by_line ? 0 : first) + tap / extents[1] * strides[0] + tap % extents[1] * strides[1]];
+      const float* from =
+          &decoded[(by_line ? 0 : first) + tap / extents[1] * strides[0] + tap % extents[1] * strides[1]];
       for (Index c = 0; c < extents[2]; ++c) line[tap * span + c] = from[c * strides[2]];
     }
     encode(line, packed.storage, &memory[i * line_bytes]);
@@ -61,26 +44,62 @@ bool fits_half(const Constant& constant) {
   return (borrowed != nullptr && borrowed->half) || constant.largest() <= kLargestHalf;
 }
 
+void encode(std::span<const float> values, Storage storage, std::byte* memory) {
+  // Without a call to the library, so that it vectorises.
+  const auto nearest = [](float value) { return static_cast<std::int32_t>(value + (value < 0 ? -0.5F : 0.5F)); };
+  switch (storage) {
+    case Storage::Fp32: std::ranges::copy(values, reinterpret_cast<float*>(memory)); break;
+    case Storage::Fp16: floats_to_halves(values, memory); break;
+    case Storage::Bf16:
+      std::ranges::transform(values, reinterpret_cast<std::uint16_t*>(memory), float_to_bfloat);
+      break;
+    case Storage::Int32: std::ranges::transform(values, reinterpret_cast<std::int32_t*>(memory), nearest); break;
+    case Storage::Int8: std::ranges::transform(values, reinterpret_cast<std::int8_t*>(memory), nearest); break;
+  }
+}
+
+Index line_offset(const View& view, Index line) {
+  Index offset = view.offset;
+  for (int axis = view.rank() - 4; axis >= 0; --axis) {
+    offset += line % view.shape[axis] * view.strides[axis];
+    line /= view.shape[axis];
+  }
+  return offset;
+}
+
+View without_repeats(const View& view) {
+  View distinct = view;
+  for (int axis = 0; axis < view.rank() - 3; ++axis) {
+    if (view.strides[axis] == 0) distinct.shape[axis] = 1;
+  }
+  return distinct;
+}
+
+View lay_out_lines(const View& source, Storage storage, Index span, Index line_size) {
+  Shape lines(source.shape.begin(), source.shape.end() - 3);
+  lines.push_back(line_size);
+  View view{-1, storage, 0, source.shape, row_major_strides(lines)};
+  view.strides.back() = source.shape[source.rank() - 2] * span;
+  view.strides.insert(view.strides.end(), {span, 1});
+  return view;
+}
+
 View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span) {
   const ConstantPtr constant = lowering.constant_in(source.buffer);
   if (storage == Storage::Fp16 && !fits_half(*constant)) lowering.report_overflow();
 
   const int rank = source.rank();
-  View distinct = source;
-  for (int axis = 0; axis < rank - 3; ++axis) {
-    if (source.strides[axis] == 0) distinct.shape[axis] = 1;
-  }
-  const Index line_size = round_up(source.shape[rank - 3] * source.shape[rank - 2] * span, 16 / bytes_per_element(storage));
-  Shape lines(distinct.shape.begin(), distinct.shape.end() - 3);
-  lines.push_back(line_size);
-  View packed{-1, storage, 0, distinct.shape, row_major_strides(lines)};
-  packed.strides.back() = source.shape[rank - 2] * span;
-  packed.strides.insert(packed.strides.end(), {span, 1});
+  const View distinct = without_repeats(source);
+  const Index line_size =
+      round_up(source.shape[rank - 3] * source.shape[rank - 2] * span, 16 / bytes_per_element(storage));
+  const Index lines = element_count({distinct.shape.begin(), distinct.shape.end() - 3});
+  View packed = lay_out_lines(distinct, storage, span, line_size);
 
   Hasher content;
   content.add(constant->digest(), storage, span, distinct.offset, distinct.shape, distinct.strides);
-  packed.buffer = lowering.weights(content.finish(), element_count(lines) * bytes_per_element(storage),
-                                   [=](std::span<std::byte> memory) { pack(*constant, distinct, packed, line_size, memory); });
+  packed.buffer =
+      lowering.weights(content.finish(), lines * line_size * bytes_per_element(storage),
+                       [=](std::span<std::byte> memory) { pack(*constant, distinct, packed, line_size, memory); });
   return packed.broadcast(source.shape);
 }
 

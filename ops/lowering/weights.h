@@ -7,8 +7,20 @@ namespace runner {
 /// Whether every finite value survives rounding to fp16.
 bool fits_half(const Constant& constant);
 
-/// Packs a view of a constant, on the host, into the order that a kernel reads. The last three axes make a line, in
-/// which the last axis takes `span` elements. Lines start on 16 bytes, and all padding is zero.
+/// Writes values as a kernel reads them. Integer storage takes the nearest integers.
+void encode(std::span<const float> values, Storage storage, std::byte* memory);
+
+// In what follows, a view's last three axes make a line.
+
+/// Where a line starts, counting lines in row-major order.
+Index line_offset(const View& view, Index line);
+/// Only the lines that differ.
+View without_repeats(const View& view);
+/// A view of no buffer yet, with `source`'s shape. A line takes `line_size` elements, and its last axis `span`.
+View lay_out_lines(const View& source, Storage storage, Index span, Index line_size);
+
+/// Packs a view of a constant, on the host, into the order that a kernel reads. The last axis takes `span` elements.
+/// Lines start on 16 bytes, and all padding is zero.
 View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span);
 
 }  // namespace runner

@@ -6,11 +6,17 @@
 // Rewrites, in the order that `compile` runs them. Each keeps what the graph computes, and takes linear time.
 namespace runner {
 
+/// A convolution with quantised weights becomes an integer one, on inputs that are scaled to int8 as it runs.
+void quantise_activations(Graph& graph);
+
 /// Pad becomes a concatenation with its borders, so that the producer writes the middle in place.
 void expand_pads(Graph& graph);
 
 /// Attention that the fused kernel can't take becomes two products and a softmax.
 void expand_attention(Graph& graph, const Target& target);
+
+/// Element-wise nodes read an int8 tensor itself, and each dequantises it anew, so that no wider copy is stored.
+void inline_widenings(Graph& graph);
 
 /// Merges element-wise nodes with each other, and into the epilogue of the kernel that feeds them.
 void fuse_elementwise(Graph& graph);

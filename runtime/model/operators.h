@@ -2,7 +2,8 @@
 
 #include "runtime/model/layer.h"
 
-// The table of MNN's ops. To add one, write its function in its family's file under ops/, and a row in that file's table.
+// The table of MNN's ops. To add one, write its function in its family's file under ops/, and a row in that file's
+// table.
 namespace runner::importer {
 
 struct Operator {
@@ -38,6 +39,7 @@ Family shape_family();
 Family slicing_family();
 Family source_family();
 Family tensor_list_family();
+Family uint8_family();
 
 std::vector<Family> all_families();
 /// Null for a type that has no row.
@@ -45,7 +47,9 @@ const Operator* find_operator(OpType type);
 /// Empty if we can run the op. Otherwise its type, with the variant if that is the trouble.
 std::string unsupported_kind(const mnn::Op& op);
 
-/// Offered every op of a graph whose tensors carry quantisation annotations. False leaves the op to its table row.
-bool import_annotated(Layer& layer);
+/// Gives unannotated tensors the annotations of their neighbours, across ops that keep a tensor's range.
+void spread_annotations(Scope& scope);
+/// Imports any op of a graph whose tensors carry quantisation annotations.
+void import_annotated(Layer& layer);
 
 }  // namespace runner::importer

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/model/limits.h"
+#include "runtime/model/operators.h"
 
 namespace runner::importer {
 namespace {
@@ -77,6 +78,7 @@ Scope read_scope(const Ops* ops, const Strings* names, const Facts* facts) {
       scope.annotated = true;
     }
   }
+  if (scope.annotated) spread_annotations(scope);
   Census origins;
   for (const mnn::Op* op : scope.ops) {
     if (scope.placeholder_of(*op) < 0) continue;

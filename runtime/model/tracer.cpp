@@ -65,7 +65,7 @@ void Tracer::run_op(const Scope& scope, const mnn::Op& op, std::vector<Operand>&
       fail(Fault::Unsupported, "{} is not supported", kind);
     Layer layer(*this, scope, op, outcome.inputs);
     graph.set_layer(std::string(layer.name()));
-    if (!scope.annotated || !import_annotated(layer)) find_operator(op.type())->import(layer);
+    (scope.annotated ? import_annotated : find_operator(op.type())->import)(layer);
     if (file.net.purpose() == mnn::Purpose::Static) take_frozen_shapes(layer);
     outcome.outputs = std::move(layer.outputs);
     if (frames_.size() > 1) last_outcomes_[&op] = outcome;

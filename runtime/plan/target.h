@@ -13,6 +13,9 @@ struct FragmentSize {
   explicit operator bool() const { return m != 0; }
 };
 
+/// When a 3x3 convolution that has no matrix units uses Winograd's algorithm.
+enum class Winograd : std::uint8_t { WhereFaster, Always, Never };
+
 /// What kernel choice may know about a device. The defaults describe the least that we run on.
 struct Capabilities {
   bool software = false;
@@ -28,6 +31,7 @@ struct Capabilities {
   int subgroup_size = 0;
   int compute_units = 16;  ///< Multiprocessors; a guess where the driver doesn't say.
   int max_threads = 128;   ///< In a workgroup.
+  Winograd winograd = Winograd::WhereFaster;
   Index max_shared_bytes = 16384;
   Index max_binding_bytes = Index{1} << 27;
   Index max_groups = 65535;  ///< In one dispatch command.

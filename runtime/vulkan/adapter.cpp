@@ -146,6 +146,8 @@ Capabilities find_capabilities(const Survey& survey, const Physical& physical, c
   const vk::PhysicalDeviceLimits& limits = properties.limits;
   Capabilities found;
   found.software = properties.deviceType == vk::PhysicalDeviceType::eCpu && !overrides.pretend_gpu;
+  if (overrides.winograd || overrides.no_winograd)
+    found.winograd = overrides.winograd ? Winograd::Always : Winograd::Never;
   found.max_threads =
       static_cast<int>(std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]));
   found.max_shared_bytes = limits.maxComputeSharedMemorySize;

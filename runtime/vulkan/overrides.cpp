@@ -16,6 +16,8 @@ constexpr std::pair<std::string_view, bool Overrides::*> kSwitches[] = {
     {"no-dot", &Overrides::no_dot},
     {"no-bfloat", &Overrides::no_bfloat},
     {"no-host-visible", &Overrides::no_host_visible},
+    {"winograd", &Overrides::winograd},
+    {"no-winograd", &Overrides::no_winograd},
     {"pretend-gpu", &Overrides::pretend_gpu},
     {"validate", &Overrides::validate},
     {"poison", &Overrides::poison},

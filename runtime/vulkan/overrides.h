@@ -11,8 +11,9 @@ struct Overrides {
   // Masks, so that one device reaches every path.
   bool no_matrix = false, no_workgroup_matrix = false, no_narrow = false, no_subgroups = false, no_dot = false;
   bool no_bfloat = false;
-  bool no_host_visible = false;  ///< Inputs, weights and large outputs go through copies.
-  bool pretend_gpu = false;      ///< Chooses precision and kernels for a software device as for a GPU.
+  bool no_host_visible = false;                ///< Inputs, weights and large outputs go through copies.
+  bool winograd = false, no_winograd = false;  ///< Wherever it applies, or nowhere.
+  bool pretend_gpu = false;                    ///< Chooses precision and kernels for a software device as for a GPU.
 
   // Lowered limits.
   Index max_groups = 0;

@@ -52,9 +52,13 @@ def _fold_batch_norms(network: nn.Module) -> None:
 
 
 def build(name: str) -> nn.Module:
-    """Batch norms are folded, and weights are rounded to fp16, so that an fp16 file holds exactly this network."""
     torch.manual_seed(0)
-    network = torchvision.models.get_model(name, weights=None).eval()
+    return with_seeded_weights(torchvision.models.get_model(name, weights=None))
+
+
+def with_seeded_weights(network: nn.Module) -> nn.Module:
+    """Batch norms are folded, and weights are rounded to fp16, so that an fp16 file holds exactly this network."""
+    network.eval()
     with torch.no_grad():
         _randomise(network)
         if norms := [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]:

@@ -66,7 +66,7 @@ void fetch(int slot, int step) {
 void stage(int slot, int slab) {
   int start = slab + remainder(thread_index(), SLAB_WIDTH);
   UNROLL for (int i = 0; i < W_LOADS; ++i) {
-    if (has_line(i, TILE_N)) staging[start + (TILE_M + line(i)) * PITCH] = w_ahead[slot * W_LOADS + i];
+    if (has_line(i, TILE_N)) staging[start + (TILE_M + line(i)) * PITCH] = decode_w_vector(w_ahead[slot * W_LOADS + i]);
   }
   UNROLL for (int i = 0; i < X_LOADS; ++i) {
     if (has_line(i, TILE_M)) staging[start + line(i) * PITCH] = x_ahead[slot * X_LOADS + i];

@@ -1,0 +1,65 @@
+// Quantised weights, which stay packed in w as a stream of W_BITS-bit numbers, least significant first.
+// A number n stands for `(n / 2^(W_BITS - 1) - 1) * range + centre`, and `scales` holds (range, centre) pairs.
+//
+// With W_VECTORS the stream is in the product's order, and a column has a pair for every SCALE_BLOCK channels.
+// Otherwise it is in the model's order, with a pair for every SCALE_BLOCK weights.
+INPUT(scales, 10)
+layout(constant_id = 70) const int W_BITS = 0;  // 0 if the weights are not packed.
+PARAMETER(71, int, SCALE_BLOCK);
+PARAMETER(72, int, COLUMN_SPAN);  // The numbers from one column to the next.
+
+// Up to 64 bits: the `count` numbers from `first`, which is a multiple of `count`.
+uvec2 load_numbers(int first, int count) {
+  int bit = remainder(first, 32) * W_BITS;
+  int word = quotient(first, 32) * W_BITS + quotient(bit, 32), shift = remainder(bit, 32);
+  if (count * W_BITS == 64) return w_pairs.data[quotient(first, count)];
+  if (count * W_BITS == 32) return uvec2(w_words.data[quotient(first, count)], 0u);
+  if (W_BITS != 3) return uvec2(w_words.data[word] >> shift, 0u);
+  uvec2 both = uvec2(w_words.data[word], w_words.data[word + 1]);
+  return uvec2(both.x >> shift | both.y << 1 << (31 - shift), both.y >> shift);
+}
+
+uvec2 load_scale(int pair) { return scales_type == FP16 ? uvec2(scales_words.data[pair], 0u) : scales_pairs.data[pair]; }
+
+// A run of a column's weights, still packed: numbers in xy, and their scale in zw.
+uvec4 load_codes(int column, int k, int count) {
+  bool found = within_depth(k);
+  k = found ? k : 0;
+  int block = SCALE_BLOCK >= CHANNELS ? 0 : quotient(split_depth(k).z, SCALE_BLOCK);
+  uvec2 scale = load_scale(quotient(column, COLUMN_SPAN) * DIVIDE_UP(CHANNELS, SCALE_BLOCK) + block);
+  return uvec4(load_numbers(column + k, count), found ? scale : uvec2(0u));
+}
+
+vec2 scale_of(uvec4 codes) { return scales_type == FP16 ? unpackHalf2x16(codes.z) : as_float(codes.zw); }
+
+// Numbers `first` to `first + 3` of a run, in [-1, 1). Masking them into a float's mantissa is cheaper than converting.
+vec4 four_fractions(uvec4 codes, int first) {
+  int bit = first * W_BITS;
+  uint word = bit >= 32 ? codes.y >> (bit & 31) : codes.x >> (bit & 31);
+  if (bit < 32 && bit + 4 * W_BITS > 32) word |= codes.y << ((32 - bit) & 31);
+  uvec4 starts = uvec4(0, 1, 2, 3) * uint(W_BITS);
+  uvec4 words = uvec4(word) >> (starts & 16u), places = starts & 15u;  // A mantissa has no room for a whole word.
+  uvec4 power = (uint(127 + 24 - W_BITS) - places) << 23;
+  return as_float((words & (uvec4((1u << W_BITS) - 1u) << places)) | power) - (as_float(power) + 1.0);
+}
+
+// The same four as weights. An integer product takes the nearest integers.
+uvec4 four_weights(uvec4 codes, int first, bool integers) {
+  vec2 scale = scale_of(codes);
+  vec4 weights = fma(four_fractions(codes, first), scale.xxxx, scale.yyyy);
+  return integers ? uvec4(ivec4(roundEven(weights))) : as_word(weights);
+}
+
+// As `gather_w`, for packed weights too.
+uvec4 gather_weights(int column, int k, bool integers) {
+  if (W_BITS == 0) return gather_w(column, k);
+  uvec4 words;
+  UNROLL for (int i = 0; i < 4; ++i) {
+    ivec3 depth = split_depth(k + i);
+    bool found = within_depth(k + i) && depth.z < CHANNELS;
+    int index = column + (found ? depth.y * w_stride3 + depth.x * w_stride4 + depth.z * w_stride5 : 0);
+    uvec4 codes = uvec4(load_numbers(index, 1), load_scale(quotient(index, SCALE_BLOCK)));
+    words[i] = found ? four_weights(codes, 0, integers).x : 0u;
+  }
+  return words;
+}

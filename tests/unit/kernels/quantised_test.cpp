@@ -1,0 +1,153 @@
+#include <algorithm>
+
+#include "tests/unit/kernels/harness.h"
+
+namespace runner::kernel_test {
+namespace {
+
+constexpr Path kWithoutMatrices{"WithoutMatrices", Precision::Fp32, "no-matrix", true};
+constexpr Window kThreeByThree{.size = {3, 3}, .pad = {1, 1}};
+
+class WeightTest : public KernelTest {
+ protected:
+  /// `block` weights share a scale.
+  ValueId quantised(const Shape& shape, int bits, Index block, bool asymmetric) {
+    const Index count = element_count(shape), half = Index{1} << (bits - 1);
+    QuantisedValues values{.bits = bits, .group_size = block};
+    for (Index i = 0; i < count; ++i) values.codes.push_back(static_cast<std::int8_t>(pick(-half, half - 1)));
+    for (Index group = 0; group < count / block; ++group) {
+      values.scales.push_back(static_cast<float>(pick(30, 100)) / 100 / static_cast<float>(half));
+      if (asymmetric) values.offsets.push_back(static_cast<float>(pick(-30, 30)) / 100);
+    }
+    return b.constant(std::make_shared<Constant>(TensorType{DType::Float32, shape}, std::move(values)));
+  }
+
+  ValueId convolve(ValueId x, ValueId weights, const Convolution& convolution = {}) {
+    return b.convolution(x, weights, convolution, {b.shape(x)[2], b.shape(x)[3]});
+  }
+
+  Index dispatches_of(std::string_view kernel) const {
+    return std::ranges::count_if(compiled().dispatches,
+                                 [&](const Dispatch& d) { return d.kernel.starts_with(kernel); });
+  }
+
+  Index packed_dispatches() const {
+    return std::ranges::count_if(compiled().dispatches, [](const Dispatch& d) {
+      return std::ranges::find(d.bindings, "scales", &Binding::name) != d.bindings.end();
+    });
+  }
+
+  Index weight_bytes() const {
+    Index bytes = 0;
+    for (const Buffer& buffer : compiled().buffers) bytes += buffer.role == Buffer::Role::Weights ? buffer.bytes : 0;
+    return bytes;
+  }
+};
+
+class PackedWeights : public WeightTest {};
+INSTANTIATE_TEST_SUITE_P(Kernel, PackedWeights, testing::Values(kFp32, kLeastDevice, kFp16, kBf16),
+                         testing::PrintToStringParamName());
+
+TEST_P(PackedWeights, EveryWidthInEveryKernel) {
+  target.low_memory = true;
+  for (const int bits : {2, 3, 4, 8}) {
+    const bool asymmetric = bits != 3;
+    expect(format("{}-bit blocks", bits),
+           convolve(activation({1, 96, 3, 3}), quantised({10, 96, 1, 1}, bits, 32, asymmetric)));
+    expect(format("{}-bit window", bits),
+           convolve(activation({2, 5, 4, 3}), quantised({7, 5, 3, 3}, bits, 45, !asymmetric), {kThreeByThree}));
+    expect(format("{}-bit vector", bits),
+           convolve(activation({1, 336, 1, 1}), quantised({9, 336, 1, 1}, bits, 48, asymmetric)));
+  }
+  EXPECT_EQ(packed_dispatches(), 12);
+  check();
+}
+
+TEST_P(PackedWeights, UnusualBlocksAndLayers) {
+  target.low_memory = true;
+  expect("6 bits", convolve(activation({1, 13, 3, 3}), quantised({5, 13, 1, 1}, 6, 13, true)));
+  expect("one scale", convolve(activation({3, 21, 1, 1}), quantised({6, 21, 1, 1}, 4, 126, true)));
+  expect("blocks in windows",
+         convolve(activation({1, 32, 3, 3}), quantised({4, 32, 3, 3}, 4, 144, true), {kThreeByThree}));
+  expect("blocks across taps",
+         convolve(activation({1, 8, 3, 3}), quantised({4, 8, 3, 3}, 3, 32, true), {kThreeByThree}));
+  expect("groups", convolve(activation({1, 32, 3, 3}), quantised({6, 16, 3, 3}, 2, 144, true), {kThreeByThree, 2}));
+  expect("transposed",
+         convolve(activation({1, 6, 3, 3}), quantised({6, 5, 3, 3}, 4, 54, true), {kThreeByThree, 1, true}));
+  expect("matrix", b.matmul(activation({5, 24}), quantised({24, 8}, 4, 8, false)));
+  expect("vector in odd blocks", convolve(activation({1, 20, 1, 1}), quantised({5, 20, 1, 1}, 4, 10, true)));
+  EXPECT_EQ(packed_dispatches(), 8);
+  check();
+}
+
+TEST_P(PackedWeights, TakeLittleMoreThanTheirBits) {
+  target.low_memory = true;
+  const ValueId x = input(random_floats({1, 256, 4, 4}));
+  Index before = 0;
+  for (const int bits : {2, 3, 4, 8}) {
+    expect("layer", convolve(x, quantised({256, 256, 1, 1}, bits, 64, true)));
+    EXPECT_LE((weight_bytes() - before) * 8, 256 * 256 * (bits + 1) + 128) << bits;
+    before = weight_bytes();
+  }
+}
+
+TEST_P(PackedWeights, FewRowsOfFloats) {
+  for (const Shape& shape : {Shape{1, 8, 1, 1}, Shape{1, 2051, 1, 1}, Shape{2, 77, 1, 2}, Shape{3, 300, 1, 1}}) {
+    const ValueId product = convolve(activation(shape), weights({11, shape[1], 1, 1}));
+    expect(to_string(shape), b.apply(ScalarOp::Add, {product, weights({11, 1, 1})}));
+  }
+  expect("groups", convolve(activation({1, 48, 1, 1}), weights({9, 16, 1, 1}), {.groups = 3}));
+  EXPECT_EQ(dispatches_of("product_few_rows"), target.device.subgroup_size > 0 ? 5 : 0);
+  check_variants();
+}
+
+class Int8Products : public WeightTest {};
+INSTANTIATE_TEST_SUITE_P(Kernel, Int8Products, testing::Values(kFp16, kWithoutMatrices, kLeastDevice),
+                         testing::PrintToStringParamName());
+
+TEST_P(Int8Products, UseTheBestUnitsAndAreExact) {
+  const auto codes = [&](const Shape& shape) { return random_ints(shape, -128, 127, DType::Int8); };
+  for (const Index channels : {3, 16, 24, 70}) {
+    const ValueId x = b.cast(input(random_floats({2, channels, 5, 4}, -128, 127)), DType::Int8);
+    expect(format("{} channels", channels),
+           convolve(x, b.constant(codes({19, channels, 3, 3})), {.window = kThreeByThree, .pad_value = -7}));
+  }
+  const Capabilities& device = target.device;
+  const char* best = device.int8_matrix ? "product_int8_matrix" : device.integer_dot ? "product_int8_dot" : "product";
+  EXPECT_EQ(dispatches_of(best), 4);
+  check();
+}
+
+TEST_P(Int8Products, ActivationsQuantisedOnTheFly) {
+  target.int8_activations = target.low_memory = true;
+  // Each operand is off by up to 1/254 of its largest value.
+  roundings = target.precision == Precision::Fp32 ? 1500 : 7.5;
+  for (const int bits : {3, 4, 8}) {
+    expect(format("{}-bit blocks", bits),
+           convolve(activation({2, 64, 3, 3}), quantised({12, 64, 1, 1}, bits, 32, true)));
+    expect(format("{}-bit window", bits),
+           convolve(activation({2, 20, 4, 3}), quantised({7, 20, 3, 3}, bits, 180, false), {kThreeByThree}));
+  }
+  expect("zeros", convolve(activation({1, 16, 2, 3}, 1, 0, 0), quantised({4, 16, 1, 1}, 8, 16, false)), kExact);
+  EXPECT_EQ(dispatches_of("product_int8"), target.device.integer_dot ? 7 : 0);
+  check();
+}
+
+class WinogradBlocks : public WeightTest {};
+INSTANTIATE_TEST_SUITE_P(Kernel, WinogradBlocks, testing::Values(kFp32, kLeastDevice, kFp16WithoutMatrices),
+                         testing::PrintToStringParamName());
+
+TEST_P(WinogradBlocks, MatchDirectConvolution) {
+  target.device.winograd = Winograd::Always;
+  for (const Shape& shape : {Shape{1, 1, 1, 1}, Shape{2, 5, 7, 4}, Shape{3, 8, 29, 22}}) {
+    const ValueId product = convolve(activation(shape), weights({6, shape[1], 3, 3}), {kThreeByThree});
+    expect_activation(to_string(shape),
+                      b.apply(ScalarOp::Relu, {b.apply(ScalarOp::Add, {product, weights({6, 1, 1})})}));
+  }
+  expect("unpadded", b.convolution(activation({1, 3, 49, 50}), weights({5, 3, 3, 3}), {{.size = {3, 3}}}, {47, 48}));
+  EXPECT_EQ(dispatches_of("winograd_output"), 4);
+  check();
+}
+
+}  // namespace
+}  // namespace runner::kernel_test
