@@ -15,9 +15,9 @@ class ToolError(RuntimeError):
     """The tool wrote no model. The message ends with what it printed."""
 
 
-def _run_tool(call: str, arguments: list[str | Path], result: Path) -> Path:
+def _run_tool(tool: str, arguments: list[str | Path], result: Path) -> Path:
     result.unlink(missing_ok=True)
-    command = [sys.executable, "-c", f"import sys, _tools; _tools.{call}", *arguments]
+    command = [sys.executable, "-c", f"import sys, _tools; _tools.{tool}(sys.argv)", *arguments]
     # The tools leave scratch files in their working directory, and exit 0 after most failures.
     done = subprocess.run(command, cwd=result.parent, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode != 0 or not result.exists():
@@ -29,15 +29,13 @@ def convert(source: Path, result: Path, *flags: str, framework: str = "ONNX") ->
     """Converts a model. `flags` are MNNConvert's, such as "--fp16"; the framework "JSON" reads MNN's text form."""
     result = result.resolve()
     arguments: list[str | Path] = ["-f", framework, "--modelFile", source.resolve(), "--MNNModel", result, *flags]
-    return _run_tool("mnnconvert(sys.argv)", arguments, result)
+    return _run_tool("mnnconvert", arguments, result)
 
 
 def to_json(source: Path, result: Path) -> Path:
     """Writes a .mnn file in MNN's text form."""
     result = result.resolve()
-    return _run_tool(
-        "mnnconvert(sys.argv)", ["-f", "MNN", "--modelFile", source.resolve(), "--JsonFile", result], result
-    )
+    return _run_tool("mnnconvert", ["-f", "MNN", "--modelFile", source.resolve(), "--JsonFile", result], result)
 
 
 def quantise(source: Path, result: Path, settings: Mapping[str, object]) -> Path:
@@ -45,7 +43,7 @@ def quantise(source: Path, result: Path, settings: Mapping[str, object]) -> Path
     result = result.resolve()
     settings_file = result.with_suffix(".quantise.json")
     settings_file.write_text(json.dumps(settings))
-    return _run_tool("mnnquant(*sys.argv[1:])", [source.resolve(), result, settings_file], result)
+    return _run_tool("mnnquant", [source.resolve(), result, settings_file], result)
 
 
 def picture_settings(folder: Path, size: int, mean: float, scale: float, method: str = "KL") -> dict[str, object]:
