@@ -8,6 +8,7 @@ It needs a Python with PyTorch, torchvision, onnx, Pillow and MNN.
 import argparse
 import json
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -45,14 +46,15 @@ class WideProducts(torch.nn.Module):
         return sum(results[2:], results[1])
 
 
-def calibrate(source: Path, result: Path) -> None:
+def calibrate(source: Path) -> Path:
     """MNN's offline quantiser, on pictures like the network's own."""
     middle, levels = 128, 32
     folder = source.with_name("pictures")
     folder.mkdir()
     for index, picture in enumerate(networks.pictures(2, seed=3) * levels + middle):
         Image.fromarray(picture.clamp(0, 255).byte().permute(1, 2, 0).numpy()).save(folder / f"{index}.png")
-    mnn_tools.quantise(source, result, mnn_tools.picture_settings(folder, networks.PICTURE_SIZE, middle, 1 / levels))
+    settings = mnn_tools.picture_settings(folder, networks.PICTURE_SIZE, middle, 1 / levels)
+    return mnn_tools.quantise(source, source.with_name("int8.mnn"), settings)
 
 
 def export(model: Path, _: WaitForTurn) -> Record:
@@ -67,7 +69,7 @@ def export(model: Path, _: WaitForTurn) -> Record:
         return {}
     with tempfile.TemporaryDirectory() as scratch:
         export_mnn(network, example, Path(scratch) / "float.mnn")
-        calibrate(Path(scratch) / "float.mnn", model)
+        shutil.move(calibrate(Path(scratch) / "float.mnn"), model)
     return {}
 
 
