@@ -61,7 +61,7 @@ class Worker:
 
 def answer_all(chunks: list[list[bytes]], command: list[str], workers: int, gpus: int) -> Iterator[list[bytes]]:
     """Yields each chunk's answers, in order."""
-    actor = ray.remote(num_cpus=1, num_gpus=gpus)(Worker)
+    actor: Any = ray.remote(num_cpus=1, num_gpus=gpus)(Worker)
     waiting, idle = list(range(len(chunks))), []
     calls: dict[Any, tuple[Any, int | None]] = {}
     finished: dict[int, list[bytes]] = {}

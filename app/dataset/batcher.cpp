@@ -40,6 +40,11 @@ constexpr std::size_t kRememberedShapes = 16;
 /// More copies than this only lengthen start-up, since these already fill a GPU's waves.
 constexpr Index kMostAutomaticCopies = 16;
 
+/// Pictures vary, and more room for them takes a new plan.
+Index with_headroom(Index picture_bytes) {
+  return std::max(picture_bytes, std::min(picture_bytes * 3 / 2, kMostBatchPictureBytes));
+}
+
 Digest key_of(const Sample& sample) {
   Hasher hasher;
   for (const Feed& feed : sample) hasher.add(feed.type.shape, feed.picture != nullptr);
@@ -67,6 +72,14 @@ void copy_in(CompiledGraph& graph, const Sample& sample, Index place, Index firs
     PictureFrame frame = feed.framing.frame;
     frame.first_byte = static_cast<std::int32_t>(first_byte);
     put(std::as_bytes(std::span(&frame, 1)));
+  }
+}
+
+/// A short batch computes on its empty places too. Later they hold earlier items, which is as harmless as zeros.
+void clear_places(CompiledGraph& graph, const BatchPlan& plan) {
+  for (std::size_t i = 0; i < plan.graph.inputs.size(); ++i) {
+    const bool holds_pixels = std::ssize(graph.input(i)) == plan.picture_capacity;  // An empty frame reads none.
+    if (!holds_pixels) std::ranges::fill(graph.input(i), std::byte{0});
   }
 }
 
@@ -126,7 +139,7 @@ Batcher::Plan Batcher::plan_for(const Sample& sample) {
 
   Shapes& shapes = shapes_.front();
   if (shapes.needs_host_steps || (shapes.plan && bytes <= shapes.plan->picture_capacity)) return shapes.plan;
-  shapes.picture_bytes = std::max(shapes.picture_bytes, bytes);
+  shapes.picture_bytes = std::max(shapes.picture_bytes, settings_.size > 1 ? with_headroom(bytes) : bytes);
   const Index copies = settings_.automatic ? std::min(settings_.size, kMostAutomaticCopies) : settings_.size;
   try {
     shapes.plan = std::make_shared<BatchPlan>(
@@ -150,7 +163,7 @@ void Batcher::note_shortage(const Plan& plan, Index items) {
   const Lock lock(plans_mutex_);
   const auto found = std::ranges::find(shapes_, plan, &Shapes::plan);
   if (found == shapes_.end() || plan->picture_capacity >= kMostBatchPictureBytes) return;
-  found->picture_bytes = plan->picture_capacity / items * 3 / 2;
+  found->picture_bytes = with_headroom(plan->picture_capacity / items);
   found->plan.reset();
 }
 
@@ -223,9 +236,7 @@ bool Batcher::prepare(Lock& lock, Lane& lane, const Plan& plan) {
     // Weights last as long as some graph uses them, so the old graph outlives the making of the new.
     const std::unique_ptr<CompiledGraph> old = std::move(lane.graph);
     lane.graph = lane.member.engine.compile(plan->graph);
-    // A short batch computes on its empty places too. Later they hold earlier items, which is as harmless.
-    for (std::size_t i = 0; i < plan->graph.inputs.size() && plan->size > 1; ++i)
-      std::ranges::fill(lane.graph->input(i), std::byte{0});
+    if (plan->size > 1) clear_places(*lane.graph, *plan);
   } catch (const Error& error) {
     failure = std::current_exception();
     too_large = error.fault() != Fault::Mismatch && error.fault() != Fault::Internal;

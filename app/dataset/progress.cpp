@@ -32,6 +32,7 @@ void Progress::count(const Record& record) {
   ++done_;
   failed_ += record.error ? 1 : 0;
   resumed_ += record.resumed ? 1 : 0;
+  if (!record.place_of_truth && first_unscored_.empty()) first_unscored_ = record.path;
   if (!record.place_of_truth) return;
   ++scored_;
   in_top_1_ += *record.place_of_truth < 1 ? 1 : 0;
@@ -66,8 +67,9 @@ void Progress::summarise() const {
     log_message(LogLevel::Figure, format("accuracy over {}: top-1 {:.2f}%, top-5 {:.2f}%", counted(scored_, "item"),
                                          100.0 * in_top_1_ / scored_, 100.0 * in_top_5_ / scored_));
   }
-  if (scored_ < done_)
-    log_warning("accuracy leaves out {}, for want of a truth or of class scores", counted(done_ - scored_, "item"));
+  if (scored_ == done_) return;
+  log_warning("accuracy leaves out {} with no truth or no class scores, first {}", counted(done_ - scored_, "item"),
+              printable(first_unscored_));
 }
 
 }  // namespace runner

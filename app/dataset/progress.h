@@ -24,7 +24,7 @@ class Progress {
 
   std::optional<std::int64_t> total_;
   bool shows_bar_, has_truth_;
-  std::string bar_;
+  std::string bar_, first_unscored_;
   Clock::time_point start_ = Clock::now(), drawn_ = start_;
   std::int64_t done_ = 0, failed_ = 0, resumed_ = 0;
   std::int64_t scored_ = 0, in_top_1_ = 0, in_top_5_ = 0;

@@ -44,6 +44,64 @@ std::optional<std::size_t> end_of_path(std::string_view line) {
   return std::nullopt;
 }
 
+/// A line of CSV.
+std::vector<std::string> cells_of(std::string_view line, char separator) {
+  std::vector<std::string> cells(1);
+  bool quoted = false;
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    if (quoted && line.substr(i, 2) == "\"\"") {
+      cells.back() += line[++i];
+    } else if (line[i] == '"') {
+      quoted = !quoted;
+    } else if (line[i] == separator && !quoted) {
+      cells.emplace_back();
+    } else {
+      cells.back() += line[i];
+    }
+  }
+  return cells;
+}
+
+/// Where a header says that paths and classes are.
+struct Columns {
+  char separator = ',';
+  std::size_t path = 0, label = 0;
+};
+
+std::optional<Columns> parse_header(std::string_view line) {
+  for (const char separator : std::string_view(",;\t")) {
+    std::vector<std::string> cells = cells_of(line, separator);
+    for (std::string& cell : cells) cell = comparable(cell);
+    const auto find = [&](std::string_view names) -> std::size_t {
+      for (const std::string_view name : split(names, '|')) {
+        if (const auto found = std::ranges::find(cells, name); found != cells.end()) return found - cells.begin();
+      }
+      return cells.size();
+    };
+    const Columns columns{separator, find("path|file|filename|file name|filepath|image|image id|input|id"),
+                          find("label|class|target|category|truth")};
+    if (std::max(columns.path, columns.label) < cells.size()) return columns;
+  }
+  return std::nullopt;
+}
+
+struct Entry {
+  std::string path, label;
+};
+
+Entry parse_entry(std::string_view line, const std::optional<Columns>& columns) {
+  if (columns) {
+    std::vector<std::string> cells = cells_of(line, columns->separator);
+    cells.resize(std::max(columns->path, columns->label) + 1);
+    return {std::string(trim(cells[columns->path])), cells[columns->label]};
+  }
+  line = trim(line);
+  const std::size_t end = end_of_path(line).value_or(std::min(line.find_first_of(kSeparators), line.size()));
+  const std::string_view label = line.substr(std::min(line.find_first_not_of(kSeparators, end), line.size()));
+  return {std::string(unquoted(line.substr(0, end))),
+          std::string(unquoted(label.substr(0, label.find_last_not_of(kSeparators) + 1)))};
+}
+
 }  // namespace
 
 Truth::Truth(const std::string& source, std::span<const std::string> labels, const Items& items)
@@ -69,20 +127,19 @@ Truth::Classes Truth::classes_named(std::string_view name) const {
 }
 
 void Truth::read_table(std::string_view text) {
-  for (const std::string_view untrimmed : lines_of(text)) {
-    const std::string_view line = trim(untrimmed);
+  std::optional<Columns> columns;
+  for (const std::string_view line : lines_of(text)) {
     if (line.starts_with('#') || line.find_first_not_of(",;\t \"") == std::string_view::npos) continue;
-    const std::optional<std::size_t> after_extension = end_of_path(line);
-    const std::size_t end = after_extension.value_or(std::min(line.find_first_of(kSeparators), line.size()));
-    std::string_view label = line.substr(std::min(line.find_first_not_of(kSeparators, end), line.size()));
-    label = unquoted(label.substr(0, label.find_last_not_of(kSeparators) + 1));
+    const auto [path, label] = parse_entry(line, columns);
     const Classes classes = classes_named(label);
-    if (classes.empty() && by_path_.empty() && !after_extension) continue;  // A title, or the columns' names.
-    require(!classes.empty(), "the line '{}' is not a path, then a class number or one of the labels",
+    if (classes.empty() && by_path_.empty() && !columns && !end_of_path(line)) {
+      columns = parse_header(line);  // Or it is a title.
+      continue;
+    }
+    require(!classes.empty() && !path.empty(), "the line '{}' is not a path, then a class number or one of the labels",
             line.substr(0, 200));
-
-    const auto [entry, is_new] = by_path_.emplace(fs::path(unquoted(line.substr(0, end))).lexically_normal(), classes);
-    require(is_new || entry->second == classes, "it gives {} two different classes", entry->first);
+    const auto [entry, is_new] = by_path_.emplace(fs::path(path).lexically_normal(), classes);
+    require(is_new || entry->second == classes, "it gives {} two different classes", path);
   }
   require(!by_path_.empty(), "no line has a path, then a class number or one of the labels");
 }

@@ -143,8 +143,8 @@ const Preprocessing& SampleReader::preprocessing_of(const Slot& slot) const {
   std::call_once(slot.chosen, [&] {
     try {
       require(takes_pictures(slot.input),
-              "this is a picture, and input '{}' takes {}, not one picture of 1 or 3 channels", slot.input.name,
-              describe_shape(slot.input.shape));
+              "this is a picture, and input '{}' takes {}, not one picture of 1 or 3 channels (--shape overrides that)",
+              slot.input.name, describe_shape(slot.input.shape));
       slot.preprocessing = choose_preprocessing(slot.input, slot.shape_is_forced, notes_);
     } catch (const Error& error) {
       slot.preprocessing_error = error;

@@ -3,6 +3,7 @@
 
 #include "app/log.h"
 #include "app/tasks/answer.h"
+#include "runtime/base/arithmetic.h"
 
 namespace runner {
 namespace {
@@ -86,8 +87,8 @@ class HeadReader {
     }
   }
 
-  void add_listed(float label, float score, const Box& box) {
-    if (label >= 0 && label < 1e9F) add({static_cast<Index>(label), score}, box);
+  void add_listed(float label, float score, const Box& box, std::vector<float> coefficients = {}) {
+    if (label >= 0 && label < 1e9F) add({static_cast<Index>(label), score}, box, std::move(coefficients));
     already_suppressed_ = true;
   }
 
@@ -100,39 +101,52 @@ class HeadReader {
     }
   }
 
-  /// Whether a head has this many candidates if it has `anchors` for each cell of its grids.
+  /// Whether a head has this many candidates if it has `anchors` for each cell of two or more grids.
   bool fills_grids(Index candidates, Index anchors) const {
     for (Index finest = 4; finest <= 16; finest *= 2) {
       Index cells = 0;
       for (Index stride = finest; stride <= 128; stride *= 2) {
-        cells += (height_ + stride - 1) / stride * ((width_ + stride - 1) / stride);
-        if (cells * anchors == candidates) return true;
+        cells += divide_up(height_, stride) * divide_up(width_, stride);
+        if (stride > finest && cells * anchors == candidates) return true;
       }
     }
     return false;
   }
 
+  /// A head with suppression built in lists corners, score and class.
+  bool read_listed_yolo(const Table& table) {
+    if (table.columns != 6 + coefficients_ || fills_grids(table.rows, 3) || fills_grids(table.rows, 1)) return false;
+    for (Index i = 0; i < table.rows; ++i) {
+      if (table.at(i, 5) != std::floor(table.at(i, 5))) return false;
+    }
+    for (Index i = 0; i < table.rows; ++i) {
+      add_listed(table.at(i, 5), table.at(i, 4), {table.at(i, 0), table.at(i, 1), table.at(i, 2), table.at(i, 3)},
+                 mask_coefficients(table, i));
+    }
+    return true;
+  }
+
+  std::vector<float> mask_coefficients(const Table& table, Index row) const {
+    std::vector<float> values(coefficients_);
+    for (Index k = 0; k < coefficients_; ++k) values[k] = table.at(row, table.columns - coefficients_ + k);
+    return values;
+  }
+
   /// v5 has a row for each candidate: centre, size, objectness, classes. v8 and 11 have a column, without objectness.
+  /// The number of candidates tells them apart, and failing that, the number of labels or the longer side.
   void read_yolo(const Tensor& head) {
     const Index first = head.shape()[1], second = head.shape()[2];
-    const Index coefficients = has_instance_masks(inference_) ? inference_.outputs[1].tensor.shape()[1] : 0;
-    const Index known_columns = settings_.class_count > 0 ? 4 + settings_.class_count + coefficients : -9;
-    const bool by_rows = fills_grids(first, 3) || fills_grids(first, 1) || second == known_columns + 1;
-    const bool transposed = first == known_columns || (by_rows == fills_grids(second, 1) ? first < second : !by_rows);
+    if (read_listed_yolo({head.floats(), first, second})) return;
+    const auto has_columns = [&](Index columns, Index before_classes) {
+      return settings_.class_count > 0 && columns == before_classes + settings_.class_count + coefficients_;
+    };
+    const bool by_rows = fills_grids(first, 3) || fills_grids(first, 1) || has_columns(second, 5);
+    const bool by_columns = fills_grids(second, 1) || has_columns(first, 4);
+    const bool transposed = by_rows == by_columns ? first < second : by_columns;
     const Table table{head.floats(), transposed ? second : first, transposed ? first : second, transposed};
-
-    const auto is_whole = [&](Index row) { return table.at(row, 5) == std::floor(table.at(row, 5)); };
-    if (!transposed && table.columns == 6 && !by_rows) {
-      // A head with suppression built in lists corners, score and class.
-      for (Index i = 0; i < table.rows; ++i) {
-        if (!is_whole(i)) give_up();
-        add_listed(table.at(i, 5), table.at(i, 4), {table.at(i, 0), table.at(i, 1), table.at(i, 2), table.at(i, 3)});
-      }
-      return;
-    }
     const bool has_objectness =
-        known_columns > 0 ? table.columns == known_columns + 1 : !transposed && !fills_grids(first, 1);
-    const Index first_class = has_objectness ? 5 : 4, end_class = table.columns - coefficients;
+        settings_.class_count > 0 ? has_columns(table.columns, 5) : !transposed && !fills_grids(first, 1);
+    const Index first_class = has_objectness ? 5 : 4, end_class = table.columns - coefficients_;
     if (end_class <= first_class) give_up();
     require_label_count(settings_.class_count, end_class - first_class);
     for (Index i = 0; i < table.rows; ++i) {
@@ -142,10 +156,8 @@ class HeadReader {
       if (best.score > 1.01F) give_up();  // These are not probabilities, so this is some other head.
       best.score *= objectness;
       if (best.score <= settings_.confidence) continue;
-      std::vector<float> mask_coefficients(coefficients);
-      for (Index k = 0; k < coefficients; ++k) mask_coefficients[k] = table.at(i, end_class + k);
       add(best, from_centre(table.at(i, 0), table.at(i, 1), table.at(i, 2), table.at(i, 3)),
-          std::move(mask_coefficients));
+          mask_coefficients(table, i));
     }
   }
 
@@ -184,6 +196,7 @@ class HeadReader {
   const Inference& inference_;
   DetectionSettings settings_;
   Index height_, width_;
+  Index coefficients_ = has_instance_masks(inference_) ? inference_.outputs[1].tensor.shape()[1] : 0;  ///< For masks.
   std::vector<Detection> found_;
   bool already_suppressed_ = false;
 };

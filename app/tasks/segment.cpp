@@ -109,7 +109,7 @@ bool has_instance_masks(const Inference& inference) {
   const Shape& head = inference.outputs[0].tensor.shape();
   const Shape& prototypes = inference.outputs[1].tensor.shape();
   return head.size() == 3 && prototypes.size() == 4 && prototypes[0] == 1 && element_count(prototypes) > 0 &&
-         std::min(head[1], head[2]) > 4 + prototypes[1];
+         std::max(head[1], head[2]) > 4 + prototypes[1];
 }
 
 Mask segment_instances(const Inference& inference, std::span<const Detection> detections) {

@@ -129,9 +129,9 @@ def time_pytorch(pictures: list[Path]) -> Run:
     device, dtype = ("cuda", torch.float16) if on_gpu else ("cpu", torch.float32)
     torch.backends.cudnn.benchmark = True
     network = torchvision.models.resnet50().eval().to(device, dtype, memory_format=torch.channels_last)
+    network.requires_grad_(False)
     normalise = transforms.Normalize([123.675, 116.28, 103.53], [58.395, 57.12, 57.375])
 
-    @torch.inference_mode()
     def classify(batch: torch.Tensor) -> list[list[int]]:
         pixels = batch.to(device, non_blocking=True).to(dtype, memory_format=torch.channels_last)
         return list(network(normalise(pixels)).softmax(1).topk(5).indices.tolist())

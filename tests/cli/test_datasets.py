@@ -193,6 +193,7 @@ def test_all_devices_share_the_work(runner, colours, tmp_path):
 TRUTH_FILES = [
     "in/0000.png 0\nin/0001.png 1\nin/0002.png 2\nin/0003.png 1\n",
     '\ufefffile,label\r\n\r\n0000.png,red\r\n"0001.png","green, grassy"\r\n0002.png,Blue\r\n0003.png,green\r\n,\r\n',
+    "Scores\n;label;note;path\n0;0;;0000.png\n1;1;a b;0001.png\n2;2;;0002.png\n3;1;;0003.png\n",
     "0000\t0\n0001\t1\n0002\t2.0\n0003\t1",
 ]
 

@@ -92,6 +92,12 @@ def test_boxes_are_suppressed_and_lie_in_the_original_picture(runner, tmp_path, 
     assert boxes(record) == expected
 
 
+def test_one_label_does_not_make_a_listed_head_pass_for_yolo_v5(runner, tmp_path, wide):
+    model = small_models.fixed_outputs(tmp_path, "m", {"y": [[[12, 24, 28, 36, 0.9, 0], *[[0] * 6] * 299]]})
+    (tmp_path / "labels.txt").write_text("cat")
+    assert boxes(runner.json(model, wide, "--task", "detect", "--labels", "labels.txt")[0]) == FOUND[:1]
+
+
 def test_an_ultralytics_export_needs_no_flags(runner, tmp_path, wide):
     model = small_models.fixed_outputs(tmp_path, "m", {"y": yolo_v8_head()}, flags=ultralytics("detect"))
     exif = Image.Exif()
