@@ -4,6 +4,7 @@
 
 #include "runtime/base/parallel.h"
 #include "runtime/vulkan/driver.h"
+#include "runtime/vulkan/prune.h"
 #include "runtime/vulkan/state.h"
 #include "shaders/kernels.h"
 
@@ -12,7 +13,7 @@ namespace runner {
 struct PipelineStore::Kernel {
   KernelInterface interface;
   Digest code;
-  vk::raii::ShaderModule module;
+  std::span<const std::uint32_t> spirv;
 };
 
 struct PipelineStore::Owned : Pipeline {
@@ -21,6 +22,7 @@ struct PipelineStore::Owned : Pipeline {
 
 struct PipelineStore::Request {
   const Kernel* kernel = nullptr;
+  std::map<std::uint32_t, std::uint32_t> constants;  ///< By id, with the last value of each.
   std::vector<vk::SpecializationMapEntry> entries;
   std::vector<std::uint32_t> values;
   std::uint32_t threads = 1;
@@ -38,18 +40,15 @@ const PipelineStore::Kernel& PipelineStore::kernel_named(const std::string& name
     return candidate.name == name && candidate.narrow == device_.info.capabilities.narrow_storage;
   });
   if (code == codes.end()) fail(Fault::Internal, "there is no such kernel for this device");
-  kernel = std::make_unique<Kernel>(Kernel{
-      KernelInterface(code->spirv), digest_of(std::as_bytes(code->spirv)),
-      device_.driver->device.createShaderModule({.codeSize = code->spirv.size_bytes(), .pCode = code->spirv.data()})});
+  kernel = std::make_unique<Kernel>(
+      Kernel{KernelInterface(code->spirv), digest_of(std::as_bytes(code->spirv)), code->spirv});
   return *kernel;
 }
 
 PipelineStore::Request PipelineStore::request_for(const Dispatch& dispatch) {
   Request request{.kernel = &kernel_named(dispatch.kernel)};
-  // In order of their ids, and the last value of each.
-  std::map<std::uint32_t, std::uint32_t> constants;
   for (const auto& [name, bits] : dispatch.parameters) {
-    constants[request.kernel->interface.constant_id(name)] = bits;
+    request.constants[request.kernel->interface.constant_id(name)] = bits;
     if (name == "THREADS") request.threads = bits;
   }
   const Capabilities& capabilities = device_.info.capabilities;
@@ -58,7 +57,7 @@ PipelineStore::Request PipelineStore::request_for(const Dispatch& dispatch) {
   }
   Hasher key;
   key.add(request.kernel->code, capabilities.subgroup_size);
-  for (const auto& [id, bits] : constants) {
+  for (const auto& [id, bits] : request.constants) {
     request.entries.push_back({id, count_of(request.values) * std::uint32_t{sizeof bits}, sizeof bits});
     request.values.push_back(bits);
     key.add(id, bits);
@@ -77,10 +76,13 @@ void PipelineStore::create(const Request& request, Owned& pipeline) {
         {.initialDataSize = stored ? stored->size() : 0, .pInitialData = stored ? stored->data() : nullptr});
   }
 
+  const std::vector<std::uint32_t> spirv = without_dead_code(request.kernel->spirv, request.constants);
+  const vk::raii::ShaderModule module =
+      driver.device.createShaderModule({.codeSize = std::span(spirv).size_bytes(), .pCode = spirv.data()});
   const vk::SpecializationInfo constants{count_of(request.entries), request.entries.data(),
                                          std::span(request.values).size_bytes(), request.values.data()};
   vk::PipelineShaderStageCreateInfo stage{.stage = vk::ShaderStageFlagBits::eCompute,
-                                          .module = *request.kernel->module,
+                                          .module = *module,
                                           .pName = "main",
                                           .pSpecializationInfo = &constants};
   const auto subgroup_size = static_cast<std::uint32_t>(device_.info.capabilities.subgroup_size);
