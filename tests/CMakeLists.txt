@@ -5,3 +5,7 @@ add_executable(runner_tests ${sources})
 target_link_libraries(runner_tests PRIVATE runner_app runner_schema GTest::gtest_main)
 target_link_options(runner_tests PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL)
 add_test(NAME unit COMMAND runner_tests)
+
+if(RUNNER_FUZZ)
+  add_subdirectory(fuzz)
+endif()
