@@ -66,7 +66,7 @@ DeviceOptions device_options(const DeviceFlags& flags) {
 EngineOptions engine_options(const EngineFlags& flags) {
   EngineOptions options;
   for (const Precision precision : {Precision::Fp32, Precision::Fp16, Precision::Bf16}) {
-    if (flags.precision == precision_name(precision)) options.precision = precision;
+    if (flags.precision == to_string(precision)) options.precision = precision;
   }
   options.fuse = !flags.no_fuse;
   options.low_memory = flags.low_memory;
@@ -87,13 +87,9 @@ Model load_runnable_model(const Options& options) {
   return model;
 }
 
-std::string_view precision_name(Precision precision) {
-  return precision == Precision::Fp32 ? "fp32" : precision == Precision::Fp16 ? "fp16" : "bf16";
-}
-
 void announce(const Engine& engine) {
   const DeviceInfo& device = engine.device().info();
-  log_note("device: {}, {}", device.name, precision_name(engine.target().precision));
+  log_note("device: {}, {}", device.name, to_string(engine.target().precision));
   if (device.kind == DeviceInfo::Kind::Software) {
     log_warning("this is a software device, far slower than a GPU; 'runner doctor' says why no GPU is in use");
   }

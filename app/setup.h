@@ -14,7 +14,6 @@ EngineOptions engine_options(const EngineFlags& flags);
 /// Loads `options.model`, and fails if it has anything unsupported, or no weights.
 Model load_runnable_model(const Options& options);
 
-std::string_view precision_name(Precision precision);
 /// Says on stderr which device and precision are in use, with a warning for a software device.
 void announce(const Engine& engine);
 

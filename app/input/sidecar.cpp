@@ -70,13 +70,12 @@ std::vector<std::string> read_labels(const std::filesystem::path& path) {
   });
 }
 
-std::optional<std::filesystem::path> find_sidecar(const std::filesystem::path& model) {
+/// Not MODEL.mnn.json, which is where MNN's quantiser leaves its scales.
+std::optional<std::filesystem::path> find_sidecar(std::filesystem::path model) {
   std::error_code ignored;
-  for (const auto& path :
-       {std::filesystem::path(model).replace_extension("json"), std::filesystem::path(model) += ".json"}) {
-    if (std::filesystem::exists(path, ignored)) return path;
-  }
-  return std::nullopt;
+  if (model.extension() == ".json" || !std::filesystem::exists(model.replace_extension("json"), ignored))
+    return std::nullopt;
+  return model;
 }
 
 }  // namespace
