@@ -1,4 +1,5 @@
 # Builds everything under ASan and UBSan. Name this file in CMAKE_PROJECT_INCLUDE, as scripts/test --sanitize does.
+set(RUNNER_SANITIZE ON CACHE BOOL "Tells the tests that this is not the binary that users get")
 option(RUNNER_FUZZ "Add libFuzzer's coverage, and build the fuzzers. Needs Clang" OFF)
 
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
