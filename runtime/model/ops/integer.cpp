@@ -14,6 +14,10 @@ ValueId ones(GraphBuilder& graph, const Shape& shape) {
   return graph.constant(std::make_shared<Constant>(TensorType{DType::Int8, shape}, std::move(values)));
 }
 
+double as_code(double number) {
+  return static_cast<double>(std::clamp<Index>(truncated(number), -128, 127));
+}
+
 bool is_uniform(const std::vector<float>& numbers) {
   return std::ranges::adjacent_find(numbers, std::not_equal_to()) == numbers.end();
 }
@@ -65,8 +69,12 @@ ValueId Int8Formula::floats(Real /*result*/) {
 }
 
 ValueId Int8Formula::codes(Real whole, const Grid& grid) {
-  const auto bound = [](double code) { return static_cast<double>(std::clamp<Index>(truncated(code), -128, 127)); };
-  whole.apply(ScalarOp::ToInt).clamp(bound(grid.low), bound(grid.high));
+  whole.apply(ScalarOp::ToInt).clamp(as_code(grid.low), as_code(grid.high));
+  return finish(DType::Int8);
+}
+
+ValueId Int8Formula::lifted_codes(Real lifted, const Grid& grid) {
+  lifted.apply(ScalarOp::ToInt).clamp(as_code(grid.low) + 128, as_code(grid.high) + 128).apply(ScalarOp::Subtract, 128);
   return finish(DType::Int8);
 }
 
@@ -122,7 +130,7 @@ ValueId convolve_codes(const Layer& layer, const mnn::ConvolutionGeometry& geome
 
   // With x's zero point multiplied out, the result is `sum(q * code) * factor + sum(q) * window_factor + addend`.
   const Grid unit = to.value_or(Grid{});
-  const double step = from.scale * unit.reciprocal();
+  const double step = from.scale * unit.reciprocal(), start = to ? to->zero + Int8Formula::kLift : 0;
   std::vector<float> factors(outputs), window_factors(outputs), addends(outputs);
   for (Index o = 0; o < outputs; ++o) {
     const double offset = filters.offsets.empty() ? 0 : filters.offsets[o];
@@ -131,7 +139,7 @@ ValueId convolve_codes(const Layer& layer, const mnn::ConvolutionGeometry& geome
     const double bias = filters.bias.empty() ? 0 : filters.bias[o];
     factors[o] = static_cast<float>(step * filters.scales[o]);
     window_factors[o] = static_cast<float>(step * offset);
-    addends[o] = static_cast<float>(bias * unit.reciprocal() - step * from.zero * weight_sum + unit.zero);
+    addends[o] = static_cast<float>(bias * unit.reciprocal() - step * from.zero * weight_sum + start);
   }
 
   const auto sums = [&](ValueId weights) { return graph.convolution(x, weights, plan.convolution, plan.output_size); };
@@ -152,7 +160,7 @@ ValueId convolve_codes(const Layer& layer, const mnn::ConvolutionGeometry& geome
   // MNN leaves ReLU6's upper bound to the grid's range.
   Grid range = *to;
   if (rectifies) range.low = std::max(range.low, range.zero);
-  return like_image_input(layer, formula.nearest_codes(y, range));
+  return like_image_input(layer, formula.lifted_codes(y, range));
 }
 
 ValueId pool_codes(const Layer& layer, PoolGeometry geometry, double bias, const Grid& range) {
