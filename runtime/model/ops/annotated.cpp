@@ -26,6 +26,13 @@ bool keeps_range(OpType type) {
          is_one_of(type, {Padding, SpaceToBatchND, ReLU, ReLU6, Pooling, Interp, CropAndResize, ROIPooling});
 }
 
+/// How many of the op's first inputs are its data. Later ones are sizes, factors or boxes, which are never rounded.
+int data_inputs(const mnn::Op& op) {
+  using enum OpType;
+  return is_one_of(op.type(), {BinaryOp, Concat, Pack, StridedSlice}) ? size_of(op.inputs())
+                                                                      : std::min(size_of(op.inputs()), 1);
+}
+
 /// MNN has an int8 kernel for the op, which is the float op between two roundings.
 bool rounds_both_ends(const mnn::Op& op) {
   using enum OpType;
@@ -52,10 +59,12 @@ struct Grids {
 /// None unless the op's outputs, and all of the numbers that it reads, are annotated.
 std::optional<Grids> find_grids(const Layer& layer) {
   Grids grids;
+  bool varies = false;  // MNN folds constants, and arithmetic on shapes, in floats.
   for (int index = 0; index < layer.input_count(); ++index) {
-    const bool is_data = layer.has_input(index) && !layer.operand(index).list &&
-                         layer.graph.dtype(layer.input(index)) != DType::Int32 &&
-                         layer.graph.dtype(layer.input(index)) != DType::UInt8;
+    const auto holds = [&](DType dtype) { return layer.graph.dtype(layer.input(index)) == dtype; };
+    const bool is_data = index < data_inputs(layer.op) && layer.has_input(index) && !layer.operand(index).list &&
+                         (holds(DType::Float32) || holds(DType::Int8));
+    varies |= is_data && (holds(DType::Int8) || !layer.graph.is_constant(layer.input(index)));
     grids.inputs.push_back(is_data ? input_grid(layer, index) : std::nullopt);
     if (is_data && !grids.inputs.back()) return std::nullopt;
   }
@@ -64,7 +73,7 @@ std::optional<Grids> find_grids(const Layer& layer) {
     if (!grid) return std::nullopt;
     grids.outputs.push_back(*grid);
   }
-  if (grids.inputs.empty() || !grids.inputs.front() || grids.outputs.empty()) return std::nullopt;
+  if (!varies || !grids.inputs.front() || grids.outputs.empty()) return std::nullopt;
   return grids;
 }
 
@@ -129,19 +138,21 @@ bool import_in_int8(Layer& layer) {
 }  // namespace
 
 void spread_annotations(Scope& scope) {
-  const auto spread = [&](const List<int>* from, const List<int>* to) {
+  const auto spread = [&](const List<int>* from, const List<int>* to, int count) {
     if (size_of(from) == 0 || from->Get(0) < 0) return;
-    for (const int tensor : each(to)) {
+    for (int index = 0; index < count; ++index) {
+      const int tensor = to->Get(index);
       if (tensor >= 0 && scope.annotations[tensor] == nullptr)
         scope.annotations[tensor] = scope.annotations[from->Get(0)];
     }
   };
   for (const mnn::Op* op : scope.ops) {
     const bool joins = is_one_of(op->type(), {OpType::Concat, OpType::Pack}) && size_of(op->inputs()) > 1;
-    if (keeps_range(op->type()) && !joins) spread(op->inputs(), op->outputs());
+    if (keeps_range(op->type()) && !joins) spread(op->inputs(), op->outputs(), size_of(op->outputs()));
   }
   for (auto op = scope.ops.rbegin(); op != scope.ops.rend(); ++op) {
-    if (keeps_range((*op)->type()) && size_of((*op)->outputs()) == 1) spread((*op)->outputs(), (*op)->inputs());
+    if (keeps_range((*op)->type()) && size_of((*op)->outputs()) == 1)
+      spread((*op)->outputs(), (*op)->inputs(), data_inputs(**op));
   }
 }
 
