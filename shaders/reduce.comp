@@ -6,18 +6,27 @@
 #include "epilogue.glsl"
 #include "lines.glsl"
 
+INPUT(centre, 8)  // One for each line.
 PARAMETER(20, int, HOW);
 PARAMETER(21, int, DIVISOR);
 PARAMETER(22, int, CHUNK_STRIDE);  // In y.
+layout(constant_id = 23) const bool SQUARES = false;  // Elements are squared first,
+layout(constant_id = 24) const bool CENTRED = false;  // and before that, have the centre taken away.
 
 const bool INTEGERS = x_type >= INT32;
 
 void main() {
   Operands operands = load_line_operands();
+  vec4 centre = vec4(0);
+  if (CENTRED) centre = centre_float4(centre_index(locate(0)), result_lanes());
   uvec4 total = neutral(HOW, INTEGERS);
   EACH_ROUND {
     fetch(round);
-    EACH_TURN accumulate(HOW, INTEGERS, total, held[turn], unit_at(round, turn));
+    EACH_TURN {
+      vec4 deviation = as_float(held[turn]) - centre;
+      if (SQUARES) held[turn] = as_word(deviation * deviation);
+      accumulate(HOW, INTEGERS, total, held[turn], unit_at(round, turn));
+    }
   }
   total = combine_team(HOW, INTEGERS, total);
   if (DIVISOR != 1) {

@@ -113,9 +113,9 @@ Teams choose_teams(const Lines& lines, const Capabilities& device) {
 }
 
 /// A few long lines would leave most of the device idle, which costs more than a second dispatch.
-std::optional<Teams> choose_chunks(const Lines& lines, const Capabilities& device) {
+std::optional<Teams> choose_chunks(const Lines& lines, const Capabilities& device, Index bearable_loads) {
   const Teams whole = choose_teams(lines, device);
-  if (whole.loads_each(lines) <= 2 * kMaxTurns || 2 * whole.groups(lines) >= device.compute_units) return std::nullopt;
+  if (whole.loads_each(lines) <= bearable_loads || 2 * whole.groups(lines) >= device.compute_units) return std::nullopt;
   Teams teams{.per_group = neighbouring_teams(lines)};
   teams.size = 128 / teams.per_group;
   teams.chunks =
@@ -144,31 +144,51 @@ void lower_lines(Lowering& lowering, const Node& node, const std::string& kernel
   }
 }
 
-void reduce_lines(Lowering& lowering, const Lines& lines, Combine how, Index divisor) {
-  const std::optional<Teams> chunked = choose_chunks(lines, lowering.device());
+/// Scratch memory for one number a line, or for one a chunk, with the chunks as a new first axis.
+View line_totals(Lowering& lowering, const Lines& lines, Index chunks) {
+  Shape shape{chunks};
+  for (int axis = 0; axis < kAxes; ++axis) shape.push_back(contains(lines.axes, axis) ? 1 : lines.x.shape[axis]);
+  const Storage storage = lines.x.storage >= Storage::Int32 ? Storage::Int32 : Storage::Fp32;
+  return lowering.scratch(shape, storage, row_major(kAxes + 1), lines.across() ? 4 : 1);
+}
+
+View first_chunk(const View& totals) {
+  return totals.sliced(0, 0, 1).reshaped({totals.shape.begin() + 1, totals.shape.end()}).value();
+}
+
+struct Reduction {
+  Combine how = kSum;
+  Index divisor = 1;
+  bool squares = false;
+  std::optional<View> centre;  ///< Taken away before squaring.
+};
+
+void reduce_lines(Lowering& lowering, const Lines& lines, const Reduction& reduction) {
+  const auto configure = [&](Launch& launch, Index divisor) -> Launch& {
+    if (reduction.centre) launch.set("CENTRED", true).read("centre", *reduction.centre, lines.lanes());
+    return launch.set("HOW", reduction.how).set("SQUARES", reduction.squares).set("DIVISOR", divisor);
+  };
+  const std::optional<Teams> chunked = choose_chunks(lines, lowering.device(), 2 * kMaxTurns);
   if (!chunked) {
     add_dispatch(lowering, "reduce", lines, choose_teams(lines, lowering.device()),
-                 [&](Launch& launch) { launch.set("HOW", how).set("DIVISOR", divisor); });
+                 [&](Launch& launch) { configure(launch, reduction.divisor); });
     return;
   }
-  // The chunks' totals get a new first axis, which a second dispatch reduces.
+  const View totals = line_totals(lowering, lines, chunked->chunks);
+  add_dispatch(lowering, "reduce", {lines.x, {{first_chunk(totals)}, {}}, lines.axes}, *chunked,
+               [&](Launch& launch) { configure(launch, 1).set("CHUNK_STRIDE", totals.strides[0]); });
   Result result = lines.result;
   for (View& view : result.views) {
-    for (int axis = 0; axis < kAxes; ++axis) {
-      if (contains(lines.axes, axis)) view.shape[axis] = 1;
-    }
-    view.shape.insert(view.shape.begin(), 1);
+    view.shape = totals.sliced(0, 0, 1).shape;
     view.strides.insert(view.strides.begin(), 0);
   }
-  Shape shape = result.output().shape;
-  shape[0] = chunked->chunks;
-  const Storage storage = lines.x.storage >= Storage::Int32 ? Storage::Int32 : Storage::Fp32;
-  const View totals = lowering.scratch(shape, storage, row_major(kAxes + 1), lines.across() ? 4 : 1);
-  const View first = totals.sliced(0, 0, 1).reshaped({shape.begin() + 1, shape.end()}).value();
-  add_dispatch(lowering, "reduce", {lines.x, {{first}, {}}, lines.axes}, *chunked, [&](Launch& launch) {
-    launch.set("HOW", how).set("DIVISOR", 1).set("CHUNK_STRIDE", totals.strides[0]);
-  });
-  for (const Lines& rest : arrange(totals, result, 1)) reduce_lines(lowering, rest, how, divisor);
+  for (const Lines& rest : arrange(totals, result, 1)) reduce_lines(lowering, rest, {reduction.how, reduction.divisor});
+}
+
+View statistic(Lowering& lowering, const Lines& lines, const Reduction& reduction) {
+  View totals = first_chunk(line_totals(lowering, lines, 1));
+  reduce_lines(lowering, {lines.x, {{totals}, {}}, lines.axes}, reduction);
+  return totals;
 }
 
 }  // namespace
@@ -181,7 +201,7 @@ void lower(Lowering& lowering, const Node& node, const Reduce& reduce) {
   for (std::size_t axis = 0; axis < to.size(); ++axis) axes |= to[axis] == 1 ? 1U << axis : 0;
   const Index divisor = reduce.kind == Reduce::Kind::Mean ? element_count(from) / element_count(to) : 1;
   for (const Lines& lines : arrange(lowering, node, axes)) {
-    reduce_lines(lowering, lines, kHow[static_cast<int>(reduce.kind)], divisor);
+    reduce_lines(lowering, lines, {kHow[static_cast<int>(reduce.kind)], divisor});
   }
 }
 
@@ -198,10 +218,21 @@ void lower(Lowering& lowering, const Node& node, const Normalize& normalize) {
   const Shape& shape = lowering.graph().shape(node.output);
   const Index length = element_count({shape.begin() + normalize.first_axis, shape.begin() + normalize.end_axis});
   const AxisSet axes = (1U << normalize.end_axis) - (1U << normalize.first_axis);
-  lower_lines(lowering, node, "normalize", axes, [&](Launch& launch) {
-    launch.set("SUBTRACT_MEAN", normalize.subtract_mean).set_float("EPSILON", normalize.epsilon);
-    launch.set_float("LENGTH", static_cast<float>(length));
-  });
+  for (const Lines& lines : arrange(lowering, node, axes)) {
+    // Sharing a line takes four more dispatches, so it has to be longer than a reduction's.
+    const std::optional<Teams> chunked = choose_chunks(lines, lowering.device(), 4 * kMaxTurns);
+    std::optional<View> means;
+    std::optional<View> variances;
+    if (chunked && normalize.subtract_mean) means = statistic(lowering, lines, {kSum, length});
+    if (chunked) variances = statistic(lowering, lines, {kSum, length, true, means});
+    add_dispatch(lowering, "normalize", lines, chunked.value_or(choose_teams(lines, lowering.device())),
+                 [&](Launch& launch) {
+                   launch.set("SUBTRACT_MEAN", normalize.subtract_mean).set_float("EPSILON", normalize.epsilon);
+                   launch.set_float("LENGTH", static_cast<float>(length)).set("HAS_STATISTICS", chunked.has_value());
+                   if (means) launch.read("means", *means, lines.lanes());
+                   if (variances) launch.read("variances", *variances, lines.lanes());
+                 });
+  }
 }
 
 }  // namespace runner

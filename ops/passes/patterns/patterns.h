@@ -14,6 +14,8 @@ void fold_pads(Graph& graph);
 void recognise_activations(Graph& graph);
 /// Means, squares and a root become `Normalize`.
 void recognise_normalisation(Graph& graph);
+/// Group normalisation works on an image's own axes, since flattening them would take a copy each way.
+void normalise_in_place(Graph& graph);
 /// A product, a scale, a mask, a softmax and a product become `Attention`.
 void recognise_attention(Graph& graph);
 /// Sequence-first layers reorder rows before their kernel, where strides can do it, and not after, where a copy must.

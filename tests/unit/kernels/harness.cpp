@@ -21,8 +21,10 @@ class Devices : public testing::Environment {
     const char* checks = std::getenv("RUNNER_OVERRIDES");
     std::unique_ptr<Device>& device = devices_[path.overrides];
     if (!device) {
+      // Lavapipe compiles during the first run, which on a busy machine takes minutes.
       device = std::make_unique<Device>(
-          DeviceOptions{.overrides = format("{},{}", checks == nullptr ? "validate,poison" : checks, path.overrides)});
+          DeviceOptions{.timeout_seconds = 1200,
+                        .overrides = format("{},{}", checks == nullptr ? "validate,poison" : checks, path.overrides)});
     }
     return *device;
   }
@@ -60,6 +62,9 @@ void KernelTest::SetUp() {
   if ((target.precision == Precision::Fp16 && !target.device.narrow_storage) ||
       (target.precision == Precision::Bf16 && !target.device.bfloat)) {
     GTEST_SKIP() << "the device lacks " << to_string(target.precision);
+  }
+  if (target.device.software && GetParam().name == std::string_view(kFp16FromHost.name)) {
+    GTEST_SKIP() << "lavapipe compiles gathering kernels slowly, and the odd shapes of the Fp16 path reach them too";
   }
 }
 

@@ -61,6 +61,8 @@ TEST_P(Lines, Normalize) {
   for (const Shape& shape : {Shape{19, 768}, Shape{7, 5}, Shape{2, 40001}}) layer_norm(shape);
   expect_activation("root mean square", b.normalize(activation({2, 9, 30}, -1), {2, 3, 1e-6F, false}), -1);
   expect_activation("instance", b.normalize(activation({2, 5, 61, 67}), {2, 4, 1e-5F}));
+  expect_activation("large instance", b.normalize(activation({1, 6, 200, 199}, 1, 7, 8), {2, 4, 1e-5F}));
+  expect_activation("long root mean square", b.normalize(activation({1, 200001}), {1, 2, 1e-6F, false}));
   expect_activation("channels", b.normalize(activation({2, 12, 3, 5}), {1, 2, 1e-5F}));
   const ValueId groups = b.reshape(activation({2, 24, 5, 7}), {2, 3, 8, 5, 7});
   expect_activation("groups", b.reshape(b.normalize(groups, {2, 5, 1e-5F}), {2, 24, 5, 7}));

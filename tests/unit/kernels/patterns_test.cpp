@@ -113,6 +113,14 @@ TEST_P(Patterns, Normalisation) {
   EXPECT_EQ(rewritten(divided(x, {1, 3})), "Power Reduce Add Sqrt Divide");
 }
 
+TEST_P(Patterns, GroupNormalisationNeedsNoCopies) {
+  const ValueId x = b.convolution(activation({2, 3, 5, 7}), weights({12, 3, 1, 1}), {}, {5, 7});
+  const ValueId y = with_bias(b.reshape(b.normalize(b.reshape(x, {2, 4, 105}), {2, 3, 1e-5F}), b.shape(x)));
+  EXPECT_EQ(rewritten(y), "Convolution Normalize Add");
+  expect("groups", b.convolution(y, weights({4, 12, 5, 7}), {}, {1, 1}));
+  EXPECT_EQ(compiled().dispatches.size(), 3);
+}
+
 TEST_P(Patterns, Attention) {
   const ValueId q = activation({2, 3, 5, 4});
   const ValueId k = activation({2, 3, 7, 4});

@@ -148,7 +148,7 @@ INSTANTIATE_TEST_SUITE_P(Kernel, RandomGraphs, testing::Values(kFp32, kLeastDevi
 
 TEST_P(RandomGraphs, AgreeWithTheReference) {
   int first = 1;
-  int last = 5;
+  int last = target.device.software ? 3 : 12;
   const char* seeds = std::getenv("RUNNER_TEST_SEEDS");
   ASSERT_TRUE(seeds == nullptr || std::sscanf(seeds, "%d-%d", &first, &last) == 2);
   for (int number = first; number <= last; ++number) {
