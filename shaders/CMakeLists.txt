@@ -6,10 +6,6 @@ set(rows "")
 set(outputs "")
 foreach(source ${kernels})
   cmake_path(GET source STEM name)
-  set(environment vulkan1.2)
-  if(name MATCHES "workgroup")
-    set(environment vulkan1.3)
-  endif()
   foreach(narrow 0 1)
     if(name MATCHES "_matrix$" AND NOT narrow)
       continue()
@@ -17,7 +13,7 @@ foreach(source ${kernels})
     set(words ${CMAKE_CURRENT_BINARY_DIR}/${name}_${narrow}.inc)
     add_custom_command(
       OUTPUT ${words}
-      COMMAND ${GLSLANG} --quiet --target-env ${environment} -x -DNARROW=${narrow} -I${PROJECT_SOURCE_DIR}
+      COMMAND ${GLSLANG} --quiet --target-env vulkan1.2 -x -DNARROW=${narrow} -I${PROJECT_SOURCE_DIR}
               -I${CMAKE_CURRENT_SOURCE_DIR}/include --depfile ${words}.d -o ${words} ${source}
       DEPENDS ${source}
       DEPFILE ${words}.d

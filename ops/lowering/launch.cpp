@@ -26,11 +26,6 @@ Launch::Launch(std::string kernel, Index threads) {
   set_threads(threads);
 }
 
-Launch& Launch::set_kernel(std::string kernel) {
-  dispatch_.kernel = std::move(kernel);
-  return *this;
-}
-
 Launch& Launch::set_threads(Index threads) {
   threads_ = threads;
   return set("THREADS", threads);
@@ -74,6 +69,7 @@ Launch& Launch::bind(const std::string& name, const View& view, Access access, i
   }
   set(name + "_type", static_cast<Index>(view.storage));
   set(name + "_vector", lanes == 4 && strides.back() == 1 && view.has_vectors(view.rank() - 1, 4));
+  set(name + "_wide", lanes == 4 && strides.back() == 1 && view.has_vectors(view.rank() - 1, 8));
   set_each(name + "_stride", strides);
   dispatch_.bindings.push_back({name, view.buffer, view.offset, access});
   dispatch_.bytes += elements * static_cast<double>(bytes_per_element(view.storage));

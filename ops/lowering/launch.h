@@ -27,7 +27,6 @@ class Launch {
  public:
   Launch(std::string kernel, Index threads);
 
-  Launch& set_kernel(std::string kernel);
   Launch& set_threads(Index threads);
   /// A later value for the same name replaces the earlier.
   Launch& set(std::string name, Index value);

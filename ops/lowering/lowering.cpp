@@ -111,7 +111,7 @@ View Lowering::allocate(ValueId value, const Order& order) {
   const Shape& shape = graph_.shape(value);
   // Padding a picture's few channels would multiply its size, so products gather those instead.
   const bool padded = !order.empty() && order.back() == need.vector_axis && shape[order.back()] > 4;
-  return scratch(shape, need.storage, order, padded ? kVectorBytes / bytes_per_element(need.storage) : 1);
+  return scratch(shape, need.storage, order, !padded ? 1 : getenv("PADX") ? line_pitch(shape[order.back()], need.storage) : kVectorBytes / bytes_per_element(need.storage));
 }
 
 View Lowering::place(ValueId value, const Order& order) {
@@ -123,6 +123,16 @@ View Lowering::place(ValueId value, const Order& order) {
 }
 
 std::optional<View> Lowering::final_place(ValueId value, const Order& order) {
+  // The search recurses down chains of views and concatenations, which a model can make as long as it likes.
+  constexpr int kMaxNesting = 64;
+  if (nesting_ == kMaxNesting) return std::nullopt;
+  ++nesting_;
+  std::optional<View> found = place_among_readers(value, order);
+  --nesting_;
+  return found;
+}
+
+std::optional<View> Lowering::place_among_readers(ValueId value, const Order& order) {
   const std::vector<int>& readers = uses_.readers[value];
   if (uses_.is_output[value] && readers.empty()) {
     return output_view(std::ranges::find(graph_.outputs, value) - graph_.outputs.begin());
@@ -139,28 +149,30 @@ std::optional<View> Lowering::final_place(ValueId value, const Order& order) {
     for (const int axis : order) permuted_order.push_back(back[axis]);
     if (const auto found = final_place(reader.output, permuted_order)) return found->permuted(back);
   } else if (std::holds_alternative<Reshape>(reader.op)) {
-    const auto found = final_place(reader.output, row_major(graph_.shape(reader.output).size()));
+    const Shape& to = graph_.shape(reader.output);
+    const auto same = lay_out(graph_.shape(value), Storage::Fp32, order).reshaped(to);
+    const auto found = final_place(reader.output, same ? same->order() : row_major(to.size()));
     if (found) return found->reshaped(graph_.shape(value));
   }
   return std::nullopt;
 }
 
 std::optional<View> Lowering::place_in_concat(ValueId value, const Node& concat, const Order& order) {
-  // Each link of a chain of concatenations recurses, and keeps the whole result alive for longer.
-  constexpr int kMaxNesting = 64;
-  if (nesting_ == kMaxNesting) return std::nullopt;
-  ++nesting_;
+  const int axis = std::get<Concat>(concat.op).axis;
+  auto& parts = concat_parts_[concat.output];
+  if (parts.empty()) {
+    Index start = 0;
+    for (const ValueId part : concat.inputs) {
+      ++parts.try_emplace(part, ConcatPart{start}).first->second.count;
+      start += graph_.shape(part)[axis];
+    }
+  }
   const View whole = place(concat.output, order);
-  --nesting_;
   const bool write_only = program_.buffers[whole.buffer].role == Buffer::Role::Output;
-  if (write_only ? uses_.sole_reader(value) < 0 || std::ranges::count(concat.inputs, value) > 1
-                 : whole.storage != needs_[value].storage) {
+  if (write_only ? uses_.sole_reader(value) < 0 || parts[value].count > 1 : whole.storage != needs_[value].storage) {
     return std::nullopt;
   }
-  const int axis = std::get<Concat>(concat.op).axis;
-  Index start = 0;
-  for (auto part = concat.inputs.begin(); *part != value; ++part) start += graph_.shape(*part)[axis];
-  return whole.sliced(axis, start, graph_.shape(value)[axis]);
+  return whole.sliced(axis, parts[value].start, graph_.shape(value)[axis]);
 }
 
 Result Lowering::result(const Node& node, const Order& order) {

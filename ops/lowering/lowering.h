@@ -50,6 +50,7 @@ class Lowering {
   View allocate(ValueId value, const Order& order);
   View output_view(std::size_t index) const;
   std::optional<View> final_place(ValueId value, const Order& order);
+  std::optional<View> place_among_readers(ValueId value, const Order& order);
   std::optional<View> place_in_concat(ValueId value, const Node& concat, const Order& order);
 
   const Graph& graph_;
@@ -59,6 +60,11 @@ class Lowering {
   std::vector<std::optional<View>> views_;
   std::map<Digest, BufferId> weights_;
   std::map<BufferId, ConstantPtr> constants_;
+  struct ConcatPart {
+    Index start = 0;  ///< Of its first appearance.
+    int count = 0;
+  };
+  std::map<ValueId, std::map<ValueId, ConcatPart>> concat_parts_;
   Program program_;
   std::string layer_;
   int nesting_ = 0;

@@ -14,7 +14,8 @@ namespace {
 
 /// One of the kernels that compute products.
 struct Kernel {
-  enum class Kind : std::uint8_t { Portable, FewRows, Dot, Matrix } kind;
+  using Kind = ProductKernel;
+  Kind kind;
   std::string name;
   Storage storage;        ///< Of its operands.
   Index vector = 4;       ///< Elements in one load along the depth.
@@ -32,6 +33,8 @@ Kernel choose_kernel(const Lowering& lowering, const Product& product) {
   const Capabilities& device = lowering.device();
   const Storage storage = operand_storage(lowering.target(), holds_integers(product.x.storage));
   if (has_few_rows(lowering, product)) return {FewRows, "product_few_rows", storage};
+  if (storage == Storage::Fp16 && device.half_quads) return {Quads, "product_half_quads_matrix", storage, 8, device.half_matrix};
+  if (storage == Storage::Int8 && device.int8_quads) return {Quads, "product_int8_quads_matrix", storage, 16, device.int8_matrix};
   if (device.subgroup_size > 0) {
     if (storage == Storage::Fp16 && device.half_matrix)
       return {Matrix, "product_half_matrix", storage, 8, device.half_matrix};
@@ -45,16 +48,6 @@ Kernel choose_kernel(const Lowering& lowering, const Product& product) {
   }
   if (storage == Storage::Int8 && device.integer_dot) return {Dot, "product_int8_dot", storage, 16};
   return {Portable, "product", storage};
-}
-
-/// The dot kernel is the portable one, with four elements in each word.
-std::vector<Tiling> plain_tilings(ProductSize size, const Capabilities& device, const Kernel& kernel) {
-  if (kernel.kind == Kernel::Kind::Portable) return portable_tilings(size, device);
-  size.depth = divide_up(size.depth, 4);
-  size.element_bytes = 4;
-  std::vector<Tiling> tilings = portable_tilings(size, device);
-  for (Tiling& tiling : tilings) tiling.k *= 4;
-  return tilings;
 }
 
 /// A copy with aligned channels, of only the elements that differ.
@@ -100,6 +93,14 @@ bool bind_weights(Lowering& lowering, Product& product, const Kernel& kernel, In
   return packed || loads_columns();
 }
 
+Index bytes_per_result(const Result& result) {
+  Index bytes = 0;
+  for (const View& view : result.views) {
+    if (view.strides[3] != 0 || view.strides[4] != 0) bytes += bytes_per_element(view.storage);
+  }
+  return bytes;
+}
+
 /// Brings x and w into the kernel's form, binds them, and returns what the tiling has to cover.
 ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& kernel, Launch& launch) {
   if (is_worth_aligning(product) && kernel.kind != Kernel::Kind::FewRows && !kernel.loads_vectors(product.x)) {
@@ -114,81 +115,11 @@ ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& ke
   launch.set("X_VECTORS", x_vectors).set("W_VECTORS", w_vectors).set("GATED", product.gate.has_value());
   if (product.gate) launch.read("gate", *product.gate);
   if (w_vectors) launch.set("w_vector", true);  // Along the whole depth, however few the channels.
-  if (kernel.fragment && kernel.storage == Storage::Int8) launch.set("VECTOR", kernel.vector);
+  if (kernel.kind == Kernel::Kind::Portable) launch.set("INTEGERS", holds_integers(kernel.storage));
+  if (kernel.kind == Kernel::Kind::Matrix && kernel.storage == Storage::Int8) launch.set("VECTOR", kernel.vector);
   const Index element_bytes = kernel.fragment ? 16 / kernel.vector : bytes_per_element(kernel.storage);
   return {product.groups(),      product.rows(), product.columns(),
-          product.taps() * span, element_bytes,  !x_vectors || !w_vectors};
-}
-
-void set_tiling(Launch& launch, const Kernel& kernel, const Tiling& tiling) {
-  if (tiling.workgroup) {
-    launch.set_kernel("product_workgroup_matrix")
-        .set_threads(tiling.threads)
-        .set("TILE_M", tiling.m)
-        .set("TILE_N", tiling.n)
-        .set("TILE_K", tiling.k)
-        .set("PREFETCH", tiling.prefetch);
-    for (int i = 1; i < 4; ++i) launch.set(format("operand{}_vector", i), false);
-    return;
-  }
-  if (tiling.direct) launch.set_kernel("product_direct_matrix");
-  launch.set_threads(tiling.threads).set("TILE_M", tiling.m).set("TILE_N", tiling.n).set("TILE_K", tiling.k);
-  launch.set("SPLIT_K", tiling.split_k).set("SHARED_VECTORS", tiling.shared_vectors);
-  if (tiling.direct) {
-    launch.set("SPLIT_M", tiling.split_m).set("SPLIT_N", tiling.split_n).set("PREFETCH", tiling.prefetch);
-  } else if (kernel.fragment) {
-    launch.set("FRAGMENT_M", kernel.fragment.m)
-        .set("FRAGMENT_N", kernel.fragment.n)
-        .set("FRAGMENT_K", kernel.fragment.k);
-    launch.set("SPLIT_M", tiling.split_m).set("SPLIT_N", tiling.split_n).set("PREFETCH", tiling.prefetch);
-    launch.set("SLABS", tiling.slabs).set("PASS_FRAGMENTS", tiling.pass_fragments);
-  } else {
-    launch.set("THREAD_ROWS", tiling.m / tiling.split_m).set("THREAD_QUADS", tiling.n / tiling.split_n / 4);
-    if (kernel.widens()) launch.set("INTEGERS", holds_integers(kernel.storage));
-  }
-}
-
-/// Completes the launch of a kernel that works in tiles.
-Dispatch tiled_dispatch(const Lowering& lowering, const Product& product, const Kernel& kernel, const ProductSize& size,
-                        Launch& launch) {
-  std::vector<Tiling> tilings = kernel.fragment ? matrix_tilings(size, lowering.device(), kernel.fragment)
-                                                : plain_tilings(size, lowering.device(), kernel);
-  constexpr std::size_t kWorthMeasuring = 20;
-  tilings.resize(std::min(tilings.size(), kWorthMeasuring));
-  if (kernel.storage == Storage::Fp16 && kernel.fragment.m == 16) {
-    const auto direct = direct_tilings(size, lowering.device());
-    tilings.insert(tilings.end(), direct.begin(), direct.begin() + std::min(direct.size(), kWorthMeasuring));
-  }
-  const View& y = product.result.output();
-  if (lowering.device().workgroup_matrix && kernel.storage == Storage::Fp16 && !size.gathers && product.taps() == 1 &&
-      size.groups == 1 && y.shape[4] == size.rows && !product.gate && product.w.storage == Storage::Fp16 &&
-      y.storage == Storage::Fp16 && y.has_vectors(5, 8) && size.columns % 8 == 0 &&
-      size.rows * size.columns * size.depth > 100000000) {
-    for (const auto& [m, n, k, s, u] : {std::array<Index, 5>{128, 128, 64, 4, 4},
-                                        {128, 256, 64, 8, 4},
-                                        {128, 256, 32, 8, 8},
-                                        {128, 128, 32, 8, 8},
-                                        {128, 256, 64, 8, 1},
-                                        {128, 128, 64, 8, 1},
-                                        {128, 64, 64, 4, 1},
-                                        {64, 64, 64, 4, 4},
-                                        {64, 32, 128, 4, 2}}) {
-      if (m > size.rows || n > size.columns || size.depth % (k * u) != 0) continue;
-      tilings.push_back({m, n, k, s, 1, 1, u, 1, true, false, s * 32});
-    }
-  }
-  Choice choice{format("{} {}x{}x{}x{} taps {} {}-bit{} operands {}", kernel.name, size.groups, size.rows, size.columns,
-                       size.depth, product.taps(), 8 * size.element_bytes, size.gathers ? " gathered" : "",
-                       product.result.views.size() - 1)};
-  for (const Tiling& tiling : tilings) choice.variants.push_back(tiling.name());
-  const Tiling& tiling = tilings[choice.pick(lowering.target())];
-  set_tiling(launch, kernel, tiling);
-
-  const Index column_tiles = divide_up(size.columns, tiling.n);
-  launch.set("BAND", column_tiles > 16 && size.rows >= 16 * tiling.m ? 16 : 1);
-  Dispatch dispatch = launch.in_groups(size.groups * divide_up(size.rows, tiling.m) * column_tiles);
-  choice.record(dispatch);
-  return dispatch;
+          product.taps() * span, element_bytes,  !x_vectors || !w_vectors, product.taps(), bytes_per_result(product.result)};
 }
 
 }  // namespace
@@ -204,7 +135,7 @@ void add_product(Lowering& lowering, Product product) {
   set_window(launch, product.convolution.window, product.convolution.transposed, product.x, product.result.output());
   launch.set("COLUMNS", size.columns).set("INNER_GROUPS", product.x.shape[1]).result(product.result);
   Dispatch dispatch = kernel.kind == Kernel::Kind::FewRows ? few_rows_dispatch(lowering.target(), product, launch)
-                                                           : tiled_dispatch(lowering, product, kernel, size, launch);
+                                                           : tile_product(launch, kernel.name, kernel.kind, kernel.fragment, size, lowering.target());
   dispatch.flops = 2.0 * static_cast<double>(size.groups * size.rows * size.columns) *
                    static_cast<double>(product.taps() * product.channels());
   lowering.add(std::move(dispatch));

@@ -1,7 +1,7 @@
 #include "ops/lowering/tiling.h"
 
 #include <algorithm>
-#include <cmath>
+#include <cstdlib>
 
 #include "runtime/base/arithmetic.h"
 #include "runtime/base/format.h"
@@ -9,165 +9,66 @@
 namespace runner {
 namespace {
 
-/// What one workgroup asks of a multiprocessor.
-struct Load {
-  double step_cycles = 0;  ///< Of its busiest unit.
-  double step_delay = 0;   ///< What a step takes even with the multiprocessor to itself.
-  Index registers = 0;     ///< For each thread.
-};
+const std::size_t kWorthMeasuring = getenv("MANY") ? 400 : 16;
 
-constexpr double kMemoryLatency = 800;
-constexpr double kSharedBytesPerCycle = 128;
-constexpr double kCacheBytesPerCycle = 48;
-
-double estimate_cycles(const ProductSize& size, const Capabilities& device, const Tiling& tiling, const Load& load) {
-  const Index tiles = size.groups * divide_up(size.rows, tiling.m) * divide_up(size.columns, tiling.n);
-  const Index each = divide_up(tiles, device.compute_units);
-  const Index resident = std::clamp<Index>(
-      std::min(65536 / (tiling.threads * load.registers), Index{100} * 1024 / (tiling.shared_vectors * 16)), 1, each);
-  const auto steps = static_cast<double>(divide_up(size.depth, tiling.k));
-  const auto finish = static_cast<double>(tiling.m * tiling.n * (tiling.split_k + 1)) / 16;
-  const double busy = static_cast<double>(each) * (steps * load.step_cycles + finish);
-  const double waiting = static_cast<double>(divide_up(each, resident)) *
-                         (2 * kMemoryLatency + finish + (steps - static_cast<double>(tiling.prefetch)) * load.step_delay);
-  return std::hypot(busy, waiting);
-}
-
-double slab_bytes(const Tiling& tiling, Index element_bytes) {
-  return static_cast<double>((tiling.m + tiling.n) * tiling.k * element_bytes);
-}
-
-std::vector<Tiling> cheapest_first(std::vector<Tiling> tilings) {
-  std::ranges::stable_sort(tilings, {}, &Tiling::cycles);
+std::vector<Tiling> all_tilings(ProductKernel kernel, const FragmentSize& fragment, ProductSize size, const Capabilities& device) {
+  if (kernel == ProductKernel::Quads) return quad_tilings(size, device);
+  if (kernel == ProductKernel::Matrix) return matrix_tilings(size, device, fragment);
+  if (kernel == ProductKernel::Portable) return portable_tilings(size, device);
+  // The dot kernel is the portable one, with four elements in each word.
+  size.depth = divide_up(size.depth, 4);
+  size.element_bytes = 4;
+  std::vector<Tiling> tilings = portable_tilings(size, device);
+  for (Tiling& tiling : tilings) tiling.k *= 4;
   return tilings;
 }
 
-bool fits(const Tiling& tiling, const Capabilities& device) {
-  return tiling.threads <= device.max_threads && tiling.shared_vectors * 16 <= device.max_shared_bytes;
+std::vector<Tiling> likeliest_tilings(ProductKernel kernel, const FragmentSize& fragment, const ProductSize& size, const Capabilities& device) {
+  std::vector<Tiling> tilings = all_tilings(kernel, fragment, size, device);
+  std::ranges::stable_sort(tilings, {}, &Tiling::cycles);
+  tilings.resize(std::min(tilings.size(), kWorthMeasuring));
+  return tilings;
 }
 
-/// Fills in what follows from a matrix tiling's shape. False if the kernel can't run it well.
-bool complete(Tiling& tiling, const ProductSize& size, const Capabilities& device, const FragmentSize& fragment) {
-  const Index width = tiling.k * size.element_bytes / 16;
-  tiling.threads = tiling.split_m * tiling.split_n * tiling.split_k * device.subgroup_size;
-  if (tiling.k % (tiling.split_k * fragment.k) != 0 || width == 0 || tiling.threads % width != 0) return false;
-
-  const Index steps = divide_up(size.depth, tiling.k);
-  const Index slab = (tiling.m + tiling.n) * (width + 1);
-  const Index limit = device.max_shared_bytes / 16;
-  tiling.slabs = steps > 1 && 2 * slab <= limit ? 2 : 1;
-  const Index fragment_rows = tiling.m / tiling.split_m / fragment.m;
-  const Index staged = tiling.split_k * tiling.split_m * fragment.m * (tiling.n / 4 + 2);
-  const Index items = tiling.split_m * fragment.m * tiling.n / 4 / tiling.threads;
-  tiling.pass_fragments = fragment_rows * staged <= limit && fragment_rows * items <= 4 ? fragment_rows : 1;
-  tiling.shared_vectors = std::max(tiling.slabs * slab, tiling.pass_fragments * staged);
-
-  const Index part_m = tiling.m / tiling.split_m;
-  const Index part_n = tiling.n / tiling.split_n;
-  const Index loads = divide_up(tiling.m * width, tiling.threads) + divide_up(tiling.n * width, tiling.threads);
-  Load load{.registers = 40 + part_m * part_n / device.subgroup_size + part_n / 4 + loads * (4 * tiling.prefetch + 2)};
-  if (tiling.prefetch > steps || load.registers > std::min<Index>(255, 65536 / tiling.threads)) return false;
-
-  const double bytes = slab_bytes(tiling, size.element_bytes);
-  const auto fragment_bytes = static_cast<double>((part_m + part_n) * tiling.split_m * tiling.split_n * tiling.k * size.element_bytes);
-  const double products = static_cast<double>(tiling.m * tiling.n * tiling.k * size.element_bytes) / 2700;
-  const double gathering = size.gathers ? static_cast<double>(tiling.m * tiling.k) / 6 : 0;
-  load.step_cycles = std::max({products, (2 * bytes + fragment_bytes) / kSharedBytesPerCycle, bytes / kCacheBytesPerCycle}) + gathering;
-  load.step_delay = std::max(kMemoryLatency / static_cast<double>(tiling.prefetch), 150 + load.step_cycles);
-  tiling.cycles = estimate_cycles(size, device, tiling, load);
-  return fits(tiling, device);
+void set_tiling(Launch& launch, ProductKernel kernel, const FragmentSize& fragment, const Tiling& tiling) {
+  launch.set_threads(tiling.threads).set("TILE_M", tiling.m).set("TILE_N", tiling.n).set("TILE_K", tiling.k);
+  launch.set("SPLIT_K", tiling.split_k).set("SHARED_VECTORS", tiling.shared_vectors);
+  if (kernel == ProductKernel::Portable || kernel == ProductKernel::Dot) {
+    launch.set("THREAD_ROWS", tiling.m / tiling.split_m).set("THREAD_QUADS", tiling.n / tiling.split_n / 4);
+    return;
+  }
+  launch.set("SPLIT_M", tiling.split_m).set("SPLIT_N", tiling.split_n);
+  if (kernel == ProductKernel::Quads) {
+    launch.set("PREFETCH", tiling.prefetch).set("STAGED", tiling.slabs > 0).set("PASS_ITEMS", tiling.pass_size);
+    launch.set("MODE", getenv("MODE") ? atoi(getenv("MODE")) : 0);
+  } else {
+    launch.set("FRAGMENT_M", fragment.m).set("FRAGMENT_N", fragment.n).set("FRAGMENT_K", fragment.k);
+    launch.set("SLABS", tiling.slabs).set("PASS_FRAGMENTS", tiling.pass_size);
+  }
 }
-
-/// A workgroup's shape: fragments for each subgroup, and how many subgroups, along the rows and the columns.
-struct Arrangement {
-  Index part_m, part_n, split_m, split_n;
-};
-
-constexpr Arrangement kMatrixArrangements[] = {
-    {1, 1, 1, 1}, {2, 1, 1, 1}, {1, 2, 1, 1}, {2, 2, 1, 1}, {1, 1, 2, 2}, {1, 1, 4, 1}, {2, 1, 2, 1}, {1, 2, 4, 1},
-    {2, 2, 2, 1}, {2, 2, 1, 2}, {1, 2, 2, 2}, {2, 2, 2, 2}, {2, 1, 4, 1}, {2, 2, 4, 1}, {2, 3, 4, 1}, {2, 3, 2, 2},
-    {2, 2, 4, 2}, {2, 2, 2, 4}, {2, 4, 4, 1}, {2, 4, 2, 2}, {2, 3, 4, 2}, {2, 4, 4, 2}, {4, 4, 2, 2}, {4, 4, 4, 1},
-    {4, 4, 2, 4}, {4, 4, 4, 2}};
-
-/// Here a part is a thread's rows, and its runs of four columns.
-constexpr Arrangement kPortableArrangements[] = {
-    {1, 1, 1, 4}, {2, 1, 4, 2}, {4, 1, 4, 4}, {4, 1, 8, 2}, {4, 1, 8, 4},  {4, 1, 4, 8},  {4, 1, 8, 8},  {2, 1, 16, 8},
-    {4, 1, 32, 4}, {4, 1, 16, 8}, {8, 1, 8, 8}, {8, 1, 8, 16}, {4, 1, 16, 16}, {8, 2, 16, 8}, {8, 2, 16, 16}};
 
 }  // namespace
 
 std::string Tiling::name() const {
-  return format("{}x{}x{}/{}x{}x{}/{}{}", m, n, k, split_m, split_n, split_k, prefetch, direct ? "d" : workgroup ? "w" : "");
+  return format("{}x{}x{}/{}x{}x{}/{}{}", m, n, k, split_m, split_n, split_k, prefetch, slabs == 0 ? "d" : "");
 }
 
-std::vector<Tiling> matrix_tilings(const ProductSize& size, const Capabilities& device, const FragmentSize& fragment) {
-  std::vector<Tiling> tilings;
-  const Index shortest = std::max<Index>(fragment.k, 16 / size.element_bytes);
-  for (const auto& [part_m, part_n, split_m, split_n] : kMatrixArrangements) {
-    if (device.software && part_m * part_n > 4) continue;  // Its compiler is slow on long unrolled code.
-    for (Index k = shortest; k <= (device.software ? 4 : 32) * shortest && (k == shortest || k < 2 * size.depth); k *= 2) {
-      for (Index split_k = 1; split_k * split_m * split_n <= 16; split_k *= 2) {
-        for (const Index prefetch : {1, 2, 3}) {
-          Tiling tiling{part_m * split_m * fragment.m, part_n * split_n * fragment.n, k, split_m, split_n, split_k, prefetch};
-          if (complete(tiling, size, device, fragment)) tilings.push_back(tiling);
-        }
-      }
-    }
-  }
-  return cheapest_first(std::move(tilings));
-}
+Dispatch tile_product(Launch& launch, const std::string& kernel_name, ProductKernel kernel, const FragmentSize& fragment,
+                      const ProductSize& size, const Target& target) {
+  const std::vector<Tiling> tilings = likeliest_tilings(kernel, fragment, size, target.device);
+  Choice choice{format("{} {}x{}x{}x{} taps {} bytes {} {}{}", kernel_name, size.groups, size.rows, size.columns, size.depth,
+                       size.taps, size.element_bytes, size.result_bytes, size.gathers ? " gathered" : "")};
+  for (const Tiling& tiling : tilings) choice.variants.push_back(tiling.name());
+  const Tiling& tiling = tilings[choice.pick(target)];
+  set_tiling(launch, kernel, fragment, tiling);
 
-std::vector<Tiling> direct_tilings(const ProductSize& size, const Capabilities& device) {
-  constexpr Arrangement kArrangements[] = {{1, 1, 1, 1}, {1, 2, 1, 1}, {2, 1, 1, 1}, {2, 2, 1, 1}, {4, 1, 1, 1}, {1, 4, 1, 1}, {2, 4, 1, 1}, {4, 2, 1, 1},
-                                           {1, 1, 4, 1}, {1, 2, 4, 1}, {1, 2, 2, 2}, {2, 2, 2, 2}, {1, 4, 4, 1}, {2, 2, 4, 1}, {2, 4, 4, 1}, {1, 3, 4, 1}};
-  std::vector<Tiling> tilings;
-  for (const auto& [part_m, part_n, split_m, split_n] : kArrangements) {
-    for (const Index split_k : {1, 2, 3, 4, 6, 8, 9, 12, 16, 18}) {
-      const Index steps = divide_up(size.depth, 32 * split_k);
-      const Index subgroups = split_m * split_n * split_k;
-      if (subgroups > 18 || (split_k - 1) * steps * 32 >= size.depth) continue;
-      Tiling tiling{part_m * split_m * 16, part_n * split_n * 16, 32 * split_k, split_m, split_n, split_k, 1, 1, false, true, subgroups * 32};
-      tiling.shared_vectors = split_k == 1 ? 1 : tiling.threads * part_m * part_n * 2;
-      const Index fixed = 32 + part_m * part_n * 8 + part_m * 6 + part_n * 2;
-      const Index spare = std::min<Index>(200, 65536 / round_up(tiling.threads, 128)) - fixed;
-      tiling.prefetch = std::min({steps, spare / ((part_m + part_n) * 8), Index{4}});
-      if (tiling.prefetch < 1 || !fits(tiling, device)) continue;
-      Load load{.registers = fixed + tiling.prefetch * (part_m + part_n) * 8};
-      load.step_cycles = std::max(static_cast<double>(subgroups * (part_m + part_n) * 16), slab_bytes(tiling, 2) / kCacheBytesPerCycle) +
-                         (size.gathers ? static_cast<double>(tiling.m * tiling.k * split_n) / 6 : 0);
-      load.step_delay = std::max(kMemoryLatency / static_cast<double>(tiling.prefetch), load.step_cycles);
-      tiling.cycles = estimate_cycles(size, device, tiling, load);
-      tilings.push_back(tiling);
-    }
-  }
-  return cheapest_first(std::move(tilings));
-}
-
-std::vector<Tiling> portable_tilings(const ProductSize& size, const Capabilities& device) {
-  std::vector<Tiling> tilings;
-  for (const auto& [rows, quads, split_m, split_n] : kPortableArrangements) {
-    for (Index k = 8; k <= 256 && (k == 8 || k < 2 * size.depth); k *= 2) {
-      for (Index split_k = 1; split_k * 4 <= k; split_k *= 2) {
-        Tiling tiling{rows * split_m, quads * 4 * split_n, k, split_m, split_n, split_k};
-        tiling.threads = split_m * split_n * split_k;
-        tiling.shared_vectors = std::max((tiling.m + tiling.n) * (k / 4 + 1), split_k > 1 ? tiling.threads * rows * quads : 0);
-        const Index unrolled = rows * quads * 4 * k / split_k;
-        const Index loads = divide_up((tiling.m + tiling.n) * k / 4, tiling.threads);
-        if (tiling.threads < 32 || tiling.threads > 512 || tiling.threads % (k / 4) != 0 || loads > 8 ||
-            unrolled > (device.software ? 128 : 1024) || !fits(tiling, device)) {
-          continue;
-        }
-        Load load{.registers = 40 + rows * (quads + 1) * 4 + loads * 6};
-        const auto instructions = static_cast<double>(unrolled + (rows + 4 * quads) * k / split_k + loads * (size.gathers ? 60 : 20));
-        load.step_cycles = std::max(instructions * static_cast<double>(tiling.threads) / 128,
-                                    slab_bytes(tiling, size.element_bytes) / kCacheBytesPerCycle);
-        load.step_delay = std::max({kMemoryLatency, 2 * instructions, load.step_cycles}) + 100;
-        tiling.cycles = estimate_cycles(size, device, tiling, load);
-        tilings.push_back(tiling);
-      }
-    }
-  }
-  return cheapest_first(std::move(tilings));
+  constexpr Index kBand = 16;
+  const Index row_tiles = divide_up(size.rows, tiling.m);
+  const Index column_tiles = divide_up(size.columns, tiling.n);
+  launch.set("BAND", column_tiles >= kBand && row_tiles >= kBand ? kBand : 1);
+  Dispatch dispatch = launch.in_groups(size.groups * row_tiles * column_tiles);
+  choice.record(dispatch);
+  return dispatch;
 }
 
 }  // namespace runner

@@ -91,12 +91,12 @@ View pack_weights(Lowering& lowering, const View& source, Storage storage, Index
   const int rank = source.rank();
   const View distinct = without_repeats(source);
   const Index line_size =
-      round_up(source.shape[rank - 3] * source.shape[rank - 2] * span, 16 / bytes_per_element(storage));
+      getenv("NOPADW") ? round_up(source.shape[rank - 3] * source.shape[rank - 2] * span, 16 / bytes_per_element(storage)) : line_pitch(source.shape[rank - 3] * source.shape[rank - 2] * span, storage);
   const Index lines = element_count({distinct.shape.begin(), distinct.shape.end() - 3});
   View packed = lay_out_lines(distinct, storage, span, line_size);
 
   Hasher content;
-  content.add(constant->digest(), storage, span, distinct.offset, distinct.shape, distinct.strides);
+  content.add(constant->digest(), storage, span, line_size, distinct.offset, distinct.shape, distinct.strides);
   packed.buffer =
       lowering.weights(content.finish(), lines * line_size * bytes_per_element(storage),
                        [=](std::span<std::byte> memory) { pack(*constant, distinct, packed, line_size, memory); });

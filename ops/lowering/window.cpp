@@ -16,20 +16,31 @@ Index block_items(const Shape& y, const Pair& block) {
   return y[0] * divide_up(y[1], block[0]) * divide_up(y[2], block[1]) * divide_up(y[3], 4);
 }
 
+struct Blocking {
+  Pair block;          ///< The output pixels of one thread.
+  bool eager = false;  ///< All its loads are in flight at once.
+};
+
 /// Larger blocks load less, but leave fewer threads to hide the wait for memory. Best first.
-std::vector<Pair> depthwise_blocks(const Capabilities& device, const Convolution& convolution, const Shape& y) {
+std::vector<Blocking> depthwise_blockings(const Capabilities& device, const Convolution& convolution, const Shape& y) {
   const Window& window = convolution.window;
-  if (convolution.transposed || window.dilation != Pair{1, 1} || window.size[0] * window.size[1] > 49 ||
-      std::ranges::max(window.stride) > 2) {
-    return {{1, 1}};
+  const Index taps = window.size[0] * window.size[1];
+  if (convolution.transposed || window.dilation != Pair{1, 1} || taps > 49 || std::ranges::max(window.stride) > 2) {
+    return {{{1, 1}, taps <= 25}};
   }
-  std::vector<Pair> blocks{{2, 4}, {2, 2}, {1, 4}, {1, 2}, {1, 1}, {4, 2}, {4, 4}};
-  if (device.software) blocks = {{1, 2}, {1, 1}};  // Its compiler is slow on long unrolled code.
-  const auto chosen = std::ranges::find_if(blocks, [&](const Pair& block) {
-    return block == Pair{1, 1} || (block[0] <= y[1] && block_items(y, block) >= Index{256} * device.compute_units);
+  if (device.software) return {{{1, 2}}, {{1, 1}, true}, {{2, 2}, true}};  // Its compiler is slow on long unrolled code.
+
+  std::vector<Blocking> blockings;
+  for (const Pair& block : {Pair{4, 2}, {2, 4}, {2, 2}, {1, 4}, {7, 1}, {1, 2}, {1, 1}}) {
+    const Index pixels = ((block[0] - 1) * window.stride[0] + window.size[0]) * ((block[1] - 1) * window.stride[1] + window.size[1]);
+    if (pixels + taps <= 72) blockings.push_back({block, true});
+    blockings.push_back({block, false});
+  }
+  const auto chosen = std::ranges::find_if(blockings, [&](const Blocking& way) {
+    return way.block == Pair{1, 1} || (way.block[0] <= y[1] && block_items(y, way.block) >= Index{256} * device.compute_units);
   });
-  std::rotate(blocks.begin(), chosen, chosen + 1);
-  return blocks;
+  std::rotate(blockings.begin(), chosen, chosen + 1);
+  return blockings;
 }
 
 }  // namespace
@@ -57,14 +68,15 @@ void add_depthwise(Lowering& lowering, const Convolution& convolution, const Vie
   const Window& window = convolution.window;
   Choice choice{format("depthwise {} {} {}x{} stride {} {}-bit", to_string(x.shape), to_string(y), window.size[0],
                        window.size[1], window.stride[0], 8 * bytes_per_element(x.storage))};
-  const std::vector<Pair> blocks = depthwise_blocks(lowering.device(), convolution, y);
-  for (const Pair& block : blocks) choice.variants.push_back(format("{}x{}", block[0], block[1]));
-  const Pair block = blocks[choice.pick(lowering.target())];
+  const std::vector<Blocking> blockings = depthwise_blockings(lowering.device(), convolution, y);
+  for (const auto& [block, eager] : blockings) choice.variants.push_back(format("{}x{}{}", block[0], block[1], eager ? "e" : ""));
+  const auto [block, eager] = blockings[choice.pick(lowering.target())];
 
   Launch launch("depthwise", kThreads);
   set_window(launch, window, convolution.transposed, x, result.output());
   // A block that hangs over the edge reads pixels that no real window does.
   if (y[1] % block[0] != 0 || y[2] % block[1] != 0) launch.set("LEAVES_INPUT", true);
+  launch.set("EAGER", eager);
   launch.set("BLOCK_H", block[0]).set("BLOCK_W", block[1]).set("INTEGERS", integers).set("PAD_VALUE", convolution.pad_value);
   Dispatch dispatch = launch.read("x", x).read("w", w).result(result).over_items(block_items(y, block));
   dispatch.flops = 2.0 * static_cast<double>(element_count(y) * window.size[0] * window.size[1]);

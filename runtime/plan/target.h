@@ -25,6 +25,8 @@ struct Capabilities {
   FragmentSize int8_matrix;       ///< int8 into int32.
   FragmentSize bfloat_matrix;     ///< bf16 into fp32.
   bool workgroup_matrix = false;  ///< All of VK_NV_cooperative_matrix2.
+  /// Their elements lie as shaders/include/quads.glsl needs, which a test on the device has shown.
+  bool half_quads = false, int8_quads = false;
   bool bfloat = false;            ///< VK_KHR_shader_bfloat16.
   /// Every pipeline is pinned to full subgroups of this size, with arithmetic and shuffle operations.
   /// 0 if that can't be promised.

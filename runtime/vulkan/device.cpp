@@ -4,6 +4,7 @@
 #include <future>
 
 #include "runtime/vulkan/driver.h"
+#include "runtime/vulkan/quad_probe.h"
 #include "runtime/vulkan/state.h"
 
 namespace runner {
@@ -160,7 +161,9 @@ Device::State::State(DeviceOptions device_options)
 Device::State::~State() = default;
 
 Device::Device(const DeviceOptions& options)
-    : state_(translating_errors([&] { return std::make_unique<State>(options); })) {}
+    : state_(translating_errors([&] { return std::make_unique<State>(options); })) {
+  if (!state_->overrides.no_workgroup_matrix) probe_quads(*this, state_->info.capabilities);
+}
 
 Device::~Device() {
   // Destroying a device that is still busy would wait for ever.

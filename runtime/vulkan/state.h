@@ -20,7 +20,7 @@ struct Device::State {
   const DeviceOptions options;
   const Overrides overrides;
   const std::unique_ptr<Driver> driver;
-  const DeviceInfo& info;
+  DeviceInfo& info;
   const DeviceLimits& limits;
   CacheFolder cache;
   Allocator allocator;

@@ -28,17 +28,29 @@ layout(constant_id = 301) const int OPERAND_COUNT = 0;
 // The expression's other inputs for up to four results. Loading them early hides their latency.
 struct Operands { uvec4 words[5]; };
 
+#define EACH_OPERAND(action) action(operand1, 0) action(operand2, 1) action(operand3, 2) action(operand4, 3) action(operand5, 4)
+
 Operands load_operands(Coordinates c, int count) {
   Operands operands;
-  if (OPERAND_COUNT > 0) operands.words[0] = operand1_load4(operand1_index(c), count);
-  if (OPERAND_COUNT > 1) operands.words[1] = operand2_load4(operand2_index(c), count);
-  if (OPERAND_COUNT > 2) operands.words[2] = operand3_load4(operand3_index(c), count);
-  if (OPERAND_COUNT > 3) operands.words[3] = operand4_load4(operand4_index(c), count);
-  if (OPERAND_COUNT > 4) operands.words[4] = operand5_load4(operand5_index(c), count);
+#define FETCH4(t, i) if (OPERAND_COUNT > i) operands.words[i] = t##_fetch4(t##_index(c), count);
+  EACH_OPERAND(FETCH4)
   return operands;
 }
 
+// For eight results, from a multiple of eight.
+void load_operands8(Coordinates c, out Operands first, out Operands second) {
+#define FETCH8(t, i) if (OPERAND_COUNT > i) t##_fetch8(t##_index(c), first.words[i], second.words[i]);
+  EACH_OPERAND(FETCH8)
+}
+
+void await_operands(Operands operands) {
+#define AWAIT(t, i) if (OPERAND_COUNT > i) await(operands.words[i].x);
+  EACH_OPERAND(AWAIT)
+}
+
 uvec4 apply_epilogue(uvec4 result, Operands operands) {
+#define UNPACK4(t, i) if (OPERAND_COUNT > i) operands.words[i] = t##_unpack4(operands.words[i]);
+  EACH_OPERAND(UNPACK4)
   uint codes[MAX_STEPS] = ALL_STEPS(code), constants[MAX_STEPS] = ALL_STEPS(bits);
   uvec4 values[MAX_STEPS];
   uvec4 last = result;

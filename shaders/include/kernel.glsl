@@ -23,6 +23,12 @@ int thread_index() { return int(gl_LocalInvocationID.x); }
 // Unsigned, because the last group may reach past the largest int.
 uint global_index() { return uint(group_index()) * uint(THREADS) + gl_LocalInvocationID.x; }
 
+// Needs a loaded word here, so that the compiler doesn't put its load off until some later branch. The condition is
+// never true, but the compiler can't know that.
+void await(uint word) {
+  if (launch.first_group < -int(word >> 2)) overflowed = 1u;
+}
+
 #define DIVIDE_UP(value, divisor) (((value) + (divisor) - 1) / (divisor))
 #define UNROLL [[unroll]]
 

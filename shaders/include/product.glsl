@@ -42,13 +42,15 @@ Tile this_tile() {
 }
 
 // Rows and columns past the end repeat the last one: they are computed, and never stored.
-Coordinates output_coordinates(Tile tile, int row, int column) {
+Coordinates output_coordinates(Tile tile, int row, int column, int run) {
   row = ROWS % TILE_M == 0 ? tile.row + row : min(tile.row + row, ROWS - 1);
   int x = IMAGES * OUT_H == 1 ? row : peel(row, OUT_W);
   int y = IMAGES * OUT_H == 1 ? 0 : IMAGES == 1 ? row : peel(row, OUT_H);
-  column = COLUMNS % TILE_N == 0 ? tile.column + column : min(tile.column + column, (COLUMNS - 1) / 4 * 4);
+  column = COLUMNS % TILE_N == 0 ? tile.column + column : min(tile.column + column, (COLUMNS - 1) / run * run);
   return Coordinates(tile.group.x, tile.group.y, IMAGES == 1 ? 0 : row, y, x, column);
 }
+
+Coordinates output_coordinates(Tile tile, int row, int column) { return output_coordinates(tile, row, column, 4); }
 
 // How many of the four results from here exist.
 int result_count(Tile tile, int row, int column) {

@@ -1,7 +1,7 @@
 // The implicit product on cooperative matrices. The includer defines ELEMENT and SUM, the scalar types.
 //
 // A workgroup owns one tile of the result. Each step copies a slab of x and one of w through registers into shared
-// memory, while the loads of the next PREFETCH steps are in flight. Its subgroups divide the tile's rows and columns,
+// memory, while the next step's loads are in flight. Its subgroups divide the tile's rows and columns,
 // and the slab's depth too, which is what keeps a GPU busy on a small result with a long depth.
 #include "product.glsl"
 #include "product_vectors.glsl"
@@ -12,7 +12,6 @@ PARAMETER(42, int, FRAGMENT_K);
 PARAMETER(43, int, SPLIT_M);
 PARAMETER(44, int, SPLIT_N);
 PARAMETER(45, int, SPLIT_K);
-PARAMETER(46, int, PREFETCH);
 PARAMETER(47, int, SLABS);            // With two in shared memory, a step needs one barrier.
 PARAMETER(48, int, PASS_FRAGMENTS);   // Fragment rows that each subgroup hands to the epilogue at a time.
 PARAMETER(49, int, SHARED_VECTORS);
@@ -45,31 +44,31 @@ Tile tile;
 ivec3 part;  // This subgroup's share of the rows, the columns and the depth.
 Row rows[X_LOADS];
 int columns[W_LOADS];
-uvec4 x_ahead[PREFETCH * X_LOADS];
-uvec4 w_ahead[PREFETCH * W_LOADS];
+uvec4 x_ahead[X_LOADS];
+uvec4 w_ahead[W_LOADS];
 Sums sums[FRAGMENTS_M * FRAGMENTS_N];
 Operands operands[THREAD_ITEMS];
 
 int line(int load) { return quotient(thread_index(), SLAB_WIDTH) + load * LINES_AT_ONCE; }
 bool has_line(int load, int lines) { return (load + 1) * LINES_AT_ONCE <= lines || line(load) < lines; }
 
-void fetch(int slot, int step) {
+void fetch(int step) {
   int k = step * TILE_K + remainder(thread_index(), SLAB_WIDTH) * VECTOR;
   UNROLL for (int i = 0; i < W_LOADS; ++i) {
-    if (has_line(i, TILE_N)) w_ahead[slot * W_LOADS + i] = load_w_vector(columns[i], k);
+    if (has_line(i, TILE_N)) w_ahead[i] = load_w_vector(columns[i], k);
   }
   UNROLL for (int i = 0; i < X_LOADS; ++i) {
-    if (has_line(i, TILE_M)) x_ahead[slot * X_LOADS + i] = load_x_vector(rows[i], k);
+    if (has_line(i, TILE_M)) x_ahead[i] = load_x_vector(rows[i], k);
   }
 }
 
-void stage(int slot, int slab) {
+void stage(int slab) {
   int start = slab + remainder(thread_index(), SLAB_WIDTH);
   UNROLL for (int i = 0; i < W_LOADS; ++i) {
-    if (has_line(i, TILE_N)) staging[start + (TILE_M + line(i)) * PITCH] = decode_w_vector(w_ahead[slot * W_LOADS + i]);
+    if (has_line(i, TILE_N)) staging[start + (TILE_M + line(i)) * PITCH] = decode_w_vector(w_ahead[i]);
   }
   UNROLL for (int i = 0; i < X_LOADS; ++i) {
-    if (has_line(i, TILE_M)) staging[start + line(i) * PITCH] = x_ahead[slot * X_LOADS + i];
+    if (has_line(i, TILE_M)) staging[start + line(i) * PITCH] = x_ahead[i];
   }
 }
 
@@ -129,10 +128,7 @@ void finish(int pass) {
     Item item = find_item(pass, i);
     if (item.count <= 0) continue;
     uvec4 total = staging[item.staged];
-    UNROLL for (int k = 1; k < SPLIT_K; ++k) {
-      uvec4 more = staging[item.staged + k * PASS_ROWS * SUM_PITCH];
-      total = ELEMENT_TYPE == INT8 ? total + more : as_word(as_float(total) + as_float(more));
-    }
+    UNROLL for (int k = 1; k < SPLIT_K; ++k) total = add_sums(total, staging[item.staged + k * PASS_ROWS * SUM_PITCH]);
     y_store4(y_index(output_coordinates(tile, item.row, item.column)), item.count, apply_epilogue(total, operands[i]));
   }
 }
@@ -145,23 +141,20 @@ void main() {
   part.z = SPLIT_K == 1 ? 0 : subgroup;
   UNROLL for (int i = 0; i < X_LOADS; ++i) rows[i] = find_row(tile, line(i));
   UNROLL for (int i = 0; i < W_LOADS; ++i) columns[i] = find_column(tile, line(i));
-  UNROLL for (int slot = 0; slot < PREFETCH; ++slot) fetch(slot, slot);
+  fetch(0);
   if (EARLY_OPERANDS) fetch_operands(0);
   UNROLL for (int i = 0; i < FRAGMENTS_M * FRAGMENTS_N; ++i) sums[i] = Sums(SUM(0));
 
-  [[dont_unroll]] for (int first = 0; first < STEPS; first += PREFETCH) {
-    UNROLL for (int slot = 0; slot < PREFETCH; ++slot) {
-      int step = first + slot;
-      if (STEPS % PREFETCH != 0 && step >= STEPS) continue;
-      int slab = remainder(step, SLABS) * SLAB_SIZE;
-      stage(slot, slab);
-      if (step + PREFETCH < STEPS) fetch(slot, step + PREFETCH);
-      barrier();
-      multiply(slab);
-      if (SLABS == 1) barrier();
-    }
+  [[dont_unroll]] for (int step = 0; step < STEPS; ++step) {
+    int slab = remainder(step, SLABS) * SLAB_SIZE;
+    stage(slab);
+    barrier();
+    if (step + 1 < STEPS) fetch(step + 1);
+    multiply(slab);
+    if (SLABS == 1) barrier();
   }
   guard_gathered();
+  if (EARLY_OPERANDS) UNROLL for (int i = 0; i < THREAD_ITEMS; ++i) await_operands(operands[i]);
 
   [[dont_unroll]] for (int pass = 0; pass < FRAGMENTS_M / PASS_FRAGMENTS; ++pass) {
     if (pass > 0 || !EARLY_OPERANDS) fetch_operands(pass);

@@ -13,6 +13,8 @@ uvec4 keep_first(uvec4 vector, int count) {
                bitfieldExtract(vector.z, 0, bits.z), bitfieldExtract(vector.w, 0, bits.w));
 }
 
+uvec4 add_sums(uvec4 a, uvec4 b) { return ELEMENT_TYPE == INT8 ? a + b : as_word(as_float(a) + as_float(b)); }
+
 vec4 largest_gathered = vec4(0);
 
 uvec4 noted(uvec4 gathered) {

@@ -31,15 +31,15 @@ uint narrow_bytes(uvec4 words) {
   return placed.x | placed.y | placed.z | placed.w;
 }
 
-// Infinities are exact in fp16, so only finite values can overflow.
-void guard_half(vec4 values) {
-  vec4 size = abs(values);
-  if (max(max(size.x, size.y), max(size.z, size.w)) > LARGEST_HALF) {
-    if (any(greaterThan(mix(size, vec4(0), isinf(size)), vec4(LARGEST_HALF)))) overflowed = 1u;
-  }
+// Infinities are exact in fp16, so only finite values can overflow. The sum drops the sign and wraps the others
+// round to small numbers, which leaves one comparison and no branch.
+void guard_half(uvec4 words) {
+  uvec4 size = words * 2u + 0x01000000u;
+  if (max(max(size.x, size.y), max(size.z, size.w)) > as_word(LARGEST_HALF) * 2u + 0x01000000u) overflowed = 1u;
 }
 
-// x_vector says that four elements from any multiple of four along the last axis are adjacent and aligned.
+// t_vector says that four elements from any multiple of four along the last axis are adjacent and aligned, and t_wide
+// the same of eight.
 #define TENSOR_LAYOUT(t, slot)                                                                                  \
   PARAMETER(100 + slot * 10, int, t##_type);                                                                    \
   PARAMETER(101 + slot * 10, bool, t##_vector);                                                                 \
@@ -49,6 +49,7 @@ void guard_half(vec4 values) {
   PARAMETER(105 + slot * 10, int, t##_stride3);                                                                 \
   PARAMETER(106 + slot * 10, int, t##_stride4);                                                                 \
   PARAMETER(107 + slot * 10, int, t##_stride5);                                                                 \
+  PARAMETER(108 + slot * 10, bool, t##_wide);                                                                   \
   int t##_index(Coordinates c) {                                                                                \
     return launch.offsets[slot] + c[0] * t##_stride0 + c[1] * t##_stride1 + c[2] * t##_stride2 +                \
            c[3] * t##_stride3 + c[4] * t##_stride4 + c[5] * t##_stride5;                                        \
@@ -65,18 +66,34 @@ void guard_half(vec4 values) {
     if (t##_type == INT8) return uint(bitfieldExtract(int(t##_words.data[index >> 2]), (index & 3) * 8, 8));    \
     return widen(uvec2(t##_words.data[index >> 1] >> ((index & 1) * 16)), t##_type).x;                          \
   }                                                                                                             \
-  /* Lanes from `count` on are undefined. */                                                                    \
-  uvec4 t##_load4(int index, int count) {                                                                       \
+  /* Four elements as they lie in memory. Nothing waits for them until they are unpacked. */                    \
+  uvec4 t##_fetch4(int index, int count) {                                                                      \
     if (t##_vector) {                                                                                           \
       if (t##_type == FP32 || t##_type == INT32) return t##_quads.data[index >> 2];                             \
-      if (t##_type == INT8) return widen_bytes(t##_words.data[index >> 2]);                                     \
-      return widen(t##_pairs.data[index >> 2], t##_type);                                                       \
+      if (t##_type == INT8) return uvec4(t##_words.data[index >> 2], 0u, 0u, 0u);                               \
+      return uvec4(t##_pairs.data[index >> 2], 0u, 0u);                                                         \
     }                                                                                                           \
     if (t##_stride5 == 0) return uvec4(t##_load(index));                                                        \
     uvec4 words;                                                                                                \
     UNROLL for (int i = 0; i < 4; ++i) words[i] = t##_load(index + min(i, count - 1) * t##_stride5);            \
     return words;                                                                                               \
   }                                                                                                             \
+  void t##_fetch8(int index, out uvec4 first, out uvec4 second) {                                               \
+    if (t##_wide && t##_type != FP32 && t##_type != INT32) {                                                    \
+      uvec4 both = t##_type == INT8 ? t##_pairs.data[index >> 3].xxyy : t##_quads.data[index >> 3];             \
+      first = uvec4(both.xy, 0u, 0u);                                                                           \
+      second = uvec4(both.zw, 0u, 0u);                                                                          \
+    } else {                                                                                                    \
+      first = t##_fetch4(index, 4);                                                                             \
+      second = t##_fetch4(index + 4 * t##_stride5, 4);                                                          \
+    }                                                                                                           \
+  }                                                                                                             \
+  uvec4 t##_unpack4(uvec4 fetched) {                                                                            \
+    if (!t##_vector || t##_type == FP32 || t##_type == INT32) return fetched;                                   \
+    return t##_type == INT8 ? widen_bytes(fetched.x) : widen(fetched.xy, t##_type);                             \
+  }                                                                                                             \
+  /* Lanes from `count` on are undefined. */                                                                    \
+  uvec4 t##_load4(int index, int count) { return t##_unpack4(t##_fetch4(index, count)); }                       \
   float t##_float(int index) { return as_float(t##_load(index)); }                                              \
   vec4 t##_float4(int index, int count) { return as_float(t##_load4(index, count)); }
 
@@ -95,19 +112,30 @@ void guard_half(vec4 values) {
 #define TENSOR_STORES(t, slot)                                                                                  \
   SMALL_STORES(t, slot)                                                                                         \
   void t##_store(int index, uint word) {                                                                        \
-    if (t##_type == FP16) guard_half(vec4(as_float(word)));                                                     \
+    if (t##_type == FP16) guard_half(uvec4(word));                                                              \
     if (t##_type == FP32 || t##_type == INT32) t##_words.data[index] = word;                                    \
     else t##_store_small(index, word);                                                                          \
   }                                                                                                             \
   /* Writes the first `count` lanes, and nothing else. */                                                       \
   void t##_store4(int index, int count, uvec4 words) {                                                          \
     if (t##_vector && count >= 4) {                                                                             \
-      if (t##_type == FP16) guard_half(as_float(words));                                                        \
+      if (t##_type == FP16) guard_half(words);                                                                  \
       if (t##_type == FP32 || t##_type == INT32) t##_quads.data[index >> 2] = words;                            \
       else if (t##_type == INT8) t##_words.data[index >> 2] = narrow_bytes(words);                              \
       else t##_pairs.data[index >> 2] = narrow(words, t##_type);                                                \
     } else {                                                                                                    \
       UNROLL for (int i = 0; i < 4; ++i) if (i < count) t##_store(index + i * t##_stride5, words[i]);           \
+    }                                                                                                           \
+  }                                                                                                             \
+  void t##_store8(int index, uvec4 first, uvec4 second) {                                                       \
+    if (t##_wide && t##_type != FP32 && t##_type != INT32) {                                                    \
+      if (t##_type == FP16) guard_half(first);                                                                  \
+      if (t##_type == FP16) guard_half(second);                                                                 \
+      if (t##_type == INT8) t##_pairs.data[index >> 3] = uvec2(narrow_bytes(first), narrow_bytes(second));      \
+      else t##_quads.data[index >> 3] = uvec4(narrow(first, t##_type), narrow(second, t##_type));               \
+    } else {                                                                                                    \
+      t##_store4(index, 4, first);                                                                              \
+      t##_store4(index + 4 * t##_stride5, 4, second);                                                           \
     }                                                                                                           \
   }
 

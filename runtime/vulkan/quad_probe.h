@@ -1,0 +1,10 @@
+#pragma once
+
+#include "runtime/vulkan/device.h"
+
+namespace runner {
+
+/// Finds out whether the device lays out its cooperative matrices as shaders/include/quads.glsl assumes, by trying.
+void probe_quads(Device& device, Capabilities& capabilities);
+
+}  // namespace runner

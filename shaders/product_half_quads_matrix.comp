@@ -1,0 +1,15 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+// Convolution and matrix products on cooperative matrices of a known layout: fp16 into fp32.
+#include "matrix.glsl"
+#include "kernel.glsl"
+#include "tensor.glsl"
+#include "epilogue.glsl"
+#include "quads.glsl"
+
+HALF_QUADS(quads)
+#define ELEMENT_TYPE FP16
+#define VECTOR 8
+#define SUM float
+#define SUM_WORD as_word
+#include "product_quads.glsl"

@@ -1,0 +1,15 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+// Convolution and matrix products on cooperative matrices of a known layout: int8 into int32.
+#include "matrix.glsl"
+#include "kernel.glsl"
+#include "tensor.glsl"
+#include "epilogue.glsl"
+#include "quads.glsl"
+
+BYTE_QUADS(quads)
+#define ELEMENT_TYPE INT8
+#define VECTOR 16
+#define SUM int
+#define SUM_WORD uint
+#include "product_quads.glsl"
