@@ -31,7 +31,8 @@ void main() {
   total = combine_team(HOW, INTEGERS, total);
   if (DIVISOR != 1) {
     UNROLL for (int i = 0; i < 4; ++i) {
-      total[i] = INTEGERS ? uint(truncated_quotient(int(total[i]), DIVISOR)) : as_word(divide(as_float(total[i]), float(DIVISOR)));
+      if (INTEGERS) total[i] = uint(truncated_quotient(int(total[i]), DIVISOR));
+      else total[i] = as_word(divide(as_float(total[i]), float(DIVISOR)));
     }
   }
   emit_line(total, operands, chunk() * CHUNK_STRIDE);

@@ -31,7 +31,8 @@ Picture read_frame(int image) {
                       ivec2(fields[1], fields[2]), ivec2(fields[5], fields[6]), ivec2(fields[7], fields[8]));
   p.valid = all(lessThan(uvec4(p.size, p.resized) - 1u, uvec4(MAX_SIDE))) && (channels == 1 || channels == 3) &&
             uint(first_byte) < uint(BYTE_COUNT) && p.size.y <= quotient(BYTE_COUNT - first_byte, max(p.strides.y, 1));
-  bvec2 mirrored = bvec2(turn == 2 || turn == 3 || turn == 7 || turn == 8, turn == 3 || turn == 4 || turn == 6 || turn == 7);
+  bvec2 mirrored = bvec2(turn == 2 || turn == 3 || turn == 7 || turn == 8,
+                         turn == 3 || turn == 4 || turn == 6 || turn == 7);
   ivec2 to_far_side = ivec2(mirrored) * (p.size - 1) * p.strides;
   p.origin += to_far_side.x + to_far_side.y;
   p.strides = mix(p.strides, -p.strides, mirrored);
@@ -74,7 +75,8 @@ vec3 resample(Picture p, ivec2 pixel) {
   ivec2 whole = ivec2((vec2(pixel) + 0.5) * scale), halves = 2 * p.resized;
   ivec2 rest = (2 * pixel + 1) * p.size - whole * halves;
   if (FILTER == NEAREST) {
-    whole = clamp(whole + ivec2(greaterThanEqual(rest, halves)) - ivec2(lessThan(rest, ivec2(0))), ivec2(0), p.size - 1);
+    whole += ivec2(greaterThanEqual(rest, halves)) - ivec2(lessThan(rest, ivec2(0)));
+    whole = clamp(whole, ivec2(0), p.size - 1);
     return levels(p, whole.x, whole.y);
   }
   vec2 fraction = vec2(rest) / vec2(halves);
@@ -91,7 +93,8 @@ vec3 resample(Picture p, ivec2 pixel) {
     }
     // Pillow keeps its first pass as bytes.
     vec3 resized_row = row_sums.xyz / row_sums.w;
-    sums += weight(start.y + float(row - whole.y) * pace.y) * vec4(FILTER == LINEAR ? resized_row : whole_levels(resized_row), 1);
+    if (FILTER != LINEAR) resized_row = whole_levels(resized_row);
+    sums += weight(start.y + float(row - whole.y) * pace.y) * vec4(resized_row, 1);
   }
   return whole_levels(sums.xyz / sums.w);
 }

@@ -34,7 +34,9 @@ def error_of(name: str, folder: Path, precision: str) -> float:
         raise RuntimeError(f"these layers would run on the host: {steps}")
     with tempfile.TemporaryDirectory() as scratch:
         result = Path(scratch) / "result.npz"
-        _runner(model, case / "inputs.npz", "--precision", precision, "--task", "raw", "-o", result)
+        _runner(
+            model, case / "inputs.npz", "--precision", precision, "--task", "raw", "--timeout", "3600", "-o", result
+        )
         actual, expected = dict(np.load(result)), dict(np.load(case / "expected.npz"))
     if (shapes := {key: value.shape for key, value in actual.items()}) != {k: v.shape for k, v in expected.items()}:
         raise RuntimeError(f"the outputs have the wrong names or shapes: {shapes}")

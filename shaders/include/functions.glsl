@@ -121,7 +121,8 @@ float safe_atanh(float x) {
 // For x >= 0, within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
 float erfc_of_positive(float x) {
   float t = 1.0 / (1.0 + 0.3275911 * x);
-  return t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)))) * exp(-x * x);
+  float series = 0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)));
+  return t * series * exp(-x * x);
 }
 
 // For x >= 0, with a small relative error far into the tail, where a continued fraction takes over.

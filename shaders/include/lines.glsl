@@ -17,6 +17,7 @@ PARAMETER(15, int, ROUNDS);
 PARAMETER(16, int, SUBGROUP);  // 1 if shuffles aren't to be used.
 
 const bool ACROSS = (LINE_AXES & 32) == 0;
+const bool FOUR_LINES = ACROSS ? LANES > 1 : false;
 const int TEAMS = THREADS / TEAM;
 // Adjacent threads take adjacent memory, so members of a team are this far apart.
 const int SPACING = ACROSS ? TEAMS : 1;
@@ -69,9 +70,11 @@ void accumulate(int how, bool integers, inout uvec4 total, uvec4 words, int unit
 }
 
 uvec4 combine_near(int how, bool integers, uvec4 words) {
+  if (!FOUR_LINES) words = words.xxxx;
 #if NARROW
   UNROLL for (int distance = SPACING; distance < NEAR * SPACING; distance *= 2) {
-    uvec4 other = ACROSS && LANES > 1 ? subgroupShuffleXor(words, distance) : uvec4(subgroupShuffleXor(words.x, distance));
+    uvec4 other = uvec4(subgroupShuffleXor(words.x, distance));
+    if (FOUR_LINES) other.yzw = subgroupShuffleXor(words.yzw, distance);
     words = combine(how, integers, words, other);
   }
 #endif
@@ -86,7 +89,7 @@ uvec4 combine_team(int how, bool integers, uvec4 total) {
     total = combine(how, integers, total, total.zwxy);
     total = combine(how, integers, total, total.yxwz);
   }
-  total = combine_near(how, integers, ACROSS && LANES > 1 ? total : total.xxxx);
+  total = combine_near(how, integers, total);
   if (TEAM == NEAR) return total;
   partial[seat()] = total;
   barrier();
@@ -95,7 +98,7 @@ uvec4 combine_team(int how, bool integers, uvec4 total) {
     total = combine(how, integers, total, partial[seat() + (i * NEAR - member()) * SPACING]);
   }
   barrier();
-  return combine_near(how, integers, ACROSS && LANES > 1 ? total : total.xxxx);
+  return combine_near(how, integers, total);
 }
 
 // For kernels with one result a line. Call it first, so that these loads overlap the line's.
@@ -103,7 +106,8 @@ int result_lanes() { return ACROSS ? lanes_at(locate(0)) : 1; }
 Operands load_line_operands() { return load_operands(locate(0), result_lanes()); }
 
 void emit_line(uvec4 result, Operands operands, int offset) {
-  if (member() == 0 && team_has_work()) y_store4(y_index(locate(0)) + offset, result_lanes(), apply_epilogue(result, operands));
+  if (member() != 0 || !team_has_work()) return;
+  y_store4(y_index(locate(0)) + offset, result_lanes(), apply_epilogue(result, operands));
 }
 
 // For kernels with one result an element.

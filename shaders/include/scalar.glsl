@@ -7,7 +7,8 @@
 // One bit for each op's code.
 layout(constant_id = 302) const uint USED_OPS0 = 0xFFFFFFFFu;
 layout(constant_id = 303) const uint USED_OPS1 = 0xFFFFFFFFu;
-#define WHEN(name) if ((((OP_##name < 32u ? USED_OPS0 : USED_OPS1) >> (OP_##name & 31u)) & 1u) != 0u) if (op == OP_##name)
+#define WHEN(name) \
+  if ((((OP_##name < 32u ? USED_OPS0 : USED_OPS1) >> (OP_##name & 31u)) & 1u) != 0u) if (op == OP_##name)
 
 // Unlike min and max, these keep a NaN.
 float smaller(float a, float b) { return is_nan(a) || is_nan(b) ? NOT_A_NUMBER : min(a, b); }

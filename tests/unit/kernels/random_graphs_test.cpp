@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "ops/passes/patterns/patterns.h"
 #include "runtime/graph/describe.h"
 #include "tests/unit/kernels/harness.h"
 
@@ -25,10 +26,10 @@ class RandomGraphs : public KernelTest {
     const ValueId inner = any_value();
     expect("last", values_.back(), tolerance);
     expect("inner", inner, tolerance);
-    text = to_string(b.finish(std::array{values_.back(), inner}));
+    graph = b.finish(std::array{values_.back(), inner});
   }
 
-  std::string text;
+  Graph graph;
 
  private:
   template <typename T>
@@ -146,6 +147,17 @@ class RandomGraphs : public KernelTest {
 INSTANTIATE_TEST_SUITE_P(Kernel, RandomGraphs, testing::Values(kFp32, kLeastDevice, kFp16),
                          testing::PrintToStringParamName());
 
+TEST_P(RandomGraphs, SurviveRewritingAndCompile) {
+  for (int number = 1; number <= 300; ++number) {
+    start_again(Hasher().add(number, std::string_view(GetParam().name)).finish().high);
+    grow();
+    Graph rewritten = graph;
+    recognise_patterns(rewritten);
+    if (fingerprint(rewritten) != fingerprint(graph)) expect_same_on_host(graph, rewritten);
+    EXPECT_NO_THROW(compiled()) << to_string(graph);
+  }
+}
+
 TEST_P(RandomGraphs, AgreeWithTheReference) {
   int first = 1;
   int last = target.device.software ? 3 : 12;
@@ -155,7 +167,7 @@ TEST_P(RandomGraphs, AgreeWithTheReference) {
     start_again(Hasher().add(number, std::string_view(GetParam().name)).finish().low);
     grow();
     for (const bool fuse : {true, false}) {
-      SCOPED_TRACE(format("seed {}, fusion {}\n{}", number, fuse ? "on" : "off", text));
+      SCOPED_TRACE(format("seed {}, fusion {}\n{}", number, fuse ? "on" : "off", to_string(graph)));
       target.fuse = fuse;
       check();
     }
