@@ -78,7 +78,7 @@ EngineOptions engine_options(const EngineFlags& flags) {
 }
 
 Model load_runnable_model(const Options& options) {
-  LoadOptions loading;
+  LoadOptions loading{.warn = warn_once};
   if (options.random_weights) loading.random_weights = options.seed;
   Model model = Model::load(options.model, loading);
   model.require_supported();

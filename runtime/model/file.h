@@ -18,7 +18,8 @@ struct Model::File {
   /// Where a list lies in the file.
   template <typename T>
   importer::Bytes stored(const importer::List<T>* list) const {
-    return {bytes.owner, {reinterpret_cast<const std::byte*>(importer::each(list).Data()), importer::size_of(list) * sizeof(T)}};
+    return {bytes.owner,
+            {reinterpret_cast<const std::byte*>(importer::each(list).Data()), importer::size_of(list) * sizeof(T)}};
   }
   /// The list if it has values. Otherwise the piece of the side file that `external` describes, which may be empty.
   template <typename T>
@@ -32,6 +33,8 @@ struct Model::File {
 
   const importer::Scope& subgraph(std::string_view name) const;
   const Digest& digest() const;
+  /// True from converter 2.0.0 on.
+  bool names_converter() const { return !summary.converter_version.empty(); }
 
   importer::Bytes bytes;
   std::filesystem::path path;

@@ -65,6 +65,10 @@ ValueId Layer::blob(const mnn::Blob& stored) const {
   return weights(values ? values : random_weights(file, op, element_count(shape), 0.03F, 0.02F), shape);
 }
 
+void Layer::warn(std::string_view message) const {
+  if (file.options.warn) file.options.warn(format("{} '{}': {}", type_name(op), name(), message));
+}
+
 ValueId Layer::derive_once(ValueId source, const std::function<ValueId()>& make) const {
   const std::pair key(&op, source);
   if (!tracer.derived.contains(key)) tracer.derived.emplace(key, make());

@@ -53,10 +53,7 @@ class Layer {
   /// `make()`, or what it gave for the same source on an earlier trip of a loop. It keeps weights from being copied.
   ValueId derive_once(ValueId source, const std::function<ValueId()>& make) const;
 
-  /// Tells the user of something doubtful that doesn't stop the model from running.
-  void warn(std::string_view message) const {
-    tracer.warnings.insert(format("{} '{}': {}", type_name(op), name(), message));
-  }
+  void warn(std::string_view message) const;
 
   /// Sets the next output. It has the first input's layout, unless one is given.
   void emit(ValueId value) { emit(value, has_input(0) ? layout(0) : Layout::Nchw); }

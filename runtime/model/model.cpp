@@ -43,7 +43,7 @@ Trace trace_with(Tracer& tracer, std::span<const ValueId> inputs, std::span<cons
     trace.output_orders.push_back(result.layout == Layout::Nhwc ? AxisOrder::Nhwc : AxisOrder::Nchw);
   }
   trace.host_steps = tracer.host_steps;
-  trace.warnings.assign(tracer.warnings.begin(), tracer.warnings.end());
+
   return trace;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 
@@ -41,6 +42,8 @@ struct ModelSummary {
 struct LoadOptions {
   /// Fills a weightless model with non-zero weights from this seed. Without it, tracing such a model fails.
   std::optional<std::uint64_t> random_weights;
+  /// Told, by any trace, of something doubtful that doesn't stop the model from running.
+  std::function<void(const std::string&)> warn;
 };
 
 /// How a trace gets values that only a run can tell: a loop's condition, a computed shape, the boxes to suppress.
@@ -58,7 +61,6 @@ struct Trace {
   std::vector<ValueId> outputs;
   std::vector<AxisOrder> output_orders;
   std::vector<std::string> host_steps;  ///< The layers that needed run-time values, each once.
-  std::vector<std::string> warnings;    ///< About the model, for the user.
 };
 
 /// A verified .mnn file. Weights are decoded once, and shared by every trace.

@@ -43,7 +43,7 @@ class Tracer {
   GraphBuilder& graph;
   HostValues host;
   std::vector<std::string> host_steps;
-  std::set<std::string> warnings;
+
   /// What an op made of one value, for the later trips of a loop.
   std::map<std::pair<const mnn::Op*, ValueId>, ValueId> derived;
 

@@ -58,7 +58,8 @@ ConstantPtr decode_elements(ElementType element_type, const Bytes& bytes) {
     return std::make_shared<Constant>(type, QuantisedValues{.codes = bytes.copy_as<std::int8_t>()});
   }
   if (type.dtype == DType::Float32 && element_type != ElementType::BFloat16) {
-    return std::make_shared<Constant>(type, BorrowedFloats{bytes.owner, bytes.view, element_type == ElementType::Float16});
+    return std::make_shared<Constant>(type,
+                                      BorrowedFloats{bytes.owner, bytes.view, element_type == ElementType::Float16});
   }
   const Tensor tensor(type);
   if (type.dtype == DType::Float32) {
@@ -71,12 +72,7 @@ ConstantPtr decode_elements(ElementType element_type, const Bytes& bytes) {
   return std::make_shared<Constant>(tensor);
 }
 
-/// Before 1.2, packed tensors had the batch outermost. Those files name no converter.
-bool packs_batch_outermost(const File& file) {
-  return size_of(or_defaults(file.net.provenance()).converter_version()) == 0;
-}
-
-/// From [C/4][N][pixels][4], with padded channels, to row-major order.
+/// From [C/4][N][pixels][4], with padded channels, to row-major order. Early converters had the batch outermost.
 ConstantPtr unpack_channels(const Tensor& packed, const Shape& shape, bool batch_outermost) {
   const Tensor plain({packed.dtype(), {element_count(shape)}});
   const Index batch = shape[0], channels = shape[1], quads = divide_up(channels, 4);
@@ -120,13 +116,15 @@ WeightSummary summarise_layer(const File& file, const mnn::Op& op) {
   const auto& convolution = or_defaults(op.parameters_as_Convolution());
   const auto& integer = or_defaults(convolution.integer());
   const int data_inputs = or_defaults(convolution.geometry()).has_output_shape() ? 2 : 1;
-  const bool needs_weights = size_of(op.inputs()) <= data_inputs && op.type() != OpType::Im2Col && op.type() != OpType::Col2Im;
+  const bool needs_weights =
+      size_of(op.inputs()) <= data_inputs && op.type() != OpType::Im2Col && op.type() != OpType::Col2Im;
 
   WeightSummary summary;
   if (const auto coded = coded_layer(file, op)) {
     summary = summarise_coded(*coded);
   } else if (size_of(integer.weights()) > 0) {
-    summary = summarise_integers("int8", size_of(integer.weights()), Index{size_of(integer.bias())} + size_of(integer.scales()));
+    summary = summarise_integers("int8", size_of(integer.weights()),
+                                 Index{size_of(integer.bias())} + size_of(integer.scales()));
   } else {
     summary = summarise_floats(float_weights(file, op).size(), needs_weights);
   }
@@ -141,7 +139,7 @@ WeightSummary summarise_blob(const File& file, const mnn::Op& op, const mnn::Blo
   require(size_of(blob.shape()) <= kMaxRank, "rank {} is past the limit of {}", size_of(blob.shape()), kMaxRank);
   const ElementFormat element = format_of(blob.element_type());
   const Index bytes = blob_bytes(file, op, blob).size();
-  const bool missing = bytes == 0 && element.name == "fp32" && element_count(integers(blob.shape())) > 0;
+  const bool missing = bytes == 0 && element.name == "fp32" && element_count(integers(blob.shape())) > 1;
   return {std::string(element.name), bytes / element.size, bytes, missing};
 }
 
@@ -182,10 +180,13 @@ ConstantPtr blob_constant(const File& file, const mnn::Op& op, const mnn::Blob& 
     const Shape shape = integers(blob.shape());
     const Index count = element_count(shape), needed = count * format_of(blob.element_type()).size;
     Bytes bytes = blob_bytes(file, op, blob);
+    // Converters write a placeholder for an absent input as a scalar without a value.
+    if (bytes.empty() && count == 1) return std::make_shared<Constant>(Tensor({dtype_of(blob.element_type()), {1}}));
     require(bytes.size() >= needed, "{} bytes don't fill shape {}", bytes.size(), to_string(shape));
     // A packed tensor that lacks its padding can only be in plain order.
-    if (blob.layout() == Layout::Packed && shape.size() >= 2 && count > 0 && (shape[1] % 4 == 0 || bytes.size() > needed)) {
-      return unpack_channels(decode_elements(blob.element_type(), bytes)->tensor(), shape, packs_batch_outermost(file));
+    if (blob.layout() == Layout::Packed && shape.size() >= 2 && count > 0 &&
+        (shape[1] % 4 == 0 || bytes.size() > needed)) {
+      return unpack_channels(decode_elements(blob.element_type(), bytes)->tensor(), shape, !file.names_converter());
     }
     bytes.view = bytes.view.first(needed);
     return decode_elements(blob.element_type(), bytes);

@@ -34,11 +34,17 @@ bool compares(mnn::BinaryKind kind) {
 void binary(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const auto& parameters = layer.parameters<mnn::Binary>();
-  ValueId y = apply_binary(graph, parameters.kind(), layer.input(0), layer.input(1));
+  // Converters that state their version write this operation only for ONNX's Mean of two tensors.
+  const mnn::Net& net = layer.file.net;
+  const bool mean = parameters.kind() == mnn::BinaryKind::OldDivide && net.framework() == mnn::Framework::ONNX &&
+                    layer.file.names_converter();
+  ValueId y = apply_binary(graph, mean ? mnn::BinaryKind::Add : parameters.kind(), layer.input(0), layer.input(1));
+  if (mean) y = graph.apply_scalar(Divide, y, 2);
   if (parameters.activation() == 1) y = graph.apply(Relu, {y});
 
   const DType dtype = graph.dtype(layer.input(0));
-  if (!compares(parameters.kind()) && dtype == graph.dtype(layer.input(1))) y = convert(graph, y, dtype);
+  const bool keeps_type = dtype == graph.dtype(layer.input(1)) || parameters.kind() == mnn::BinaryKind::Power;
+  if (keeps_type && !compares(parameters.kind())) y = convert(graph, y, dtype);
   layer.emit(y, layer.layout(layer.rank(0) < layer.rank(1) ? 1 : 0));
 }
 
@@ -63,7 +69,8 @@ ValueId as_first_input(const Layer& layer, ValueId x) {
   const auto is_plane = [](const Shape& shape) {
     return shape.size() == 4 && shape[0] * shape[1] == 1 && shape[2] > 1 && shape[3] > 1;
   };
-  if (given == wanted || !is_plane(given) || !is_plane(wanted)) return x;
+  if (element_count(given) == element_count(wanted)) return graph.reshape(x, wanted);
+  if (!is_plane(given) || !is_plane(wanted)) return x;
   layer.warn(
       format("its inputs differ in shape, {} and {}, so the model is probably faulty; as in MNN, they are paired in "
              "row-major order, and missing values are zero",

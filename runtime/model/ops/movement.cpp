@@ -24,14 +24,23 @@ void concat(Layer& layer) {
   // Exporters join empty tensors of any rank and type to others.
   const auto is_empty = [&](ValueId part) { return element_count(graph.shape(part)) == 0; };
   if (!std::ranges::all_of(parts, is_empty)) std::erase_if(parts, is_empty);
+  // MNN reads a missing trailing axis as 1, and its converter relies on that.
+  const int rank = std::max(graph.rank(parts[0]), 1);
   for (ValueId& part : parts) {
-    if (graph.rank(part) == 0) part = graph.reshape(part, {1});
+    Shape shape = graph.shape(part);
+    shape.resize(rank, 1);
+    part = graph.reshape(part, shape);
   }
   layer.emit(graph.concat(alike_inputs(layer, parts), layer.parameters_or_defaults<mnn::Axis>().axis()));
 }
 
 void pack(Layer& layer) {
-  layer.emit(stack(layer.graph, alike_inputs(layer, layer.all_inputs()), layer.parameters_or_defaults<mnn::Stack>().axis()));
+  std::vector<ValueId> parts = layer.all_inputs();
+  // Old converters mix scalars with vectors of one element.
+  for (ValueId& part : parts) {
+    if (element_count(layer.shape(0)) == 1) part = layer.graph.reshape(part, layer.shape(0));
+  }
+  layer.emit(stack(layer.graph, alike_inputs(layer, parts), layer.parameters_or_defaults<mnn::Stack>().axis()));
 }
 
 /// Folds a position outside [0, extent) back into it.
@@ -54,13 +63,16 @@ void padding(Layer& layer) {
   for (int axis = 0; axis < rank; ++axis) {
     // Negative amounts crop.
     const Index lead = amounts[2 * axis], trail = amounts[2 * axis + 1];
-    const Index extent = graph.shape(x)[axis] + std::min<Index>(lead, 0) + std::min<Index>(trail, 0);
-    x = graph.slice(x, axis, std::max<Index>(-lead, 0), extent);
-    before[axis] = std::max<Index>(lead, 0);
-    after[axis] = std::max<Index>(trail, 0);
+    const Index whole = graph.shape(x)[axis], size = lead + whole + trail;
+    require(size >= 0, "it crops more than the {} elements of axis {}", whole, axis);
+    const Index extent = std::max<Index>(whole + std::min<Index>(lead, 0) + std::min<Index>(trail, 0), 0);
+    x = graph.slice(x, axis, std::clamp<Index>(-lead, 0, whole), extent);
+    before[axis] = std::clamp<Index>(lead, 0, size);
+    after[axis] = size - extent - before[axis];
     if (fill == mnn::PadFill::Constant || before[axis] + after[axis] == 0) continue;
     require(extent > 0, "an empty axis has no edge to repeat");
-    x = remap_axis(graph, x, axis, before[axis] + extent + after[axis], [&](Index i) { return mirror(fill, i - before[axis], extent); });
+    x = remap_axis(graph, x, axis, before[axis] + extent + after[axis],
+                   [&](Index i) { return mirror(fill, i - before[axis], extent); });
   }
   if (fill != mnn::PadFill::Constant) return layer.emit(x);
 
@@ -88,8 +100,9 @@ void tile(Layer& layer) {
     const Index outer = extent_between(shape, 0, axis), inner = extent_between(shape, axis, graph.rank(x));
     const bool stretches = shape[axis] == 1;
     shape[axis] *= repeats[axis];
-    x = stretches ? graph.broadcast(x, shape)
-                  : graph.reshape(graph.broadcast(graph.reshape(x, {outer, 1, inner}), {outer, repeats[axis], inner}), shape);
+    x = stretches
+            ? graph.broadcast(x, shape)
+            : graph.reshape(graph.broadcast(graph.reshape(x, {outer, 1, inner}), {outer, repeats[axis], inner}), shape);
   }
   layer.emit(x);
 }
@@ -105,8 +118,9 @@ void depth_to_space(Layer& layer) {
   const Index block = block_of(parameters);
   ValueId x = image_input(layer, 0);
   const Shape s = graph.shape(x);
-  x = parameters.channels_outermost() ? graph.permute(reshape(graph, x, {s[0], -1, block, block, s[2], s[3]}), {0, 1, 4, 2, 5, 3})
-                                      : graph.permute(reshape(graph, x, {s[0], block, block, -1, s[2], s[3]}), {0, 3, 4, 1, 5, 2});
+  x = parameters.channels_outermost()
+          ? graph.permute(reshape(graph, x, {s[0], -1, block, block, s[2], s[3]}), {0, 1, 4, 2, 5, 3})
+          : graph.permute(reshape(graph, x, {s[0], block, block, -1, s[2], s[3]}), {0, 3, 4, 1, 5, 2});
   layer.emit(like_image_input(layer, reshape(graph, x, {s[0], -1, s[2] * block, s[3] * block})));
 }
 
@@ -124,8 +138,10 @@ void space_to_depth(Layer& layer) {
 /// A block of two axes, and the padding before and after each.
 std::pair<std::vector<Index>, std::vector<Index>> read_blocks(const Layer& layer) {
   const auto& parameters = layer.parameters_or_defaults<mnn::SpaceBatch>();
-  std::vector<Index> block = layer.has_input(2) ? layer.input_integers(1) : integers(or_defaults(parameters.block()).int32s());
-  std::vector<Index> pads = layer.has_input(2) ? layer.input_integers(2) : integers(or_defaults(parameters.pads()).int32s());
+  std::vector<Index> block =
+      layer.has_input(2) ? layer.input_integers(1) : integers(or_defaults(parameters.block()).int32s());
+  std::vector<Index> pads =
+      layer.has_input(2) ? layer.input_integers(2) : integers(or_defaults(parameters.pads()).int32s());
   require(!block.empty() && block.size() <= 2 && pads.size() == 2 * block.size() && std::ranges::min(block) > 0,
           "it needs a block of one or two axes, with two amounts of padding for each");
   block.resize(2, 1);
@@ -138,7 +154,8 @@ void space_to_batch(Layer& layer) {
   const auto [block, pads] = read_blocks(layer);
   ValueId x = graph.pad(image_input(layer, 0), {0, 0, pads[0], pads[2]}, {0, 0, pads[1], pads[3]});
   const Shape s = graph.shape(x);
-  x = graph.permute(graph.reshape(x, {s[0], s[1], s[2] / block[0], block[0], s[3] / block[1], block[1]}), {3, 5, 0, 1, 2, 4});
+  x = graph.permute(graph.reshape(x, {s[0], s[1], s[2] / block[0], block[0], s[3] / block[1], block[1]}),
+                    {3, 5, 0, 1, 2, 4});
   layer.emit(like_image_input(layer, reshape(graph, x, {-1, s[1], s[2] / block[0], s[3] / block[1]})));
 }
 

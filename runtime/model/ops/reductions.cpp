@@ -33,7 +33,8 @@ ValueId reduce(GraphBuilder& graph, mnn::ReduceKind kind, ValueId x, const std::
     case mnn::ReduceKind::Min: return graph.reduce(x, Kind::Min, axes);
     case mnn::ReduceKind::Product: return graph.reduce(x, Kind::Product, axes);
     case mnn::ReduceKind::Any:
-      return graph.apply_scalar(ScalarOp::Minimum, graph.reduce(graph.apply_scalar(ScalarOp::NotEqual, x, 0), Kind::Sum, axes), 1);
+      return graph.apply_scalar(ScalarOp::Minimum,
+                                graph.reduce(graph.apply_scalar(ScalarOp::NotEqual, x, 0), Kind::Sum, axes), 1);
     case mnn::ReduceKind::All: return graph.reduce(graph.apply_scalar(ScalarOp::NotEqual, x, 0), Kind::Product, axes);
   }
   fail(Fault::BadInput, "reduction {} is unknown", static_cast<int>(kind));
@@ -43,6 +44,10 @@ void reduction(Layer& layer) {
   const auto& parameters = layer.parameters<mnn::Reduction>();
   const bool from_input = size_of(parameters.axes()) == 0 && layer.has_input(1);
   std::vector<Index> given = from_input ? layer.input_integers(1) : integers(parameters.axes());
+  const mnn::Framework source = layer.file.net.framework();
+  const bool empty_means_none =
+      from_input && (source == mnn::Framework::TensorFlow || source == mnn::Framework::TFLite);
+  if (given.empty() && empty_means_none) return layer.emit(layer.input(0));
   if (layer.rank(0) == 0) given.clear();
   const std::vector<int> axes = given.empty() ? all_axes(layer.rank(0)) : resolve_axes(given, layer.rank(0));
   const ValueId y = reduce(layer.graph, parameters.kind(), layer.input(0), axes);
@@ -52,8 +57,9 @@ void reduction(Layer& layer) {
 void moments(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const auto& parameters = layer.parameters<mnn::Moments>();
-  const std::vector<int> axes =
-      size_of(parameters.axes()) == 0 ? all_axes(layer.rank(0)) : resolve_axes(integers(parameters.axes()), layer.rank(0));
+  const std::vector<int> axes = size_of(parameters.axes()) == 0
+                                    ? all_axes(layer.rank(0))
+                                    : resolve_axes(integers(parameters.axes()), layer.rank(0));
   const Term x{graph, layer.float_input(0)}, mean{graph, graph.reduce(x.value, Kind::Mean, axes)};
   const ValueId variance = graph.reduce((x - mean).apply(ScalarOp::Square).value, Kind::Mean, axes);
   for (const ValueId y : {mean.value, variance}) layer.emit(parameters.keep_axes() ? y : drop_axes(graph, y, axes));

@@ -13,6 +13,15 @@ void identity(Layer& layer) {
   for (int index = 1; index < layer.input_count(); ++index) layer.outputs.push_back(layer.operand(index));
 }
 
+/// ONNX's further inputs are a ratio and a training flag, and its second output marks what was kept.
+void dropout(Layer& layer) {
+  if (layer.has_input(2) && layer.input_number(2) != 0 && (!layer.has_input(1) || layer.input_number(1) != 0)) {
+    fail(Fault::Unsupported, "training mode is not supported");
+  }
+  layer.outputs.push_back(layer.operand(0));
+  if (layer.output_count() > 1) layer.emit(filled(layer.graph, {DType::Int32, layer.shape(0)}, 1));
+}
+
 void shape_of(Layer& layer) {
   Shape shape = layer.shape(0);
   if (layer.layout(0) == Layout::Packed && layer.op.source_layout() == Layout::Nhwc) {
@@ -21,7 +30,9 @@ void shape_of(Layer& layer) {
   }
   const auto& range = layer.parameters_or_defaults<mnn::ShapeRange>();
   const Index rank = std::ssize(shape);
-  const auto bound = [&](Index position) { return std::clamp<Index>(position < 0 ? position + rank : position, 0, rank); };
+  const auto bound = [&](Index position) {
+    return std::clamp<Index>(position < 0 ? position + rank : position, 0, rank);
+  };
   const Index start = range.has_start() ? bound(range.start()) : 0;
   const Index end = std::max(start, range.has_end() ? bound(range.end()) : rank);
   layer.emit(integer_vector(layer.graph, {shape.begin() + start, shape.begin() + end}), layer.op.source_layout());
@@ -48,7 +59,8 @@ void reshape_tensor(Layer& layer) {
   const int rank = checked_rank(std::ssize(shape));
 
   // A TensorFlow reshape of a packed tensor works on its N,H,W,C order.
-  const bool as_nhwc = layer.layout(0) == Layout::Packed && (parameters == nullptr || parameters->layout() == Layout::Nhwc);
+  const bool as_nhwc =
+      layer.layout(0) == Layout::Packed && (parameters == nullptr || parameters->layout() == Layout::Nhwc);
   if (as_nhwc && from_input && rank > 2) std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
   if (!from_input || layer.layout(1) != Layout::Nhwc) {
     for (int axis = 0; axis < std::min(rank, layer.rank(0)); ++axis) {
@@ -134,20 +146,13 @@ void broadcast_to(Layer& layer) {
 }
 
 constexpr Operator kOperators[] = {
-    {OpType::Identity, identity},
-    {OpType::Dropout, identity},
-    {OpType::Shape, shape_of},
-    {OpType::Rank, rank_of},
-    {OpType::Size, size_of_tensor},
-    {OpType::ConvertTensor, convert_tensor},
-    {OpType::Reshape, reshape_tensor},
-    {OpType::Flatten, flatten},
-    {OpType::Squeeze, squeeze},
-    {OpType::Unsqueeze, unsqueeze},
-    {OpType::ExpandDims, expand_dims},
-    {OpType::Permute, permute},
-    {OpType::Transpose, permute},
-    {OpType::BroadcastTo, broadcast_to},
+    {OpType::Identity, identity},      {OpType::Dropout, dropout, "Not in training mode."},
+    {OpType::Shape, shape_of},         {OpType::Rank, rank_of},
+    {OpType::Size, size_of_tensor},    {OpType::ConvertTensor, convert_tensor},
+    {OpType::Reshape, reshape_tensor}, {OpType::Flatten, flatten},
+    {OpType::Squeeze, squeeze},        {OpType::Unsqueeze, unsqueeze},
+    {OpType::ExpandDims, expand_dims}, {OpType::Permute, permute},
+    {OpType::Transpose, permute},      {OpType::BroadcastTo, broadcast_to},
 };
 
 }  // namespace

@@ -1,0 +1,40 @@
+"""Compares the runner with two references at once: MNN's CPU back end, and ONNX Runtime or a NumPy formula.
+
+All three must agree, unless a check says which reference differs and why. It must then really differ, so that the
+notes stay true.
+"""
+
+import os
+
+from tests.graphs import OnnxGraph, difference, run_model
+from tests.oracles import run_mnn, run_onnx
+
+TOLERANCE = 1e-4
+MNN_TOLERANCE = 2e-3  # Its exp, tanh and erf are short polynomials.
+
+
+def compare(runner, net, *converter_flags, mnn_fails=""):
+    """`mnn_fails` says why MNN can't run the model at all."""
+    model = net.convert(runner.folder, *converter_flags)
+    if isinstance(net, OnnxGraph):
+        source = run_onnx(runner.folder / "model.onnx", net.inputs)
+    else:
+        source = {name: check.expected for name, check in net.checks.items() if check.expected is not None}
+    asked = [name for name, check in net.checks.items() if not check.mnn_fails]
+    mnn = {} if mnn_fails else run_mnn(model, net.inputs, asked)
+    precision = os.environ.get("OPERATOR_PRECISION", "fp32")
+    tolerance = TOLERANCE if precision == "fp32" else 2e-2
+    got = run_model(runner, model, net.inputs, "--precision", precision, "--allow-nonfinite")
+
+    problems = []
+    for name, check in net.checks.items():
+        references = [
+            ("the source", source, check.source_differs, tolerance),
+            ("MNN", mnn, check.mnn_differs, max(tolerance, MNN_TOLERANCE)),
+        ]
+        assert any(name in results and not excuse for _, results, excuse, _ in references), f"{check.label}: unchecked"
+        for reference, results, excuse, limit in references:
+            if name in results and bool(problem := difference(got[name], results[name], limit)) != bool(excuse):
+                problems.append(f"{check.label}: against {reference}: {problem or 'equal, though noted to differ'}")
+    assert not problems, "\n".join(problems)
+    return model
