@@ -51,7 +51,8 @@ void check_id(const Scope& scope, int tensor, std::string_view user) {
 Scope read_scope(const Ops* ops, const Strings* names, const Facts* facts) {
   Scope scope;
   for (const flatbuffers::String* name : each(names)) {
-    scope.tensor_ids.emplace(text(name), static_cast<int>(scope.tensor_names.size()));
+    // As in MNN, a name that occurs twice means the later tensor.
+    scope.tensor_ids.insert_or_assign(text(name), static_cast<int>(scope.tensor_names.size()));
     scope.tensor_names.push_back(text(name));
   }
   scope.made.resize(scope.tensor_names.size());

@@ -128,11 +128,16 @@ void raster(Layer& layer) {
 /// Runs commands on a loop's slots, for a range of trips at once.
 class CommandRunner {
  public:
-  CommandRunner(GraphBuilder& graph, int slot_count) : graph_(graph), slots_(slot_count, -1) {}
+  /// `slots` point to the tensors themselves, since several may be the same one. Unused slots are null.
+  CommandRunner(GraphBuilder& graph, std::vector<ValueId*> slots) : graph_(graph), slots_(std::move(slots)) {}
 
-  ValueId& slot(Index number) {
-    require(number >= 0 && number < std::ssize(slots_), "it has no slot {}", number);
-    return slots_[number];
+  /// Whether no trip of a command reads or overwrites what another wrote.
+  bool runs_at_once(const mnn::Command& command) {
+    command_ = &command;
+    for (int index = 1; index < size_of(command.slots()); ++index) {
+      if (&operand(index) == &operand(0)) return false;
+    }
+    return command.accumulate() >= 0 || counter_slot(0) >= 0 || step(0) != 0;
   }
 
   void run(const mnn::Command& command, Index first, Index count) {
@@ -141,7 +146,7 @@ class CommandRunner {
     count_ = count;
     if (command.op() == nullptr) {
       const ValueId old = operand(0);
-      destination() = filled(graph_, {graph_.dtype(old), graph_.shape(old)});
+      operand(0) = filled(graph_, {graph_.dtype(old), graph_.shape(old)});
       return;
     }
     const Shape size = triple(command.size(), "a command's size");
@@ -160,12 +165,12 @@ class CommandRunner {
   }
 
  private:
-  ValueId defined(Index number) {
-    require(slot(number) >= 0, "nothing is in its slot {}", number);
-    return slot(number);
+  ValueId& slot(Index number) {
+    require(number >= 0 && number < std::ssize(slots_) && slots_[number] != nullptr, "nothing is in its slot {}",
+            number);
+    return *slots_[number];
   }
-  ValueId operand(int index) { return defined(item(command_->slots(), index, "a command's list of slots")); }
-  ValueId& destination() { return slot(item(command_->slots(), 0, "a command's list of slots")); }
+  ValueId& operand(int index) { return slot(item(command_->slots(), index, "a command's list of slots")); }
   Strided view(int index) const { return strided_of(item(command_->views(), index, "a command's list of views")); }
   Index step(int index) const { return index < size_of(command_->steps()) ? command_->steps()->Get(index) : 0; }
   int counter_slot(int index) const {
@@ -184,7 +189,7 @@ class CommandRunner {
 
   /// The flat position of each element of an operand. A trip that starts outside the operand gets -1 throughout.
   ValueId positions(int index, const Shape& size, const Strided& where) {
-    const ValueId counters = counter_slot(index) >= 0 ? reshape(graph_, defined(counter_slot(index)), {-1})
+    const ValueId counters = counter_slot(index) >= 0 ? reshape(graph_, slot(counter_slot(index)), {-1})
                                                       : positions_along(graph_, first_ + count_, 0, 1);
     const int rank = static_cast<int>(size.size()) + 1;
     const Term trip{graph_,
@@ -208,14 +213,14 @@ class CommandRunner {
     const ValueId base = operand(0);
     const auto kind = static_cast<mnn::BinaryKind>(command_->accumulate());
     if (command_->accumulate() < 0 && counter_slot(0) < 0) {
-      destination() = write_blocks(graph_, base, {{values, with_trips(0, where)}});
+      operand(0) = write_blocks(graph_, base, {{values, with_trips(0, where)}});
       return;
     }
     if (kind == mnn::BinaryKind::Subtract) values = graph_.apply(ScalarOp::Negate, {values});
     const ValueId rows = reshape(graph_, positions(0, size, where), {-1});
     values = reshape(graph_, graph_.cast(values, graph_.dtype(base)), {-1, 1});
     const Scatter::Kind combine = scatter_kind(kind == mnn::BinaryKind::Subtract ? mnn::BinaryKind::Add : kind);
-    destination() =
+    operand(0) =
         graph_.reshape(graph_.scatter_rows(reshape(graph_, base, {-1, 1}), rows, values, combine), graph_.shape(base));
   }
 
@@ -234,18 +239,10 @@ class CommandRunner {
   }
 
   GraphBuilder& graph_;
-  std::vector<ValueId> slots_;
+  std::vector<ValueId*> slots_;
   const mnn::Command* command_ = nullptr;
   Index first_ = 0, count_ = 1;
 };
-
-/// Whether no trip of a command reads or overwrites what another wrote.
-bool runs_at_once(const mnn::Command& command) {
-  const std::vector<Index> slots = integers(command.slots()), steps = integers(command.steps());
-  const bool scatters =
-      command.accumulate() >= 0 || (size_of(command.counter_slots()) > 0 && command.counter_slots()->Get(0) >= 0);
-  return !slots.empty() && std::ranges::count(slots, slots[0]) == 1 && (scatters || (!steps.empty() && steps[0] != 0));
-}
 
 constexpr Operator kOperators[] = {
     {OpType::Raster, raster, "Strided copies. With counted While loops of commands, it makes up static models."},
@@ -258,26 +255,27 @@ void command_loop(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const auto& loop = layer.parameters<mnn::Loop>();
   require(loop.slot_count() >= 0 && loop.slot_count() <= kMaxSlots, "it has {} slots", loop.slot_count());
-  CommandRunner runner(graph, loop.slot_count());
-  const auto input_slot = [&](int index) -> ValueId& {
-    return runner.slot(item(loop.input_slots(), index, "its list of input slots"));
-  };
-  const auto output_slot = [&](int index) -> ValueId& {
-    return runner.slot(item(loop.output_slots(), index, "its list of output slots"));
-  };
 
   // Loops work in place: one may go on with another's output, or keep its state in an input.
-  for (int index = 0; index < layer.input_count(); ++index) input_slot(index) = layer.input(index);
+  std::vector<ValueId*> slots(loop.slot_count());
+  const auto bind = [&](const List<int>* tensors, const List<int>* numbers, int index) -> ValueId& {
+    const int number = item(numbers, index, "its list of slots");
+    require(number >= 0 && number < loop.slot_count() && tensors->Get(index) >= 0, "it can't bind slot {}", number);
+    slots[number] = &layer.tracer.tensor(tensors->Get(index)).value;
+    return *slots[number];
+  };
+  for (int index = 0; index < layer.input_count(); ++index) bind(layer.op.inputs(), loop.input_slots(), index);
   std::vector<Layout> layouts;
   for (int index = 0; index < layer.output_count(); ++index) {
     const mnn::Blob& type = index < size_of(loop.output_types())
                                 ? present(loop.output_types()->Get(index)->type(), "an output's type")
                                 : frozen_blob(layer, index);
-    const ValueId earlier = layer.tracer.tensor(layer.op.outputs()->Get(index)).value;
-    output_slot(index) = earlier >= 0 ? earlier : filled(graph, type_of(type));
+    ValueId& output = bind(layer.op.outputs(), loop.output_slots(), index);
+    if (output < 0) output = filled(graph, type_of(type));
     layouts.push_back(type.layout());
   }
 
+  CommandRunner runner(graph, std::move(slots));
   const auto run_all = [&](const auto* commands, Index first, Index count) {
     for (const mnn::Command* command : each(commands)) {
       layer.tracer.count_step();
@@ -285,18 +283,16 @@ void command_loop(Layer& layer) {
     }
   };
   run_all(loop.preparation(), 0, 1);
-  if (loop.trips() > 0 && size_of(loop.commands()) == 1 && runs_at_once(*loop.commands()->Get(0))) {
+  if (loop.trips() > 0 && size_of(loop.commands()) == 1 && runner.runs_at_once(*loop.commands()->Get(0))) {
     run_all(loop.commands(), 0, loop.trips());
   } else {
     require(loop.trips() <= kMaxLoopTrips, "{} trips are past the limit of {}", loop.trips(), kMaxLoopTrips);
     for (Index trip = 0; trip < loop.trips(); ++trip) run_all(loop.commands(), trip, 1);
   }
 
-  for (int index = 0; index < layer.input_count(); ++index) {
-    if (input_slot(index) != layer.input(index))
-      layer.tracer.tensor(layer.op.inputs()->Get(index)).value = input_slot(index);
+  for (int index = 0; index < layer.output_count(); ++index) {
+    layer.emit(layer.tracer.tensor(layer.op.outputs()->Get(index)).value, layouts[index]);
   }
-  for (int index = 0; index < layer.output_count(); ++index) layer.emit(output_slot(index), layouts[index]);
 }
 
 Family lowered_family() {

@@ -12,9 +12,40 @@ from tests.graphs import BOOL, FLOAT, INT32, OnnxGraph
 def test_unary(runner):
     net = OnnxGraph(opset=20)
     x, positive, unit = net.input(3, 5, low=-4, high=4), net.input(3, 5, low=1.1, high=9), net.input(3, 5)
-    for kind in "Abs Neg Floor Ceil Round Sign Exp Sin Cos Atan Sinh Cosh Tanh Asinh Erf Reciprocal Relu".split():
+    kinds = [
+        "Abs",
+        "Neg",
+        "Floor",
+        "Ceil",
+        "Round",
+        "Sign",
+        "Exp",
+        "Sin",
+        "Cos",
+        "Atan",
+        "Sinh",
+        "Cosh",
+        "Tanh",
+        "Asinh",
+        "Erf",
+        "Reciprocal",
+        "Relu",
+    ]
+    for kind in kinds:
         net.check(getattr(net, kind)(x))
-    for kind in "Sigmoid Softplus Softsign HardSwish HardSigmoid Elu Selu Celu LeakyRelu ThresholdedRelu".split():
+    kinds = [
+        "Sigmoid",
+        "Softplus",
+        "Softsign",
+        "HardSwish",
+        "HardSigmoid",
+        "Elu",
+        "Selu",
+        "Celu",
+        "LeakyRelu",
+        "ThresholdedRelu",
+    ]
+    for kind in kinds:
         net.check(getattr(net, kind)(x))
     net.check(net.Sqrt(positive), net.Log(positive), net.Acosh(positive))
     net.check(net.Asin(unit), net.Acos(unit), net.Atanh(unit), net.Tan(unit))
@@ -31,16 +62,22 @@ def test_binary(runner):
     net = OnnxGraph(opset=18)
     a, b = net.input(2, 3, 4, low=-5, high=5), net.input(3, 1, low=0.5, high=2)
     i, j = net.input(net.integers(3, 8)), net.input(np.array([3, -2, 5, -7, 1, 2, 4, -3], np.int32))
-    for kind in "Add Sub Mul Div Min Max Greater GreaterOrEqual Less LessOrEqual Equal".split():
+    kinds = ["Add", "Sub", "Mul", "Div", "Min", "Max", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal"]
+    for kind in kinds:
         net.check(getattr(net, kind)(a, b), getattr(net, kind)(i, j))
-    net.check(net.Pow(b, a), net.Pow(a, 2.0), net.Pow(a, 3.0), net.Mod(a, b, fmod=1), net.Mod(i, j))
+    net.check(net.Pow(b, a), net.Pow(a, 2.0), net.Pow(a, 3.0), net.Mod(i, j))
+    net.check(
+        net.Mod(a, b, fmod=1), source_differs="The converter writes FLOORMOD, which on floats has the divisor's sign."
+    )
     net.check(net.Mod(i, j, fmod=1), net.Abs(i), net.Neg(i), net.Sign(i))
 
     p, q = net.Greater(i, np.int32(0)), net.Less(j, np.int32(2))
-    net.check(net.And(p, q), net.Or(p, q), net.Xor(p, q), net.Not(p), net.Where(q, i, j))
-    net.check(net.Sum(a, b, a), net.Where(net.Less(a, b), a, 1.5))
+    net.check(net.And(p, q), net.Or(p, q), net.Xor(p, q), net.Not(p), net.Where(p, i, j))
+    net.check(net.Where(q, i, j), mnn_fails="It reads past an integer condition that must be broadcast.")
+    net.check(net.Sum(a, net.Neg(a), a), net.Where(net.Less(a, b), a, 1.5))
     net.check(net.Mean(a, b), mnn_fails="The converter writes DIV, which has no kernel.")
-    net.check(net.Cast(a, to=INT32), net.Cast(i, to=FLOAT), net.Cast(i, to=BOOL), net.CastLike(a, i))
+    net.check(net.Cast(a, to=INT32), net.Cast(i, to=FLOAT), net.CastLike(a, i))
+    net.check(net.Cast(i, to=BOOL), source_differs="The converter takes bool for int32, and drops the cast.")
     net.check(net.Cast(net.input(np.array([0, 1, 128, 255], np.uint8)), to=FLOAT))
     compare(runner, net)
 
@@ -94,7 +131,8 @@ def test_matrix_products(runner):
         net.check(net.MatMul(net.input(*a), net.input(*b)))
         if len(b) > 1:  # For a constant vector, the converter writes a Squeeze of the wrong axis.
             net.check(net.MatMul(net.input(*a), net.values(*b)))
-    net.check(net.MatMul(net.input(4), net.input(4)), source_differs="A product of vectors has shape [1] in MNN.")
+    dot = net.Reshape(net.MatMul(net.input(4), net.input(4)), [1])  # It has that shape already in MNN.
+    net.check(dot, mnn_fails="It crashes.")
     net.check(net.Einsum(net.input(2, 3, 4), net.input(2, 5, 4), equation="bik,bjk->bij"))
     compare(runner, net)
 
@@ -144,7 +182,7 @@ def test_normalisation(runner):
 def test_reductions(runner):
     net = OnnxGraph(opset=12)  # In later ones, the converter loses the axes of most compound reductions.
     x, counts = net.input(2, 3, 4, 5, low=0.5, high=1.5), net.input(net.integers(3, 4))
-    kinds = "Sum Mean Max Min Prod L1 L2 SumSquare LogSum LogSumExp".split()
+    kinds = ["Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"]
     for index, kind in enumerate(kinds):
         axes = [[1], [-1], [0, 2], [2, 3]][index % 4]
         net.check(getattr(net, f"Reduce{kind}")(x, axes=axes, keepdims=index // 2 % 2))

@@ -117,7 +117,7 @@ def lowered_network():
     net.check(y, net.Softmax(net.Gemm(net.Flatten(net.GlobalAveragePool(y)), net.values(4, 3), net.values(3))))
     net.check(net.MatMul(rows, net.Transpose(net.Add(rows, net.input(4, 1)), perm=[0, 2, 1])))
     net.check(net.Gather(rows, net.input(np.array([3, 0, 1, 1])), axis=1), net.CumSum(rows, 1))
-    net.check(net.ScatterND(rows, net.input(np.array([[1, 2], [0, 0]])), net.input(2, 5)))
+    net.check(net.ScatterND(rows, net.input(np.array([[[1, 2], [0, 0]]])), net.input(1, 2, 5)))
     net.check(net.ReduceMean(rows, axes=[0, 2]), net.LayerNormalization(rows, net.values(5), net.values(5)))
     net.check(net.ConvTranspose(image, net.values(3, 2, 3, 3), strides=[2, 2]), net.ArgMax(rows, axis=1))
     return net

@@ -28,7 +28,8 @@ def test_convolution(runner):
     net.check(
         net.Relu(net.Conv(x, net.values(3, 5, 3, 3))), net.Clip(net.Conv(x, net.values(3, 5, 3, 3) * 4), 0.0, 6.0)
     )
-    net.check(net.Conv(net.input(2, 3, 11), net.values(4, 3, 3), net.values(4), pads=[1, 2], strides=[2]))
+    line = net.Conv(net.input(2, 3, 11), net.values(4, 3, 3), net.values(4), kernel_shape=[3], pads=[1, 2], strides=[2])
+    net.check(net.Neg(line))  # As an output itself, it would lose its Squeeze in the converter.
     net.check(
         net.Conv(
             net.input(1, 2, 4, 5, 6), net.values(3, 2, 2, 3, 3), net.values(3), kernel_shape=[2, 3, 3], pads=[1] * 6
@@ -77,7 +78,8 @@ def test_deconvolution(runner):
         ((4, 3), {"strides": [2, 2], "auto_pad": "SAME_UPPER"}),
     ]:
         net.check(net.ConvTranspose(x, net.values(3, 5, *kernel), net.values(5), **attributes))
-    net.check(net.ConvTranspose(net.input(1, 3, 7), net.values(3, 2, 4), strides=[2], pads=[1, 1]))
+    line = net.ConvTranspose(net.input(1, 3, 7), net.values(3, 2, 4), kernel_shape=[4], strides=[2], pads=[1, 1])
+    net.check(net.Neg(line))  # As an output itself, it would lose its Squeeze in the converter.
     net.check(
         net.ConvTranspose(
             net.input(1, 2, 3, 3, 4), net.values(2, 3, 2, 2, 2), kernel_shape=[2, 2, 2], strides=[2, 2, 2]

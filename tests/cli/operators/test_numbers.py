@@ -41,9 +41,24 @@ def test_functions_at_extremes(runner):
     gelu = net.Mul(net.Mul(x, net.Add(net.Erf(net.Div(x, math.sqrt(2))), 1.0)), 0.5)
     net.check(gelu, expected=values * (1 + erf) / 2)
     net.check(net.Mul(x, net.Sigmoid(x)), expected=values * (1 + np.tanh(values / 2)) / 2)
-    for kind in (
-        "Tanh Sigmoid Erf HardSwish HardSigmoid Elu Selu Atan Asinh Softsign Exp Sinh Cosh Log Sqrt Reciprocal".split()
-    ):
+    for kind in [
+        "Tanh",
+        "Sigmoid",
+        "Erf",
+        "HardSwish",
+        "HardSigmoid",
+        "Elu",
+        "Selu",
+        "Atan",
+        "Asinh",
+        "Softsign",
+        "Exp",
+        "Sinh",
+        "Cosh",
+        "Log",
+        "Sqrt",
+        "Reciprocal",
+    ]:
         net.check(getattr(net, kind)(x))
     model = net.convert(runner.folder)
     got = run_model(runner, model, net.inputs, "--precision", "fp32", "--allow-nonfinite")

@@ -33,6 +33,7 @@ def test_element_wise(runner):
         net.check(net.op("Eltwise", a, b, a, table="Eltwise", type=kind))
     net.check(net.op("Eltwise", a, b, table="Eltwise", type="SUM", coeff=[1, 0]), net.op("ReLU6", a), net.op("TanH", a))
     net.check(net.op("Threshold", a, table="ELU", alpha=0.5), net.op("ZerosLike", a))
+    net.check(net.op("Cast", i, table="CastParam", dstT="DT_BOOL"))
     compare(runner, net)
 
 
@@ -172,18 +173,22 @@ def test_tensorflow_images(runner):
     check_image(net.op("Reshape", packed, [2, 3, 20, 2], table="Reshape", dimType="NHWC"))
     check_image(net.op("Reshape", packed, table="Reshape", dims=[0, 8, -1, 3], dimType="NHWC"))
     for shape in [(2, 5, 3), (2, 3, 2, 4, 5)]:
-        net.check(convert_layout(net, net.input(*shape, layout="NHWC"), "NCHW"))
-        net.check(convert_layout(net, net.input(*shape, layout="NC4HW4"), "NHWC"))
+        values, note = net.values(*shape), "It finds the axes as if there were four."
+        first = convert_layout(net, net.input(values, layout="NHWC"), "NCHW")
+        net.check(first, expected=np.moveaxis(values, -1, 1), mnn_differs=note)
+        last = convert_layout(net, net.input(values, layout="NC4HW4"), "NHWC")
+        net.check(last, expected=np.moveaxis(values, 1, -1), mnn_differs=note if len(shape) == 5 else "")
     net.check(net.op("Shape", packed), net.op("Shape", packed, op_fields={"defaultDimentionFormat": "NCHW"}))
 
-    blocks = {"table": "SpaceBatch", "blockShape": net.blob([2, 3]), "padding": net.blob([[1, 1], [0, 1]])}
+    blocks = {"table": "SpaceBatch", "blockShape": net.blob([2, 2]), "padding": net.blob([[1, 1], [1, 0]])}
     batches = net.op("SpaceToBatchND", single, **blocks)
     check_image(batches)
     check_image(net.op("BatchToSpaceND", batches, **blocks))
+    blocks |= {"blockShape": net.blob([2, 3]), "padding": net.blob([[1, 1], [0, 1]])}
     restored = convert_layout(
         net, net.op("BatchToSpaceND", net.op("SpaceToBatchND", packed, **blocks), **blocks), "NHWC"
     )
-    net.check(restored, expected=net.inputs[x], mnn_differs="Its round trip changes the image.")
+    net.check(restored, expected=net.inputs[x], mnn_fails="It reads out of bounds when the leading pads differ.")
     net.check(net.op("DepthToSpace", x, table="DepthSpaceParam", blockSize=2))
     boxes = net.input(np.array([[0.1, 0.2, 0.8, 0.9], [-0.3, 0.4, 0.7, 1.3]], np.float32), layout="NHWC")
     for method in ["BILINEAR", "NEAREST"]:
