@@ -49,8 +49,10 @@ class Runner:
         case = model.with_suffix(".case")
         with tempfile.TemporaryDirectory() as scratch:
             inputs, outputs = Path(scratch) / "inputs.npz", Path(scratch) / "outputs.npz"
-            np.savez(inputs, input=np.load(case / "inputs.npz")["input"].repeat(batch, axis=0))
-            self(model, inputs, "-o", outputs, *flags, **environment)
+            values = np.load(case / "inputs.npz")["input"].repeat(batch, axis=0)
+            np.savez(inputs, input=values)
+            # MNN's converter declares an open batch as 1.
+            self(model, inputs, "--shape", "x".join(map(str, values.shape)), "-o", outputs, *flags, **environment)
             expected = np.load(case / "expected.npz")["output"].repeat(batch, axis=0)
             return relative_error(np.load(outputs)["output"], expected)
 
