@@ -1,7 +1,7 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // A float product of a few rows with constant weights, whose speed is that of reading them once.
-// A workgroup owns four columns. Its threads take eight elements of the depth at a time, and subgroups add them up.
+// A workgroup owns four columns. Its threads take runs of the depth in turn, and subgroups add them up.
 #extension GL_KHR_shader_subgroup_arithmetic : require
 #include "kernel.glsl"
 #include "tensor.glsl"
@@ -10,7 +10,8 @@
 #include "product_words.glsl"
 
 PARAMETER(40, int, SUBGROUPS);
-PARAMETER(41, int, RUNS);  // How many runs of eight a thread has in flight, for each column.
+PARAMETER(41, int, RUNS);  // How many runs a thread has in flight, for each column.
+PARAMETER(42, int, RUN);   // 8 elements, or 16 if they are packed in 64 bits.
 
 Row rows[TILE_M];
 int columns[4];
@@ -25,7 +26,7 @@ struct Run {
 };
 
 Run load_run(int column, int k) {
-  if (CODES) return Run(load_codes(column, k, 8), uvec4(0u));
+  if (CODES) return Run(load_codes(column, k, RUN), uvec4(0u));
   if (WORDS) return Run(load_w_vector(column, k), load_w_vector(column, k + 4));
   return Run(w_quads.data[quotient(column + (within_depth(k) ? k : 0), 8)], uvec4(0u));
 }
@@ -39,11 +40,19 @@ vec4 four_of(Run run, int first) {
 
 void add_run(Run runs[4], int k) {
   UNROLL for (int m = 0; m < TILE_M; ++m) {
-    vec4 low = as_float(load_x_vector(rows[m], k)), high = as_float(load_x_vector(rows[m], k + 4));
-    float total = dot(low + high, vec4(1));
+    vec4 products = vec4(0);
+    float total = 0;
+    UNROLL for (int i = 0; i < RUN; i += 4) {
+      vec4 x = as_float(load_x_vector(rows[m], k + i));
+      total += x.x + x.y + x.z + x.w;
+      UNROLL for (int n = 0; n < 4; ++n) {
+        vec4 w = four_of(runs[n], i);
+        products[n] = fma(x.w, w.w, fma(x.z, w.z, fma(x.y, w.y, fma(x.x, w.x, products[n]))));
+      }
+    }
     UNROLL for (int n = 0; n < 4; ++n) {
-      float sum = dot(low, four_of(runs[n], 0)) + dot(high, four_of(runs[n], 4));
-      sums[m][n] += CODES ? dot(vec2(sum, total), scale_of(runs[n].first)) : sum;
+      vec2 scale = CODES ? scale_of(runs[n].first) : vec2(1, 0);
+      sums[m][n] = fma(products[n], scale.x, CODES ? fma(total, scale.y, sums[m][n]) : sums[m][n]);
     }
   }
 }
@@ -59,10 +68,10 @@ void main() {
   Operands operands = load_operands(tile, min(row, TILE_M - 1), 0);
 
   [[dont_unroll]] for (int step = 0; step < STEPS; ++step) {
-    int k = step * TILE_K + thread_index() * 8;
+    int k = step * TILE_K + thread_index() * RUN;
     Run runs[RUNS][4];
-    UNROLL for (int i = 0; i < RUNS * 4; ++i) runs[i / 4][i % 4] = load_run(columns[i % 4], k + i / 4 * THREADS * 8);
-    UNROLL for (int i = 0; i < RUNS; ++i) add_run(runs[i], k + i * THREADS * 8);
+    UNROLL for (int i = 0; i < RUNS * 4; ++i) runs[i / 4][i % 4] = load_run(columns[i % 4], k + i / 4 * THREADS * RUN);
+    UNROLL for (int i = 0; i < RUNS; ++i) add_run(runs[i], k + i * THREADS * RUN);
   }
 
   UNROLL for (int m = 0; m < TILE_M; ++m) {

@@ -9,44 +9,52 @@
 namespace runner {
 namespace {
 
-constexpr Index kMostRows = 4, kColumns = 4, kRunLength = 8, kMostRuns = 4, kMostThreads = 256;
+constexpr Index kMostRows = 4, kColumns = 4, kShortRun = 8, kMostThreads = 256;
+
+struct Team {
+  Index threads = 0;
+  Index in_flight = 0;  ///< Runs for each thread and column.
+  bool operator==(const Team&) const = default;
+};
 
 }  // namespace
 
 bool has_few_rows(const Lowering& lowering, const Product& product) {
-  return product.rows() <= kMostRows && product.taps() == 1 && product.channels() >= kRunLength &&
+  return product.rows() <= kMostRows && product.taps() == 1 && product.channels() >= kShortRun &&
          !holds_integers(product.x.storage) && lowering.constant_in(product.w.buffer) != nullptr &&
          lowering.device().subgroup_size >= kMostRows;
 }
 
 Dispatch few_rows_dispatch(const Target& target, const Product& product, Launch& launch) {
   const Capabilities& device = target.device;
+  const std::optional<PackedCodes>& codes = product.codes;
   const Index groups = product.groups() * divide_up(product.columns(), kColumns);
-  const Index runs = divide_up(product.channels(), kRunLength);
+  const bool is_wide = groups >= Index{8} * device.compute_units;
+  const bool long_runs = is_wide && codes && codes->has_vectors() && codes->bits <= 4 && codes->scale_block % 16 == 0;
+  const Index run = long_runs ? 2 * kShortRun : kShortRun, runs = divide_up(product.channels(), run);
 
-  // Threads that each take several runs share the cost of adding up, but only a wide product has work to spare.
-  const Index each = groups >= Index{8} * device.compute_units ? kMostRuns : 1;
+  // Threads that each take many runs share the cost of adding up, but only a wide product has work to spare.
   const Index most = std::max<Index>(std::min<Index>(kMostThreads, device.max_threads), device.subgroup_size);
-  const auto wanted = static_cast<Index>(std::bit_ceil(static_cast<std::size_t>(divide_up(runs, each))));
-  std::vector<Index> sizes{std::clamp<Index>(wanted, device.subgroup_size, most)};
-  for (Index size = device.subgroup_size; size <= most && size < 2 * runs; size *= 2) {
-    if (size != sizes.front()) sizes.push_back(size);
-  }
+  const auto wanted = static_cast<Index>(std::bit_ceil(static_cast<std::size_t>(divide_up(runs, is_wide ? 4 : 1))));
+  std::vector<Team> teams;
   Choice choice{format("few rows {}x{}x{} {}-bit", product.rows(), groups * kColumns, product.channels(),
-                       8 * bytes_per_element(product.w.storage))};
-  for (const Index size : sizes) choice.variants.push_back(format("{} threads", size));
-  const Index threads = sizes[choice.pick(target)];
+                       codes ? codes->bits : 8 * bytes_per_element(product.w.storage))};
+  const auto offer = [&](Index threads, Index in_flight) {
+    const Team team{threads, std::min(in_flight, divide_up(runs, threads))};
+    if (std::ranges::find(teams, team) != teams.end()) return;
+    teams.push_back(team);
+    choice.variants.push_back(format("{} threads x {}", team.threads, team.in_flight));
+  };
+  // A CPU's compiler is slow on long unrolled code.
+  offer(std::clamp<Index>(wanted, device.subgroup_size, most), device.software ? 1 : 32 / run);
+  for (Index threads = device.subgroup_size; threads <= most && threads < 2 * runs; threads *= 2) {
+    for (const Index in_flight : {1, 2, 4}) offer(threads, in_flight);
+  }
+  const auto [threads, in_flight] = teams[choice.pick(target)];
 
-  const Index in_flight = std::min(divide_up(runs, threads), device.software ? 1 : kMostRuns);
-  launch.set_threads(threads)
-      .set("SUBGROUPS", threads / device.subgroup_size)
-      .set("RUNS", in_flight)
-      .set("INTEGERS", false);
-  launch.set("TILE_M", product.rows())
-      .set("TILE_N", kColumns)
-      .set("TILE_K", threads * in_flight * kRunLength)
-      .set("BAND", 1);
-  Dispatch dispatch = launch.in_groups(groups);
+  launch.set_threads(threads).set("SUBGROUPS", threads / device.subgroup_size).set("RUNS", in_flight).set("RUN", run);
+  launch.set("TILE_M", product.rows()).set("TILE_N", kColumns).set("TILE_K", threads * in_flight * run);
+  Dispatch dispatch = launch.set("BAND", 1).set("INTEGERS", false).in_groups(groups);
   choice.record(dispatch);
   return dispatch;
 }

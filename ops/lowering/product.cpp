@@ -33,8 +33,10 @@ Kernel choose_kernel(const Lowering& lowering, const Product& product) {
   const Capabilities& device = lowering.device();
   const Storage storage = operand_storage(lowering.target(), holds_integers(product.x.storage));
   if (has_few_rows(lowering, product)) return {FewRows, "product_few_rows", storage};
-  if (storage == Storage::Fp16 && device.half_quads) return {Quads, "product_half_quads_matrix", storage, 8, device.half_matrix};
-  if (storage == Storage::Int8 && device.int8_quads) return {Quads, "product_int8_quads_matrix", storage, 16, device.int8_matrix};
+  if (storage == Storage::Fp16 && device.half_quads)
+    return {Quads, "product_half_quads_matrix", storage, 8, device.half_matrix};
+  if (storage == Storage::Int8 && device.int8_quads)
+    return {Quads, "product_int8_quads_matrix", storage, 16, device.int8_matrix};
   if (device.subgroup_size > 0) {
     if (storage == Storage::Fp16 && device.half_matrix)
       return {Matrix, "product_half_matrix", storage, 8, device.half_matrix};
@@ -73,11 +75,10 @@ bool is_linear_in_depth(const View& w, Index span) {
 /// Brings w into the kernel's form, and binds it. Returns whether its columns load in vectors.
 bool bind_weights(Lowering& lowering, Product& product, const Kernel& kernel, Index span, Launch& launch) {
   const bool streams = kernel.kind == Kernel::Kind::FewRows;
-  if (const auto codes =
-          pack_codes(lowering, product.w, {kernel.storage, streams ? 8 : kernel.vector, span, streams})) {
-    product.w = codes->codes;
-    codes->bind(launch);
-    return codes->has_vectors();
+  product.codes = pack_codes(lowering, product.w, {kernel.storage, streams ? 8 : kernel.vector, span, streams});
+  if (product.codes) {
+    product.codes->bind(launch);
+    return product.codes->has_vectors();
   }
   const auto loads_columns = [&] {
     return kernel.loads_vectors(product.w) && is_linear_in_depth(product.w, span) &&
@@ -118,8 +119,8 @@ ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& ke
   if (kernel.kind == Kernel::Kind::Portable) launch.set("INTEGERS", holds_integers(kernel.storage));
   if (kernel.kind == Kernel::Kind::Matrix && kernel.storage == Storage::Int8) launch.set("VECTOR", kernel.vector);
   const Index element_bytes = kernel.fragment ? 16 / kernel.vector : bytes_per_element(kernel.storage);
-  return {product.groups(),      product.rows(), product.columns(),
-          product.taps() * span, element_bytes,  !x_vectors || !w_vectors, product.taps(), bytes_per_result(product.result)};
+  return {product.groups(), product.rows(),           product.columns(), product.taps() * span,
+          element_bytes,    !x_vectors || !w_vectors, product.taps(),    bytes_per_result(product.result)};
 }
 
 }  // namespace
@@ -134,8 +135,9 @@ void add_product(Lowering& lowering, Product product) {
   const ProductSize size = bind_operands(lowering, product, kernel, launch);
   set_window(launch, product.convolution.window, product.convolution.transposed, product.x, product.result.output());
   launch.set("COLUMNS", size.columns).set("INNER_GROUPS", product.x.shape[1]).result(product.result);
-  Dispatch dispatch = kernel.kind == Kernel::Kind::FewRows ? few_rows_dispatch(lowering.target(), product, launch)
-                                                           : tile_product(launch, kernel.name, kernel.kind, kernel.fragment, size, lowering.target());
+  Dispatch dispatch = kernel.kind == Kernel::Kind::FewRows
+                          ? few_rows_dispatch(lowering.target(), product, launch)
+                          : tile_product(launch, kernel.name, kernel.kind, kernel.fragment, size, lowering.target());
   dispatch.flops = 2.0 * static_cast<double>(size.groups * size.rows * size.columns) *
                    static_cast<double>(product.taps() * product.channels());
   lowering.add(std::move(dispatch));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/lowering/lowering.h"
+#include "ops/lowering/codes.h"
 
 namespace runner {
 
@@ -10,7 +10,8 @@ struct Product {
   View w;         ///< (group, group, column, tap y, tap x, channel)
   Result result;  ///< (group, group, image, y, x, column)
   Convolution convolution;
-  std::optional<View> gate;  ///< Factors between 0 and 1 for x, with x's shape.
+  std::optional<View> gate;          ///< Factors between 0 and 1 for x, with x's shape.
+  std::optional<PackedCodes> codes;  ///< `add_product` sets it if the weights stay packed.
 
   Index groups() const { return x.shape[0] * x.shape[1]; }
   Index rows() const { return result.output().shape[2] * result.output().shape[3] * result.output().shape[4]; }

@@ -87,8 +87,11 @@ Index winograd_block(const Lowering& lowering, const Product& product, bool has_
   if (largest_bytes > std::min(target.device.max_binding_bytes, kMaxElements)) return 0;
   if (target.device.winograd == Winograd::Always) return block;
 
-  constexpr Index kEnoughChannels = 64;
-  const bool pays = std::min(product.channels(), product.columns()) >= kEnoughChannels && block == 4;
+  // Two more dispatches pay only where the products, and not the waits between them, take the time.
+  constexpr Index kEnoughChannels = 64, kEnoughWorkForAUnit = 400'000;
+  const bool pays =
+      block == 4 && std::min(product.channels(), product.columns()) >= kEnoughChannels &&
+      product.rows() * product.channels() >= kEnoughWorkForAUnit * target.device.compute_units / product.columns();
   return pays && !target.device.software ? block : 0;
 }
 

@@ -87,7 +87,7 @@ STAGES: dict[str, list[list[Case]]] = {
     "vector": [[(f"wide-{storage}", "", "") for storage in STORAGE]],
     "int8": [
         [(f"resnet50-{storage}", f"--batch {batch}", overrides) for storage in ("fp16", "int8")]
-        for batch, overrides in ((1, ""), (64, ""), (64, "no-matrix"))
+        for batch, overrides in ((1, ""), (64, ""))
     ],
     "bf16": [[("resnet50-fp16", f"--precision {precision}", "") for precision in ("fp16", "bf16")]],
     "winograd": [
@@ -117,21 +117,22 @@ def rows(cases: list[Case], measured: Callable[[Case], Record]) -> Iterator[list
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("stages", nargs="*", default=list(STAGES), help=f"any of: {', '.join(STAGES)}")
+    parser.add_argument("stages", nargs="*", default=list(STAGES), help=f"any of: export, {', '.join(STAGES)}")
     parser.add_argument("--runner", type=Path, default=os.environ.get("RUNNER", "build/runner"))
     parser.add_argument("--folder", type=Path, default="build/models", help="keeps exported models between runs")
     parser.add_argument("--output", type=Path, default="build/benchmark", help="the folder for quantised.json")
     parser.add_argument("--seconds", type=float, default=0.5, help="of warm-up, and again of timing")
     parser.add_argument("--flags", type=str.split, default=[], help='more for runner bench, as --flags="--tune"')
     arguments = parser.parse_args()
-    if unknown := set(arguments.stages) - set(STAGES):
+    if unknown := set(arguments.stages) - {"export", *STAGES}:
         parser.error(f"no such stage: {', '.join(sorted(unknown))}")
     torch.set_num_threads(1)
     for folder in (arguments.folder, arguments.output):
         folder.mkdir(parents=True, exist_ok=True)
 
-    comparisons = [cases for stage in arguments.stages for cases in STAGES[stage]]
-    models = {arguments.folder / f"{name}.mnn" for cases in comparisons for name, _, _ in cases}
+    comparisons = [cases for stage in arguments.stages for cases in STAGES.get(stage, [])]
+    needed = comparisons or [cases for stage in STAGES.values() for cases in stage]
+    models = {arguments.folder / f"{name}.mnn" for cases in needed for name, _, _ in cases}
     for worker in [Worker(partial(export, model)) for model in models if not model.exists()]:
         if error := worker.finish().get("error"):
             print(error, file=sys.stderr)

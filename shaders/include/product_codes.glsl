@@ -40,7 +40,9 @@ vec4 four_fractions(uvec4 codes, int first) {
   uvec4 starts = uvec4(0, 1, 2, 3) * uint(W_BITS);
   uvec4 words = uvec4(word) >> (starts & 16u), places = starts & 15u;  // A mantissa has no room for a whole word.
   uvec4 power = (uint(127 + 24 - W_BITS) - places) << 23;
-  return as_float((words & (uvec4((1u << W_BITS) - 1u) << places)) | power) - (as_float(power) + 1.0);
+  // The offset is always 0. It keeps the exponent in a register, since an instruction has room for only one constant.
+  uvec4 exponent = power + uint(launch.offsets[10]);
+  return as_float((words & (uvec4((1u << W_BITS) - 1u) << places)) | exponent) - (as_float(power) + 1.0);
 }
 
 // The same four as weights. An integer product takes the nearest integers.

@@ -91,6 +91,14 @@ TEST_P(PackedWeights, TakeLittleMoreThanTheirBits) {
   }
 }
 
+TEST_P(PackedWeights, WideVectors) {
+  target.device.compute_units = 1;  // So that a small layer counts as wide.
+  for (const int bits : {2, 3, 4}) {
+    expect(format("{} bits", bits), convolve(activation({1, 1104, 1, 1}), quantised({35, 1104, 1, 1}, bits, 48, true)));
+  }
+  check();
+}
+
 TEST_P(PackedWeights, FewRowsOfFloats) {
   for (const Shape& shape : {Shape{1, 8, 1, 1}, Shape{1, 2051, 1, 1}, Shape{2, 77, 1, 2}, Shape{3, 300, 1, 1}}) {
     const ValueId product = convolve(activation(shape), weights({11, shape[1], 1, 1}));
@@ -113,8 +121,8 @@ TEST_P(Int8Products, UseTheBestUnitsAndAreExact) {
            convolve(x, b.constant(codes({19, channels, 3, 3})), {.window = kThreeByThree, .pad_value = -7}));
   }
   const Capabilities& device = target.device;
-  const char* best = device.int8_matrix ? "product_int8_matrix" : device.integer_dot ? "product_int8_dot" : "product";
-  EXPECT_EQ(dispatches_of(best), 4);
+  EXPECT_EQ(dispatches_of("product_int8"), device.int8_matrix || device.integer_dot ? 4 : 0);
+  EXPECT_EQ(dispatches_of("product_int8_dot"), !device.int8_matrix && device.integer_dot ? 4 : 0);
   check();
 }
 
