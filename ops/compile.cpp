@@ -1,6 +1,5 @@
 #include "ops/compile.h"
 
-#include "ops/lowering/prefetch.h"
 #include "ops/lowering/primitives.h"
 #include "ops/lowering/weights.h"
 #include "ops/passes/passes.h"
@@ -54,9 +53,7 @@ Program compile(Graph graph, const Target& target) {
   digest_large_constants(graph, target);
   Lowering lowering(graph, target);
   for (const Node& node : graph.nodes) naming_errors(node.name, [&] { lower_node(lowering, node); });
-  Program program = lowering.finish();
-  warm_weights_ahead(program, target.device);
-  return program;
+  return lowering.finish();
 }
 
 }  // namespace runner

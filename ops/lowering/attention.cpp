@@ -20,7 +20,14 @@ std::vector<Blocking> blockings(const Shape& query, const Shape& value, const Ca
   const Index key_vectors = round_up(query[3], fragment) / kVector;
   const Index value_vectors = round_up(value[3], fragment) / kVector;
   std::vector<Blocking> result;
-  for (Blocking blocking : {Blocking{4, 64}, {7, 32}, {4, 32}, {2, 64}, {5, 64}, {3, 64}, {2, 112}, {2, 32}, {1, 32}}) {
+  // Many subgroups share each load of the keys. Few make more workgroups, which a small problem needs to fill the GPU.
+  const Index fragments = divide_up(query[2], fragment);
+  const bool large = query[0] * query[1] * fragments > Index{8} * device.compute_units;
+  std::vector<Blocking> candidates{{2, 32}, {4, 32}, {2, 64}, {4, 64}, {1, 32}};
+  const Index even_share = divide_up(fragments, divide_up(fragments, 8));
+  if (large) std::swap(candidates[0], candidates[even_share >= 4 ? 1 : 0]);
+  if (large && even_share > 4) candidates.insert(candidates.begin(), {even_share, 32});
+  for (Blocking blocking : candidates) {
     blocking.own_pitch = std::max({blocking.chunk / 4, key_vectors, 2 * value_vectors}) + 1;
     const Index vectors = blocking.chunk * (key_vectors + value_vectors + 2) + blocking.subgroups * fragment * (blocking.own_pitch + 1);
     if (vectors * 16 <= device.max_shared_bytes && blocking.subgroups * device.subgroup_size <= device.max_threads &&

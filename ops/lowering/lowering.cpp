@@ -111,7 +111,7 @@ View Lowering::allocate(ValueId value, const Order& order) {
   const Shape& shape = graph_.shape(value);
   // Padding a picture's few channels would multiply its size, so products gather those instead.
   const bool padded = !order.empty() && order.back() == need.vector_axis && shape[order.back()] > 4;
-  return scratch(shape, need.storage, order, !padded ? 1 : getenv("PADX") ? line_pitch(shape[order.back()], need.storage) : kVectorBytes / bytes_per_element(need.storage));
+  return scratch(shape, need.storage, order, padded ? kVectorBytes / bytes_per_element(need.storage) : 1);
 }
 
 View Lowering::place(ValueId value, const Order& order) {

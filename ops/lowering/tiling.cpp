@@ -1,7 +1,6 @@
 #include "ops/lowering/tiling.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "runtime/base/arithmetic.h"
 #include "runtime/base/format.h"
@@ -9,7 +8,7 @@
 namespace runner {
 namespace {
 
-const std::size_t kWorthMeasuring = getenv("MANY") ? 400 : 16;
+constexpr std::size_t kWorthMeasuring = 16;
 
 std::vector<Tiling> all_tilings(ProductKernel kernel, const FragmentSize& fragment, ProductSize size, const Capabilities& device) {
   if (kernel == ProductKernel::Quads) return quad_tilings(size, device);
@@ -40,7 +39,6 @@ void set_tiling(Launch& launch, ProductKernel kernel, const FragmentSize& fragme
   launch.set("SPLIT_M", tiling.split_m).set("SPLIT_N", tiling.split_n);
   if (kernel == ProductKernel::Quads) {
     launch.set("PREFETCH", tiling.prefetch).set("STAGED", tiling.slabs > 0).set("PASS_ITEMS", tiling.pass_size);
-    launch.set("MODE", getenv("MODE") ? atoi(getenv("MODE")) : 0);
   } else {
     launch.set("FRAGMENT_M", fragment.m).set("FRAGMENT_N", fragment.n).set("FRAGMENT_K", fragment.k);
     launch.set("SLABS", tiling.slabs).set("PASS_FRAGMENTS", tiling.pass_size);

@@ -1,7 +1,6 @@
 #include "ops/lowering/view.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <numeric>
 
 #include "runtime/base/arithmetic.h"
@@ -129,14 +128,6 @@ bool View::has_vectors(int axis, Index width) const {
 bool View::is_row_major() const {
   const std::optional<View> flat = reshaped({element_count(shape)});
   return flat && (flat->shape[0] == 1 || flat->strides[0] == 1);
-}
-
-Index line_pitch(Index elements, Storage storage) {
-  // Matrix kernels read 64 bytes each of neighbouring lines, which would collide in the cache's banks at a multiple
-  // of 128 apart.
-  const Index bytes = round_up(elements * bytes_per_element(storage), 16);
-  const bool collides = storage != Storage::Fp32 && bytes % 128 == 0 && bytes >= (getenv("PADMIN") ? atoi(getenv("PADMIN")) : 512);
-  return (bytes + (collides ? 64 : 0)) / bytes_per_element(storage);
 }
 
 View lay_out(Shape shape, Storage storage, const Order& order, Index alignment) {

@@ -41,9 +41,6 @@ struct View {
   bool is_row_major() const;
 };
 
-/// The distance to keep between lines of this many elements, for kernels that load them in vectors.
-Index line_pitch(Index elements, Storage storage);
-
 /// A view of no buffer yet. The fastest axis is padded to a multiple of `alignment`.
 View lay_out(Shape shape, Storage storage, const Order& order, Index alignment = 1);
 

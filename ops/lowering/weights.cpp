@@ -58,6 +58,14 @@ void encode(std::span<const float> values, Storage storage, std::byte* memory) {
   }
 }
 
+Index line_pitch(Index elements, Storage storage) {
+  // Matrix kernels read 64 bytes each of neighbouring lines, which would collide in the cache's banks at a multiple
+  // of 128 apart.
+  const Index bytes = round_up(elements * bytes_per_element(storage), 16);
+  const bool collides = storage != Storage::Fp32 && bytes % 128 == 0 && bytes >= 512;
+  return (bytes + (collides ? 64 : 0)) / bytes_per_element(storage);
+}
+
 Index line_offset(const View& view, Index line) {
   Index offset = view.offset;
   for (int axis = view.rank() - 4; axis >= 0; --axis) {
@@ -91,7 +99,7 @@ View pack_weights(Lowering& lowering, const View& source, Storage storage, Index
   const int rank = source.rank();
   const View distinct = without_repeats(source);
   const Index line_size =
-      getenv("NOPADW") ? round_up(source.shape[rank - 3] * source.shape[rank - 2] * span, 16 / bytes_per_element(storage)) : line_pitch(source.shape[rank - 3] * source.shape[rank - 2] * span, storage);
+      line_pitch(source.shape[rank - 3] * source.shape[rank - 2] * span, storage);
   const Index lines = element_count({distinct.shape.begin(), distinct.shape.end() - 3});
   View packed = lay_out_lines(distinct, storage, span, line_size);
 

@@ -31,7 +31,7 @@ std::vector<Blocking> depthwise_blockings(const Capabilities& device, const Conv
   if (device.software) return {{{1, 2}}, {{1, 1}, true}, {{2, 2}, true}};  // Its compiler is slow on long unrolled code.
 
   std::vector<Blocking> blockings;
-  for (const Pair& block : {Pair{4, 2}, {2, 4}, {2, 2}, {1, 4}, {7, 1}, {1, 2}, {1, 1}}) {
+  for (const Pair& block : {Pair{2, 2}, {1, 2}, {1, 1}, {2, 4}, {1, 4}, {7, 1}}) {
     const Index pixels = ((block[0] - 1) * window.stride[0] + window.size[0]) * ((block[1] - 1) * window.stride[1] + window.size[1]);
     if (pixels + taps <= 72) blockings.push_back({block, true});
     blockings.push_back({block, false});

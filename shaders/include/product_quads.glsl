@@ -5,7 +5,6 @@
 // allow, and subgroups divide the depth. A large one is STAGED: each block is loaded once, and shared.
 #include "product.glsl"
 #include "product_vectors.glsl"
-#include "warming.glsl"
 
 PARAMETER(43, int, SPLIT_M);
 PARAMETER(44, int, SPLIT_N);
@@ -102,11 +101,10 @@ void read_staged(int slab, int second) {
 void staged_step(int step, int slab) {
   int next_slot = (1 - slab) % PREFETCH;
   read_staged(slab, 1);
-  if (MODE == 0) multiply(0);
   stage(next_slot, 1 - slab);
   // Past the end it repeats the last step, which costs less than a branch among the products would.
   if (STEPS > PREFETCH + 1) fetch(next_slot, min(step + 1 + PREFETCH, STEPS - 1));
-  if (MODE == 1) multiply(0);
+  multiply(0);
   barrier();
   read_staged(1 - slab, 0);
   multiply(1);
@@ -143,12 +141,10 @@ void main() {
 
   UNROLL for (int slot = 0; slot < PREFETCH; ++slot) fetch(slot, slot);
   if (EARLY_OPERANDS) fetch_operands(0);
-  start_warming();
   if (STAGED) run_staged();
   else run_direct();
   guard_gathered();
   if (EARLY_OPERANDS) UNROLL for (int i = 0; i < BATCH; ++i) await_operands(operands[i]);
   if (SPLIT_K > 1) finish_together();
   else finish_alone();
-  finish_warming();
 }

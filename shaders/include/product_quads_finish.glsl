@@ -1,6 +1,5 @@
 // The end of product_quads.glsl. An item is four neighbouring columns of one row, which one lane holds.
 PARAMETER(48, int, PASS_ITEMS);  // With a split depth: how many of a lane's items fit in shared memory at once.
-PARAMETER(50, int, MODE);
 
 const int ROW_ITEMS = PART_N;
 const int ITEMS = 2 * PART_M * ROW_ITEMS;
