@@ -32,6 +32,7 @@ class ZeroEvaluator : public Evaluator {
  public:
   std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor>) override {
     std::vector<Tensor> outputs;
+    outputs.reserve(graph.outputs.size());
     for (const ValueId output : graph.outputs) outputs.emplace_back(graph.type(output));
     return outputs;
   }
@@ -153,7 +154,8 @@ std::string to_text(const Description& description) {
   }
   for (const auto& [type, count] : description.ops) ops.push_back({type, std::to_string(count)});
   for (const ModelLayer& layer : summary.layers) {
-    if (layer.encoding.empty()) continue;
+    const bool shape_arithmetic = layer.type == "Const" && layer.weight_count <= kMaxRank;
+    if (layer.encoding.empty() || shape_arithmetic) continue;
     layers.push_back({layer.name, layer.type, layer.encoding, readable_count(layer.weight_count),
                       readable_bytes(layer.weight_bytes)});
   }

@@ -43,6 +43,7 @@ void warn_once(const std::string& message) {
 
 void log_tuning(const TunedProblem& tuned) {
   std::vector<std::string> times;
+  times.reserve(tuned.variant_ms.size());
   for (const auto& [variant, ms] : tuned.variant_ms) times.push_back(format("{} {:.2f}", variant, 1000 * ms));
   log_detail("tuned {} to {}; in microseconds: {}", tuned.problem, tuned.winner, join(times));
 }

@@ -5,7 +5,9 @@
 #include <thread>
 #include <utility>
 
+#include "app/files/file.h"
 #include "app/log.h"
+#include "app/text.h"
 #include "runtime/base/arithmetic.h"
 
 namespace runner {
@@ -56,6 +58,19 @@ Index picture_bytes_of(const Sample& sample) {
   Index bytes = 0;
   for (const Feed& feed : sample) bytes = std::max<Index>(bytes, feed.picture ? std::ssize(feed.picture->pixels) : 0);
   return round_up(bytes, 64);
+}
+
+/// On the shapes that a model itself declares, the fault is the model's, and no other item will do better.
+[[noreturn]] void fail_to_trace(const Model& model, const std::string& path, const Sample& sample, const Error& error) {
+  std::vector<std::string> changes;
+  for (std::size_t i = 0; i < sample.size(); ++i) {
+    const ModelInput& input = model.summary().inputs[i];
+    if (sample[i].type.shape == input.shape) continue;
+    changes.push_back(
+        format("{} for '{}' ({})", to_string(sample[i].type.shape), input.name, describe_shape(input.shape)));
+  }
+  if (changes.empty()) throw LastingError(format("{}: {}", path, error.what()));
+  fail(Fault::BadInput, "{} can't take {}: {}", path, join(changes), error.what());
 }
 
 void copy_in(CompiledGraph& graph, const Sample& sample, Index place, Index first_byte) {
@@ -111,13 +126,9 @@ void run_batch(CompiledGraph& graph, const BatchPlan& plan, std::vector<Job>& jo
 
 }  // namespace
 
-Batcher::Batcher(const Model& model, std::vector<std::string> wanted, const DevicePool& devices, BatchSettings settings,
+Batcher::Batcher(const Model& model, const Options& options, const DevicePool& devices, BatchSettings settings,
                  Finished finished)
-    : model_(model),
-      wanted_(std::move(wanted)),
-      devices_(devices),
-      finished_(std::move(finished)),
-      settings_(settings) {}
+    : model_(model), options_(options), devices_(devices), finished_(std::move(finished)), settings_(settings) {}
 
 Batcher::~Batcher() {
   {
@@ -143,10 +154,13 @@ Batcher::Plan Batcher::plan_for(const Sample& sample) {
   const Index copies = settings_.automatic ? std::min(settings_.size, kMostAutomaticCopies) : settings_.size;
   try {
     shapes.plan = std::make_shared<BatchPlan>(
-        plan_batch(model_, wanted_, sample, {settings_.size, copies, shapes.picture_bytes}));
+        plan_batch(model_, options_.tensors.wanted, sample, {settings_.size, copies, shapes.picture_bytes}));
   } catch (const NeedsRunTimeValues& need) {
     log_detail("{} is a host step, so items run one at a time", need.layer);
     shapes.needs_host_steps = true;
+  } catch (const Error& error) {
+    if (error.fault() != Fault::BadInput) throw;
+    fail_to_trace(model_, options_.model, sample, error);
   }
   return shapes.plan;
 }

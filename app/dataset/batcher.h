@@ -24,7 +24,7 @@ class Batcher {
   /// It is called on a lane's thread, so it should be quick.
   using Finished = std::function<void(std::vector<Job>)>;
 
-  Batcher(const Model& model, std::vector<std::string> wanted, const DevicePool& devices, BatchSettings settings,
+  Batcher(const Model& model, const Options& options, const DevicePool& devices, BatchSettings settings,
           Finished finished);
   ~Batcher();
 
@@ -51,7 +51,7 @@ class Batcher {
   void serve(Lane& lane);
 
   const Model& model_;
-  const std::vector<std::string> wanted_;
+  const Options& options_;
   const DevicePool& devices_;
   const Finished finished_;
   std::atomic<std::size_t> next_device_ = 0;

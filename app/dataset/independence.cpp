@@ -174,6 +174,7 @@ class Proof {
 
   bool follow(const Node& node) {
     std::vector<bool> varies;
+    varies.reserve(node.inputs.size());
     for (const ValueId input : node.inputs) varies.push_back(batched_.varies[input]);
     const ValueId first = node.inputs[std::ranges::find(varies, true) - varies.begin()];
     sources_[node.output] = sources_[first];

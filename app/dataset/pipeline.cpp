@@ -73,7 +73,7 @@ Pipeline::Pipeline(const Model& model, const Options& options, Items& items, con
       batches.lanes_per_device * (devices != nullptr && items.is_dataset() ? std::ssize(devices->members()) : 1);
   window_ = batches.size * (lanes + 2) + (devices != nullptr ? 4 : 32) * workers;
   if (devices != nullptr) {
-    batcher_.emplace(model, options.tensors.wanted, *devices, batches, [this](std::vector<Job> jobs) {
+    batcher_.emplace(model, options, *devices, batches, [this](std::vector<Job> jobs) {
       const Lock lock(mutex_);
       std::ranges::move(jobs, std::back_inserter(inferred_));
       work_added_.notify_all();

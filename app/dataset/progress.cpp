@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <cmath>
+
 #include "app/log.h"
 #include "app/text.h"
 
@@ -12,7 +14,7 @@ constexpr std::chrono::milliseconds kRedrawInterval{100};
 constexpr std::int64_t kBarWidth = 24;
 
 std::string clock_time(double seconds) {
-  const auto whole = static_cast<std::int64_t>(seconds + 0.5);
+  const auto whole = std::lround(seconds);
   return whole < 3600 ? format("{}:{:02}", whole / 60, whole % 60)
                       : format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }

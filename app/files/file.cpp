@@ -19,7 +19,7 @@ namespace {
   const std::string message = format("can't write {}: {}", path.string(), std::strerror(code));
   const bool only_this_name = code == ENAMETOOLONG || code == EISDIR || code == ENOTDIR || code == EEXIST;
   if (only_this_name) throw Error(Fault::BadInput, message);
-  throw StorageError(message);
+  throw LastingError(message);
 }
 
 /// Opens and locks a partial file. Its name is fixed, so that the next attempt replaces what a killed process left.

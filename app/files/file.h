@@ -16,10 +16,10 @@ std::string read_file(const std::filesystem::path& path, std::int64_t max_bytes)
 /// The extension in lower case, without its dot.
 std::string extension_of(const std::filesystem::path& path);
 
-/// A failure to write that the next file would meet too, such as a full disk.
-class StorageError : public Error {
+/// A failure that the next item would meet too, such as a full disk.
+class LastingError : public Error {
  public:
-  explicit StorageError(const std::string& message) : Error(Fault::BadInput, message) {}
+  explicit LastingError(const std::string& message) : Error(Fault::BadInput, message) {}
 };
 
 /// Makes a folder and its parents.

@@ -128,6 +128,7 @@ void set_normalisation(Preprocessing& result, const ImageFlags& flags, Index cha
 
 std::string list(const std::vector<float>& values) {
   std::vector<std::string> parts;
+  parts.reserve(values.size());
   for (const float value : values) parts.push_back(format("{:.7g}", value));
   if (std::ranges::count(parts, parts.front()) == std::ssize(parts)) parts.resize(1);
   return join(parts, ",");

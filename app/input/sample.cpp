@@ -80,6 +80,7 @@ const NamedTensor* find_array(const std::vector<NamedTensor>& arrays, const std:
 
 [[noreturn]] void fail_for_lack_of(const std::string& name, const std::vector<NamedTensor>& arrays) {
   std::vector<std::string> names;
+  names.reserve(arrays.size());
   for (const NamedTensor& array : arrays) names.push_back(format("'{}'", array.name));
   fail(Fault::BadInput, "there is no array for input '{}'; the file has {}", name,
        names.empty() ? "none" : join(names));
@@ -134,6 +135,7 @@ SampleReader::Slot& SampleReader::slot_named(std::string_view assignment, std::s
 
 std::string SampleReader::names() const {
   std::vector<std::string> names;
+  names.reserve(slots_.size());
   for (const Slot& slot : slots_)
     names.push_back(format("'{}' ({})", slot.input.name, describe_shape(slot.input.shape)));
   return names.empty() ? "none" : join(names);

@@ -21,6 +21,7 @@ std::vector<Prediction> shares(const Mask& mask) {
     run = end;
   }
   std::vector<Prediction> result;
+  result.reserve(pixels.size());
   for (const auto& [index, count] : pixels) result.push_back({index, static_cast<float>(count) / mask.classes.size()});
   std::ranges::stable_sort(result, std::greater{}, &Prediction::score);
   return result;

@@ -101,6 +101,7 @@ std::vector<std::filesystem::path> Responder::result_paths(const std::string& pa
   const std::filesystem::path name = items_.relative_name(path);
   if (output_names_.size() == 1 || (format != "npy" && format != "txt")) return {folder_->path_of(name, "", format)};
   std::vector<std::filesystem::path> paths;
+  paths.reserve(output_names_.size());
   for (const std::string& output : output_names_) paths.push_back(folder_->path_of(name, output, format));
   return paths;
 }
@@ -198,7 +199,7 @@ Record Responder::failure(const std::string& path, const Error& error) const {
   return {.path = path,
           .text = text_of({.input = path, .error = error.what()}),
           .error = error,
-          .ends_the_run = !item_is_at_fault || dynamic_cast<const StorageError*>(&error) != nullptr};
+          .ends_the_run = !item_is_at_fault || dynamic_cast<const LastingError*>(&error) != nullptr};
 }
 
 }  // namespace runner

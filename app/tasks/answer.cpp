@@ -16,6 +16,7 @@ const Framing& framing_for(std::string_view task, const Inference& inference) {
 
 void fail_to_interpret(const Inference& inference, std::string_view expected) {
   std::vector<std::string> outputs;
+  outputs.reserve(inference.outputs.size());
   for (const auto& [name, tensor] : inference.outputs)
     outputs.push_back(format("'{}' ({})", name, to_string(tensor.shape())));
   fail(Fault::Usage, "expected {}, and the outputs are {}; --task raw gives them as they are", expected, join(outputs));

@@ -7,7 +7,7 @@ namespace runner {
 namespace {
 
 std::uint8_t to_level(float value) {
-  return value > 0 ? static_cast<std::uint8_t>(std::min(value, 255.0F) + 0.5F) : 0;
+  return value > 0 ? static_cast<std::uint8_t>(std::lround(std::min(value, 255.0F))) : 0;
 }
 
 bool is_picture(const std::optional<Planes>& planes) {

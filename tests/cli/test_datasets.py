@@ -151,6 +151,14 @@ def test_pictures_of_any_size_share_batches(runner, tmp_path, flatten):
     np.testing.assert_allclose(np.load(tmp_path / "all.npy"), expected, rtol=1e-5)
 
 
+def test_a_size_that_the_model_cannot_take_fails_only_its_item(runner, tmp_path):
+    nodes = [node("Reshape", ["x", "flat"], ["y"])]
+    model = small_models.build(tmp_path, "m", nodes, {"x": [1, 3, 9, 6]}, ["y"], {"flat": np.int64([1, 162])})
+    write_patches(tmp_path / "in", 2)
+    narrow, fitting = runner.json(model, "in", "--fit", "none", status=7)
+    assert "m.mnn can't take 1x3x9x5 for 'x' (1x3x9x6)" in narrow["error"] and fitting["status"] == "ok"
+
+
 def test_an_overflow_touches_only_its_own_item(runner, tmp_path):
     nodes = [
         node("MatMul", ["x", "up"], ["large"]),
