@@ -135,30 +135,29 @@ void main() {
     stage();
     if (first_key + CHUNK < KEYS) fetch(first_key + CHUNK);
     barrier();
-    if (first_query < QUERIES) {
-      UNROLL for (int n = 0; n < CHUNK / FRAGMENT; ++n) {
-        Sums scores = Sums(0.0);
-        UNROLL for (int d = 0; d < DEPTH_FRAGMENTS; ++d) {
-          Right key;
-          coopMatLoad(key, keys, n * FRAGMENT * (KEY_VECTORS + 1) + d * STEP, KEY_VECTORS + 1, BY_COLUMN);
-          scores = coopMatMulAdd(queries[d], key, scores);
-        }
-        coopMatStore(scores, own, own_start + n * 2 * STEP, OWN_PITCH, BY_ROW);
+    // Subgroups past the last query work too: lavapipe miscounts barriers that only some subgroups reach.
+    UNROLL for (int n = 0; n < CHUNK / FRAGMENT; ++n) {
+      Sums scores = Sums(0.0);
+      UNROLL for (int d = 0; d < DEPTH_FRAGMENTS; ++d) {
+        Right key;
+        coopMatLoad(key, keys, n * FRAGMENT * (KEY_VECTORS + 1) + d * STEP, KEY_VECTORS + 1, BY_COLUMN);
+        scores = coopMatMulAdd(queries[d], key, scores);
       }
-      meet();
-      weigh(first_key);
-      meet();
-      Sums rescale;  // With a stride of zero, every column is the rows' factors.
-      coopMatLoad(rescale, rescales, int(gl_SubgroupID) * FRAGMENT, 0, BY_COLUMN);
-      UNROLL for (int e = 0; e < WIDTH_FRAGMENTS; ++e) mixed[e] *= rescale;
-      UNROLL for (int n = 0; n < CHUNK / FRAGMENT; ++n) {
-        Left weights;
-        coopMatLoad(weights, own, own_start + n * STEP, OWN_PITCH, BY_ROW);
-        UNROLL for (int e = 0; e < WIDTH_FRAGMENTS; ++e) {
-          Right value;
-          coopMatLoad(value, values, n * FRAGMENT * (VALUE_VECTORS + 1) + e * STEP, VALUE_VECTORS + 1, BY_ROW);
-          mixed[e] = coopMatMulAdd(weights, value, mixed[e]);
-        }
+      coopMatStore(scores, own, own_start + n * 2 * STEP, OWN_PITCH, BY_ROW);
+    }
+    meet();
+    weigh(first_key);
+    meet();
+    Sums rescale;  // With a stride of zero, every column is the rows' factors.
+    coopMatLoad(rescale, rescales, int(gl_SubgroupID) * FRAGMENT, 0, BY_COLUMN);
+    UNROLL for (int e = 0; e < WIDTH_FRAGMENTS; ++e) mixed[e] *= rescale;
+    UNROLL for (int n = 0; n < CHUNK / FRAGMENT; ++n) {
+      Left weights;
+      coopMatLoad(weights, own, own_start + n * STEP, OWN_PITCH, BY_ROW);
+      UNROLL for (int e = 0; e < WIDTH_FRAGMENTS; ++e) {
+        Right value;
+        coopMatLoad(value, values, n * FRAGMENT * (VALUE_VECTORS + 1) + e * STEP, VALUE_VECTORS + 1, BY_ROW);
+        mixed[e] = coopMatMulAdd(weights, value, mixed[e]);
       }
     }
     barrier();
