@@ -46,6 +46,7 @@ Program compile(Graph graph, const Target& target) {
   expand_attention(graph, target);
   if (target.fuse) {
     inline_widenings(graph);
+    inline_input_scalings(graph);
     fuse_elementwise(graph);
     fuse_gates(graph);
   }

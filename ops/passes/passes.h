@@ -18,6 +18,9 @@ void expand_attention(Graph& graph, const Target& target);
 /// Element-wise nodes read an int8 tensor itself, and each dequantises it anew, so that no wider copy is stored.
 void inline_widenings(Graph& graph);
 
+/// A scaled input of the graph, such as a Gemm's beta * C, is scaled by the element-wise node that reads it.
+void inline_input_scalings(Graph& graph);
+
 /// Merges element-wise nodes with each other, and into the epilogue of the kernel that feeds them.
 void fuse_elementwise(Graph& graph);
 

@@ -162,6 +162,9 @@ WeightSummary summarise_weights(const File& file, const mnn::Op& op) {
   if (const auto* norm = op.parameters_as_GroupNorm()) {
     return summarise_floats(two_pieces(norm->gamma(), norm->beta(), norm->external()));
   }
+  if (const auto* volume = op.parameters_as_VolumeConvolution()) {
+    return summarise_floats(file.stored(volume->weights()).size() + file.stored(volume->bias()).size());
+  }
   if (const auto* prelu = op.parameters_as_PRelu()) return summarise_floats(file.stored(prelu->slopes()).size());
   if (const auto* convolution = op.parameters_as_Uint8Convolution()) {
     return summarise_integers("uint8", size_of(convolution->weights()), size_of(convolution->bias()));

@@ -51,12 +51,18 @@ Filters read_filters(const Layer& layer, Index channels) {
   ConstantPtr stored = layer_weights(layer.file, layer.op);
   if (!stored) {
     // A gain of 1 keeps activations in range through any depth.
-    const Index fan_in = element_count({channels / std::max<Index>(groups, 1), filters.window.size[0], filters.window.size[1]});
+    const Index fan_in =
+        element_count({channels / std::max<Index>(groups, 1), filters.window.size[0], filters.window.size[1]});
     stored = random_weights(layer.file, layer.op, element_count({filters.outputs, fan_in}), 0,
                             std::sqrt(3.0F / static_cast<float>(fan_in)));
   }
   filters.weights = layer.graph.constant(stored);
   return filters;
+}
+
+template <typename Geometry>
+ValueId activate(GraphBuilder& graph, const Geometry& geometry, ValueId x) {
+  return geometry.relu6() ? graph.clamp(x, 0, 6) : geometry.relu() ? graph.apply(ScalarOp::Relu, {x}) : x;
 }
 
 void emit_with_bias(Layer& layer, ValueId image) {
@@ -65,17 +71,13 @@ void emit_with_bias(Layer& layer, ValueId image) {
   std::optional<ValueId> bias;
   if (tensor_inputs(layer) > 2) {
     bias = layer.float_input(2);
-  } else if (Bytes stored = convolution_bias(layer.file, layer.op, layer.parameters<mnn::Convolution>()); !stored.empty()) {
+  } else if (Bytes stored = convolution_bias(layer.file, layer.op, layer.parameters<mnn::Convolution>());
+             !stored.empty()) {
     stored.view = stored.view.first(std::min(stored.size(), 4 * graph.shape(image)[1]));
     bias = layer.floats(stored);
   }
   if (bias) image = graph.apply(ScalarOp::Add, {image, along_axis(graph, *bias, 1, 4)});
-  if (geometry.relu6()) {
-    image = graph.clamp(image, 0, 6);
-  } else if (geometry.relu()) {
-    image = graph.apply(ScalarOp::Relu, {image});
-  }
-  layer.emit(like_image_input(layer, image));
+  layer.emit(like_image_input(layer, activate(graph, geometry, image)));
 }
 
 void convolution(Layer& layer) {
@@ -86,7 +88,8 @@ void convolution(Layer& layer) {
                                                 element_count(graph.shape(filters.weights)));
   // Groups follow from the weights, so an input with a multiple of the right channels would otherwise pass.
   const int stated = geometry_of(layer).groups();
-  require(layer.op.type() != OpType::Convolution || layer.input_count() > 1 || plan.convolution.groups == std::max(stated, 1),
+  require(layer.op.type() != OpType::Convolution || layer.input_count() > 1 ||
+              plan.convolution.groups == std::max(stated, 1),
           "it takes {} channels, but its input has shape {}", plan.weight_shape[1] * stated, to_string(graph.shape(x)));
   emit_with_bias(layer, graph.convolution(x, graph.reshape(filters.weights, plan.weight_shape), plan.convolution,
                                           plan.output_size));
@@ -101,13 +104,15 @@ void deconvolution(Layer& layer) {
   Window window = filters.window;
   const ValueId weights = reshape(graph, filters.weights, {image[1], -1, window.size[0], window.size[1]});
   const Index per_group = graph.shape(weights)[1];
-  require(per_group > 0 && filters.outputs % per_group == 0, "its weights don't suit {} output channels", filters.outputs);
+  require(per_group > 0 && filters.outputs % per_group == 0, "its weights don't suit {} output channels",
+          filters.outputs);
 
   const std::vector<Index> stated =
       geometry.has_output_shape() ? layer.input_integers(layer.input_count() - 1) : std::vector<Index>();
   Pair size{};
   for (const int axis : {0, 1}) {
-    const Index full = (image[2 + axis] - 1) * window.stride[axis] + window.dilation[axis] * (window.size[axis] - 1) + 1;
+    const Index full =
+        (image[2 + axis] - 1) * window.stride[axis] + window.dilation[axis] * (window.size[axis] - 1) + 1;
     const bool same = geometry.pad_rule() == mnn::PadRule::Same;
     if (stated.size() >= 3 && stated[1] > 0 && stated[2] > 0) {
       size[axis] = stated[1 + axis];
@@ -120,6 +125,43 @@ void deconvolution(Layer& layer) {
     if (same) window.pad[axis] = std::max<Index>(full - size[axis], 0) / 2;
   }
   emit_with_bias(layer, graph.convolution(x, weights, {window, filters.outputs / per_group, true}, size));
+}
+
+/// The planes under each window become channels, and the windows along the depth become a batch.
+void volume_convolution(Layer& layer) {
+  GraphBuilder& graph = layer.graph;
+  const auto& parameters = layer.parameters<mnn::VolumeConvolution>();
+  const auto& geometry = present(parameters.geometry(), "its geometry");
+  const ValueId x = convert_layout(graph, layer.float_input(0), layer.layout(0), Layout::Nchw);
+  const Shape shape = graph.shape(x);
+  require(shape.size() == 5 && layer.input_count() == 1, "it needs one input, of rank 5");
+
+  Window depth, plane;
+  Shape size(3);
+  for (int axis = 0; axis < 3; ++axis) {
+    const auto entry = [](const List<int>* list, int index, Index otherwise) {
+      return index < size_of(list) ? list->Get(index) : otherwise;
+    };
+    Window& window = axis == 0 ? depth : plane;
+    const int side = axis / 2;
+    window.size[side] = item(geometry.kernel(), axis, "its kernel");
+    window.stride[side] = entry(geometry.strides(), axis, 1);
+    window.dilation[side] = entry(geometry.dilations(), axis, 1);
+    window.pad[side] = entry(geometry.pads(), axis, 0);
+    const Index padding = window.pad[side] + entry(geometry.pads(), 3 + axis, window.pad[side]);
+    size[axis] = place_axis(geometry.pad_rule(), shape[2 + axis], padding, window, side);
+  }
+
+  const Index pixels = shape[3] * shape[4], outputs = geometry.output_channels();
+  ValueId y = unfold(graph, graph.reshape(x, {shape[0], shape[1], shape[2], pixels}), depth, {size[0], pixels}, 0);
+  y = reshape(graph, move_axis(graph, y, 4, 1), {-1, shape[1] * depth.size[0], shape[3], shape[4]});
+  const ValueId weights = layer.floats(parameters.weights(), {outputs, -1, plane.size[0], plane.size[1]});
+  const Index groups = graph.shape(y)[1] / std::max<Index>(graph.shape(weights)[1], 1);
+  y = graph.convolution(y, weights, {plane, groups}, {size[1], size[2]});
+  if (size_of(parameters.bias()) > 0)
+    y = graph.apply(ScalarOp::Add, {y, layer.floats(parameters.bias(), {outputs, 1, 1})});
+  y = graph.reshape(activate(graph, geometry, y), {shape[0], size[0], outputs, size[1], size[2]});
+  layer.emit(convert_layout(graph, move_axis(graph, y, 2, 1), Layout::Nchw, layer.layout(0)));
 }
 
 ValueId input_windows(const Layer& layer, double padding) {
@@ -153,7 +195,8 @@ void dilation(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const ValueId windows = input_windows(layer, -std::numeric_limits<double>::infinity());
   const Shape shape = graph.shape(windows);
-  const ValueId heights = layer.floats(layer.parameters<mnn::Convolution>().weights(), {shape[1], shape[2], shape[3], 1, 1});
+  const ValueId heights =
+      layer.floats(layer.parameters<mnn::Convolution>().weights(), {shape[1], shape[2], shape[3], 1, 1});
   const ValueId highest = graph.reduce(graph.apply(ScalarOp::Add, {windows, heights}), Reduce::Kind::Max, {2, 3});
   layer.emit(like_image_input(layer, graph.reshape(highest, {shape[0], shape[1], shape[4], shape[5]})));
 }
@@ -163,6 +206,7 @@ constexpr Operator kOperators[] = {
     {OpType::ConvolutionDepthwise, convolution},
     {OpType::Deconvolution, deconvolution, "As Convolution. The output's shape may be an input."},
     {OpType::DeconvolutionDepthwise, deconvolution},
+    {OpType::Convolution3D, volume_convolution, "Newer converters write both 3-D convolutions as 2-D ops."},
     {OpType::Im2Col, image_to_columns},
     {OpType::Col2Im, columns_to_image, "Two spatial axes."},
     {OpType::Dilation2D, dilation},

@@ -56,11 +56,13 @@ std::vector<Candidate> suppress(std::span<const float> boxes, const std::functio
 }
 
 /// The best boxes of classes [first, end), where `scores` has a row of `end` for each box.
-std::vector<Candidate> suppress_classes(const Tensor& boxes, const Tensor& scores, Index first, const Suppression& rule, Index keep) {
+std::vector<Candidate> suppress_classes(const Tensor& boxes, const Tensor& scores, Index first, const Suppression& rule,
+                                        Index keep) {
   const Index end = scores.shape()[1];
   std::vector<Candidate> found;
   for (Index label = first; label < end; ++label) {
-    const auto kept = suppress(boxes.floats(), [&](Index box) { return scores.floats()[box * end + label]; }, label, rule);
+    const auto kept =
+        suppress(boxes.floats(), [&](Index box) { return scores.floats()[box * end + label]; }, label, rule);
     found.insert(found.end(), kept.begin(), kept.end());
   }
   sort_best_first(found);
@@ -72,8 +74,11 @@ std::vector<Candidate> suppress_classes(const Tensor& boxes, const Tensor& score
 void non_max_suppression(Layer& layer) {
   const bool onnx = layer.rank(1) == 3;
   const Shape shape = onnx ? layer.shape(1) : Shape{1, 1, element_count(layer.shape(1))};
-  const auto values = layer.host_values(std::vector{layer.graph.reshape(layer.float_input(0), {shape[0], shape[2], 4}), layer.float_input(1)});
-  const auto optional = [&](int input, double otherwise) { return layer.has_input(input) ? layer.input_number(input) : otherwise; };
+  const auto values = layer.host_values(
+      std::vector{layer.graph.reshape(layer.float_input(0), {shape[0], shape[2], 4}), layer.float_input(1)});
+  const auto optional = [&](int input, double otherwise) {
+    return layer.has_input(input) ? layer.input_number(input) : otherwise;
+  };
   const Suppression rule{truncated(optional(2, 0)), static_cast<float>(optional(3, 0)),
                          static_cast<float>(optional(4, -std::numeric_limits<double>::infinity()))};
 
@@ -81,7 +86,8 @@ void non_max_suppression(Layer& layer) {
   for (Index list = 0; shape[2] > 0 && list < shape[0] * shape[1]; ++list) {
     const Index batch = list / shape[1];
     const auto score = [&](Index box) { return values[1].floats()[list * shape[2] + box]; };
-    for (const Candidate& kept : suppress(values[0].floats().subspan(batch * shape[2] * 4, shape[2] * 4), score, list % shape[1], rule)) {
+    for (const Candidate& kept :
+         suppress(values[0].floats().subspan(batch * shape[2] * 4, shape[2] * 4), score, list % shape[1], rule)) {
       if (onnx) rows.insert(rows.end(), {static_cast<std::int32_t>(batch), static_cast<std::int32_t>(kept.label)});
       rows.push_back(static_cast<std::int32_t>(kept.box));
     }
@@ -108,7 +114,8 @@ std::vector<std::array<float, 2>> prior_sizes(const mnn::PriorBox& parameters) {
       const float larger = std::sqrt(side * item(parameters.max_sizes(), index, "its list of largest sizes"));
       sizes.push_back({larger, larger});
     }
-    for (const float ratio : std::span(ratios).subspan(1)) sizes.push_back({side * std::sqrt(ratio), side / std::sqrt(ratio)});
+    for (const float ratio : std::span(ratios).subspan(1))
+      sizes.push_back({side * std::sqrt(ratio), side / std::sqrt(ratio)});
   }
   return sizes;
 }
@@ -129,12 +136,15 @@ void prior_box(Layer& layer) {
   const Index count = element_count({cells[0], cells[1], std::ssize(sizes), 4});
 
   const auto element = [&](Index i) -> double {
-    if (i >= count) return item(parameters.variances(), size_of(parameters.variances()) == 1 ? 0 : i % 4, "its list of variances");
+    if (i >= count)
+      return item(parameters.variances(), size_of(parameters.variances()) == 1 ? 0 : i % 4, "its list of variances");
     const Index axis = i % 2, prior = i / 4 % std::ssize(sizes), cell = i / 4 / std::ssize(sizes);
     const auto extent = static_cast<double>(image[axis]);
     const double step = steps[axis] > 0 ? static_cast<double>(steps[axis]) : extent / static_cast<double>(cells[axis]);
     const Index place = axis == 0 ? cell % cells[0] : cell / cells[0];
-    const double corner = ((static_cast<double>(place) + parameters.offset()) * step + (i % 4 < 2 ? -0.5 : 0.5) * sizes[prior][axis]) / extent;
+    const double corner =
+        ((static_cast<double>(place) + parameters.offset()) * step + (i % 4 < 2 ? -0.5 : 0.5) * sizes[prior][axis]) /
+        extent;
     return parameters.clip() ? std::clamp(corner, 0.0, 1.0) : corner;
   };
   layer.emit(generate(layer.graph, {DType::Float32, {1, 2, count, 1}}, element), Layout::Packed);
@@ -147,7 +157,8 @@ Term half_of(const Term& boxes, Index half) {
 
 /// Moves and scales anchors by offsets, and gives corners.
 ValueId decode_boxes(const Term& offsets, const Term& centres, const Term& sizes) {
-  const Term middle = half_of(offsets, 0) * sizes + centres, reach = half_of(offsets, 1).apply(ScalarOp::Exp) * sizes * 0.5;
+  const Term middle = half_of(offsets, 0) * sizes + centres,
+             reach = half_of(offsets, 1).apply(ScalarOp::Exp) * sizes * 0.5;
   return offsets.graph.concat({(middle - reach).value, (middle + reach).value}, 1);
 }
 
@@ -172,11 +183,14 @@ void detection_output(Layer& layer) {
   if (layer.has_input(4)) {
     boxes = refine({graph, boxes}, 4);
     const Term objectness{graph, graph.slice(per_box(3, 2).value, 1, 1, 1)};
-    scores = objectness.apply(ScalarOp::Less, parameters.lowest_objectness()).select(objectness.number(0), {graph, scores}).value;
+    scores = objectness.apply(ScalarOp::Less, parameters.lowest_objectness())
+                 .select(objectness.number(0), {graph, scores})
+                 .value;
   }
   const auto values = layer.host_values(std::vector{refine({graph, boxes}, 0), scores});
   const Index keep = parameters.keep() < 0 ? kMaxElements : parameters.keep();
-  const auto found = suppress_classes(values[0], values[1], 1, {keep, parameters.overlap_limit(), parameters.lowest_score()}, keep);
+  const auto found =
+      suppress_classes(values[0], values[1], 1, {keep, parameters.overlap_limit(), parameters.lowest_score()}, keep);
 
   std::vector<float> rows;
   for (const Candidate& candidate : found) {
@@ -187,11 +201,13 @@ void detection_output(Layer& layer) {
 }
 
 /// Suppresses by each box's best score, then lists the best classes of the boxes that are left.
-std::vector<Candidate> suppress_across_classes(const Tensor& boxes, const Tensor& scores, const Suppression& rule, Index per_box) {
+std::vector<Candidate> suppress_across_classes(const Tensor& boxes, const Tensor& scores, const Suppression& rule,
+                                               Index per_box) {
   const Index classes = scores.shape()[1];
   const auto row = [&](Index box) { return scores.floats().subspan(box * classes, classes); };
   std::vector<Candidate> found;
-  for (const Candidate& kept : suppress(boxes.floats(), [&](Index box) { return std::ranges::max(row(box)); }, 0, rule)) {
+  for (const Candidate& kept :
+       suppress(boxes.floats(), [&](Index box) { return std::ranges::max(row(box)); }, 0, rule)) {
     std::vector<Candidate> labels;
     for (Index label = 0; label < classes; ++label) {
       if (!std::isnan(row(kept.box)[label])) labels.push_back({kept.box, label, row(kept.box)[label]});
@@ -209,19 +225,23 @@ void detection_post_process(Layer& layer) {
   const Term anchors{graph, reshape(graph, layer.float_input(2), {-1, 4})};
   const Index count = graph.shape(anchors.value)[0], classes = parameters.classes();
   const Index slots = element_count({parameters.keep(), parameters.classes_per_box()});
+  require(count > 0, "it has no anchors");
   require(classes > 0 && slots <= kMaxGeneratedElements / 4, "it can't keep {} boxes of {} classes", slots, classes);
-  if (extent_between(layer.shape(0), 0, 1) != 1) fail(Fault::Unsupported, "a batch of {} is not supported", layer.shape(0)[0]);
+  if (extent_between(layer.shape(0), 0, 1) != 1)
+    fail(Fault::Unsupported, "a batch of {} is not supported", layer.shape(0)[0]);
 
   const Term offsets{graph, graph.slice(reshape(graph, layer.float_input(0), {count, -1}), 1, 0, 4)};
   const Term scaled = offsets / Term{graph, layer.floats(parameters.divisors(), {4})}, centres = half_of(anchors, 0);
   const ValueId boxes = decode_boxes(scaled, centres, half_of(anchors, 1));
   const ValueId with_background = reshape(graph, layer.float_input(1), {count, -1});
-  const auto values = layer.host_values(std::vector{boxes, graph.slice(with_background, 1, graph.shape(with_background)[1] - classes, classes)});
+  const auto values = layer.host_values(
+      std::vector{boxes, graph.slice(with_background, 1, graph.shape(with_background)[1] - classes, classes)});
 
-  const Suppression rule{parameters.per_class() ? parameters.keep_per_class() : parameters.keep(), parameters.overlap_limit(),
-                         parameters.lowest_score()};
-  const auto found = parameters.per_class() ? suppress_classes(values[0], values[1], 0, rule, std::min<Index>(parameters.keep(), slots))
-                                            : suppress_across_classes(values[0], values[1], rule, parameters.classes_per_box());
+  const Suppression rule{parameters.per_class() ? parameters.keep_per_class() : parameters.keep(),
+                         parameters.overlap_limit(), parameters.lowest_score()};
+  const auto found = parameters.per_class()
+                         ? suppress_classes(values[0], values[1], 0, rule, std::min<Index>(parameters.keep(), slots))
+                         : suppress_across_classes(values[0], values[1], rule, parameters.classes_per_box());
   const Tensor corners({DType::Float32, {1, slots, 4}}), labels({DType::Float32, {1, slots}}), scores(labels.type());
   for (Index slot = 0; slot < std::ssize(found); ++slot) {
     std::ranges::copy(values[0].floats().subspan(4 * found[slot].box, 4), &corners.floats()[4 * slot]);
@@ -234,8 +254,10 @@ void detection_post_process(Layer& layer) {
 
 constexpr Operator kOperators[] = {
     {OpType::PriorBox, prior_box},
-    {OpType::DetectionOutput, detection_output, "A host step, for one image. Centre-size boxes, with class 0 as background."},
-    {OpType::DetectionPostProcess, detection_post_process, "A host step, for one image. Fast and per-class suppression."},
+    {OpType::DetectionOutput, detection_output,
+     "A host step, for one image. Centre-size boxes, with class 0 as background."},
+    {OpType::DetectionPostProcess, detection_post_process,
+     "A host step, for one image. Fast and per-class suppression."},
     {OpType::NonMaxSuppressionV2, non_max_suppression, "A host step. The output has only the kept boxes."},
     {OpType::NonMaxSuppression, non_max_suppression, "As NonMaxSuppressionV2."},
 };

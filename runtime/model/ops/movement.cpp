@@ -107,32 +107,24 @@ void tile(Layer& layer) {
   layer.emit(x);
 }
 
-Index block_of(const mnn::DepthSpace& parameters) {
-  require(parameters.block() > 0, "its block size is {}", parameters.block());
-  return parameters.block();
-}
-
-void depth_to_space(Layer& layer) {
+void exchange_depth_and_space(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const auto& parameters = layer.parameters<mnn::DepthSpace>();
-  const Index block = block_of(parameters);
+  const Index block = parameters.block();
+  require(block > 0, "its block size is {}", block);
   ValueId x = image_input(layer, 0);
   const Shape s = graph.shape(x);
-  x = parameters.channels_outermost()
-          ? graph.permute(reshape(graph, x, {s[0], -1, block, block, s[2], s[3]}), {0, 1, 4, 2, 5, 3})
-          : graph.permute(reshape(graph, x, {s[0], block, block, -1, s[2], s[3]}), {0, 3, 4, 1, 5, 2});
-  layer.emit(like_image_input(layer, reshape(graph, x, {s[0], -1, s[2] * block, s[3] * block})));
-}
-
-void space_to_depth(Layer& layer) {
-  GraphBuilder& graph = layer.graph;
-  const auto& parameters = layer.parameters<mnn::DepthSpace>();
-  const Index block = block_of(parameters);
-  ValueId x = image_input(layer, 0);
-  const Shape s = graph.shape(x);
-  x = graph.reshape(x, {s[0], s[1], s[2] / block, block, s[3] / block, block});
-  x = parameters.channels_outermost() ? graph.permute(x, {0, 1, 3, 5, 2, 4}) : graph.permute(x, {0, 3, 5, 1, 2, 4});
-  layer.emit(like_image_input(layer, reshape(graph, x, {s[0], -1, s[2] / block, s[3] / block})));
+  if (layer.op.type() == OpType::DepthToSpace) {
+    x = parameters.channels_outermost()
+            ? graph.permute(reshape(graph, x, {s[0], -1, block, block, s[2], s[3]}), {0, 1, 4, 2, 5, 3})
+            : graph.permute(reshape(graph, x, {s[0], block, block, -1, s[2], s[3]}), {0, 3, 4, 1, 5, 2});
+    x = reshape(graph, x, {s[0], -1, s[2] * block, s[3] * block});
+  } else {
+    x = graph.reshape(x, {s[0], s[1], s[2] / block, block, s[3] / block, block});
+    x = parameters.channels_outermost() ? graph.permute(x, {0, 1, 3, 5, 2, 4}) : graph.permute(x, {0, 3, 5, 1, 2, 4});
+    x = reshape(graph, x, {s[0], -1, s[2] / block, s[3] / block});
+  }
+  layer.emit(like_image_input(layer, x));
 }
 
 /// A block of two axes, and the padding before and after each.
@@ -200,8 +192,8 @@ constexpr Operator kOperators[] = {
     {OpType::Pack, pack},
     {OpType::Padding, padding, "Constant, reflect, symmetric and edge. Negative amounts crop.", unsupported_padding},
     {OpType::Tile, tile},
-    {OpType::DepthToSpace, depth_to_space},
-    {OpType::SpaceToDepth, space_to_depth},
+    {OpType::DepthToSpace, exchange_depth_and_space},
+    {OpType::SpaceToDepth, exchange_depth_and_space},
     {OpType::SpaceToBatchND, space_to_batch},
     {OpType::BatchToSpaceND, batch_to_space},
     {OpType::ReverseSequence, reverse_sequence},

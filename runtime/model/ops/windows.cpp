@@ -11,6 +11,11 @@ Index span_of(const Window& window, int axis) {
   return window.dilation[axis] * (window.size[axis] - 1) + 1;
 }
 
+void check_positive(const Window& window, int axis) {
+  require(window.size[axis] > 0 && window.stride[axis] > 0 && window.dilation[axis] > 0,
+          "its kernel size, stride and dilation must be positive");
+}
+
 /// One past the last pixel that any window reads.
 Index window_end(const Window& window, Pair output_size, int axis) {
   return (output_size[axis] - 1) * window.stride[axis] + span_of(window, axis) - window.pad[axis];
@@ -44,10 +49,7 @@ Window window_of(const mnn::ConvolutionGeometry& geometry) {
                 .dilation = {geometry.dilation_y(), geometry.dilation_x()},
                 .pad = {geometry.pad_y(), geometry.pad_x()}};
   if (size_of(geometry.pads()) >= 2) window.pad = {geometry.pads()->Get(0), geometry.pads()->Get(1)};
-  for (const int axis : {0, 1}) {
-    require(window.size[axis] > 0 && window.stride[axis] > 0 && window.dilation[axis] > 0,
-            "its kernel size, stride and dilation must be positive");
-  }
+  for (const int axis : {0, 1}) check_positive(window, axis);
   return window;
 }
 
@@ -56,21 +58,23 @@ Index total_padding(const mnn::ConvolutionGeometry& geometry, int axis) {
   return before + (size_of(geometry.pads()) >= 4 ? geometry.pads()->Get(2 + axis) : before);
 }
 
-Pair place_window(const mnn::ConvolutionGeometry& geometry, const Shape& image, Window& window) {
-  Pair size{};
-  for (const int axis : {0, 1}) {
-    const Index extent = image[2 + axis], span = span_of(window, axis), stride = window.stride[axis];
-    if (geometry.pad_rule() == mnn::PadRule::Same) {
-      size[axis] = divide_up(extent, stride);
-      // MNN would shift the image by a negative amount, where TensorFlow and ONNX don't pad.
-      window.pad[axis] = std::max<Index>((size[axis] - 1) * stride + span - extent, 0) / 2;
-    } else {
-      const Index padded = extent + (geometry.pad_rule() == mnn::PadRule::Valid ? 0 : total_padding(geometry, axis));
-      require(padded >= span, "its input of shape {} is smaller than its kernel", to_string(image));
-      size[axis] = (padded - span) / stride + 1;
-    }
+Index place_axis(mnn::PadRule rule, Index extent, Index padding, Window& window, int axis) {
+  check_positive(window, axis);
+  const Index span = span_of(window, axis), stride = window.stride[axis];
+  if (rule == mnn::PadRule::Same) {
+    const Index size = divide_up(extent, stride);
+    // MNN would shift the image by a negative amount, where TensorFlow and ONNX don't pad.
+    window.pad[axis] = std::max<Index>((size - 1) * stride + span - extent, 0) / 2;
+    return size;
   }
-  return size;
+  const Index padded = extent + (rule == mnn::PadRule::Valid ? 0 : padding);
+  require(padded >= span, "its input, with an extent of {}, is smaller than its kernel", extent);
+  return (padded - span) / stride + 1;
+}
+
+Pair place_window(const mnn::ConvolutionGeometry& geometry, const Shape& image, Window& window) {
+  return {place_axis(geometry.pad_rule(), image[2], total_padding(geometry, 0), window, 0),
+          place_axis(geometry.pad_rule(), image[3], total_padding(geometry, 1), window, 1)};
 }
 
 PoolGeometry pool_geometry(const mnn::Pool& parameters, const Shape& image) {
@@ -129,8 +133,10 @@ ValueId apply_pool(GraphBuilder& graph, ValueId image, const PoolPlan& plan) {
   for (const int axis : {0, 1}) {
     const Index extent = graph.shape(image)[2 + axis], pad = pool.window.pad[axis];
     const Index end = window_end(pool.window, plan.output_size, axis);
-    if (pool.kind != Pool::Kind::Max || (pad < pool.window.size[axis] && end - pool.window.size[axis] < extent)) continue;
-    image = remap_axis(graph, image, 2 + axis, pad + end, [&](Index i) { return std::max<Index>(std::min(i - pad, extent - 1), 0); });
+    if (pool.kind != Pool::Kind::Max || (pad < pool.window.size[axis] && end - pool.window.size[axis] < extent))
+      continue;
+    image = remap_axis(graph, image, 2 + axis, pad + end,
+                       [&](Index i) { return std::max<Index>(std::min(i - pad, extent - 1), 0); });
     pool.window.pad[axis] = 0;
   }
   return graph.pool(image, pool, plan.output_size);
@@ -138,12 +144,15 @@ ValueId apply_pool(GraphBuilder& graph, ValueId image, const PoolPlan& plan) {
 
 ValueId unfold(GraphBuilder& graph, ValueId image, const Window& window, Pair output_size, double padding) {
   const Shape shape = graph.shape(image);
-  const auto after = [&](int axis) { return std::max<Index>(window_end(window, output_size, axis) - shape[2 + axis], 0); };
+  const auto after = [&](int axis) {
+    return std::max<Index>(window_end(window, output_size, axis) - shape[2 + axis], 0);
+  };
   image = graph.pad(image, {0, 0, window.pad[0], window.pad[1]}, {0, 0, after(0), after(1)}, padding);
   const Strides strides = row_major_strides(graph.shape(image));
   return graph.strided(image,
-                       {0, {strides[0], strides[1], strides[2] * window.dilation[0], window.dilation[1],
-                            strides[2] * window.stride[0], window.stride[1]}},
+                       {0,
+                        {strides[0], strides[1], strides[2] * window.dilation[0], window.dilation[1],
+                         strides[2] * window.stride[0], window.stride[1]}},
                        {shape[0], shape[1], window.size[0], window.size[1], output_size[0], output_size[1]});
 }
 

@@ -21,7 +21,9 @@ ConvolutionPlan plan_convolution(const mnn::ConvolutionGeometry& geometry, const
 Window window_of(const mnn::ConvolutionGeometry& geometry);
 /// The explicit padding on both sides of the vertical (0) or horizontal (1) axis.
 Index total_padding(const mnn::ConvolutionGeometry& geometry, int axis);
-/// Applies the geometry's rule to the window's padding, and gives the output's size.
+/// Applies a rule to the window's padding on one axis, and gives the output's extent. `padding` is for both sides.
+Index place_axis(mnn::PadRule rule, Index extent, Index padding, Window& window, int axis);
+/// The same for both axes of an image.
 Pair place_window(const mnn::ConvolutionGeometry& geometry, const Shape& image, Window& window);
 
 struct PoolGeometry {

@@ -12,39 +12,12 @@ from tests.graphs import BOOL, FLOAT, INT32, OnnxGraph
 def test_unary(runner):
     net = OnnxGraph(opset=20)
     x, positive, unit = net.input(3, 5, low=-4, high=4), net.input(3, 5, low=1.1, high=9), net.input(3, 5)
-    kinds = [
-        "Abs",
-        "Neg",
-        "Floor",
-        "Ceil",
-        "Round",
-        "Sign",
-        "Exp",
-        "Sin",
-        "Cos",
-        "Atan",
-        "Sinh",
-        "Cosh",
-        "Tanh",
-        "Asinh",
-        "Erf",
-        "Reciprocal",
-        "Relu",
-    ]
+    kinds = ["Abs", "Neg", "Floor", "Ceil", "Round", "Sign", "Exp", "Sin", "Cos"]
+    kinds += ["Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Erf", "Reciprocal", "Relu"]
     for kind in kinds:
         net.check(getattr(net, kind)(x))
-    kinds = [
-        "Sigmoid",
-        "Softplus",
-        "Softsign",
-        "HardSwish",
-        "HardSigmoid",
-        "Elu",
-        "Selu",
-        "Celu",
-        "LeakyRelu",
-        "ThresholdedRelu",
-    ]
+    kinds = ["Sigmoid", "Softplus", "Softsign", "HardSwish", "HardSigmoid"]
+    kinds += ["Elu", "Selu", "Celu", "LeakyRelu", "ThresholdedRelu"]
     for kind in kinds:
         net.check(getattr(net, kind)(x))
     net.check(net.Sqrt(positive), net.Log(positive), net.Acosh(positive))
@@ -72,8 +45,8 @@ def test_binary(runner):
     net.check(net.Mod(i, j, fmod=1), net.Abs(i), net.Neg(i), net.Sign(i))
 
     p, q = net.Greater(i, np.int32(0)), net.Less(j, np.int32(2))
-    net.check(net.And(p, q), net.Or(p, q), net.Xor(p, q), net.Not(p), net.Where(p, i, j))
-    net.check(net.Where(q, i, j), mnn_fails="It reads past an integer condition that must be broadcast.")
+    net.check(net.And(p, q), net.Or(p, q), net.Xor(p, q), net.Not(p), net.Where(p, i, net.Neg(i)))
+    net.check(net.Where(q, i, j), mnn_fails="It reads past operands that must be broadcast.")
     net.check(net.Sum(a, net.Neg(a), a), net.Where(net.Less(a, b), a, 1.5))
     net.check(net.Mean(a, b), mnn_fails="The converter writes DIV, which has no kernel.")
     net.check(net.Cast(a, to=INT32), net.Cast(i, to=FLOAT), net.CastLike(a, i))
@@ -117,6 +90,15 @@ def test_gemm(runner, constant):
         note = "With a constant B, the converter reshapes A instead of transposing it." if lost else ""
         net.check(net.Transpose(y) if index % 3 == 0 else y, source_differs=note)
     compare(runner, net)
+
+
+@pytest.mark.parametrize("bias", [(), (24,), (16, 1), (16, 24)])
+def test_gemm_is_one_dispatch(runner, bias):
+    net = OnnxGraph()
+    net.check(net.Gemm(net.input(32, 16), net.input(24, 32), net.input(*bias), transA=1, transB=1, alpha=0.5, beta=2.0))
+    model = compare(runner, net)
+    (report,) = runner.json("bench", model, "--precision", "fp32", "--warmup", "0", "--duration", "0.01")
+    assert report["dispatches"] == 1
 
 
 def test_matrix_products(runner):

@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 from differential import compare
 
-from tests.graphs import MnnGraph
+from tests.graphs import MnnGraph, OnnxGraph
+from tests.oracles import run_onnx
 
 
 def convert_layout(net, x, layout):
@@ -77,6 +78,18 @@ def test_modes_that_mnn_has_no_kernel_for(runner):
     gates = np.array([[1, 2, 0, 9]], np.float32)
     net.check(net.op("SplitGeLU", net.input(gates)), expected=np.array([[0.0, 18.0]]))
     compare(runner, net, mnn_fails="Its CPU back end lacks these, or its default build leaves them out.")
+
+
+def test_volume_convolution_of_an_old_converter(runner):
+    source, net = OnnxGraph(), MnnGraph()
+    x, weights, bias = net.values(2, 4, 5, 6, 4), net.values(6, 2, 2, 3, 2), net.values(6)
+    geometry = {"strides": [2, 1, 2], "pads": [1, 0, 1, 0, 2, 1], "group": 2}
+    source.check(y := source.Relu(source.Conv(source.input(x), weights, bias, dilations=[2, 1, 1], **geometry)))
+    expected = run_onnx(source.save(runner.folder / "source.onnx"), source.inputs)[y]
+    geometry |= {"dilates": [2, 1, 1], "kernels": [2, 3, 2], "outputCount": 6, "relu": True}
+    layer = net.op("Convolution3D", net.input(x), table="Convolution3D", common=geometry, weight=weights, bias=bias)
+    net.check(layer, expected=expected)
+    compare(runner, net, mnn_fails="Its default build leaves the op out.")
 
 
 def test_tensorflow_slices(runner):
@@ -180,7 +193,7 @@ def test_tensorflow_images(runner):
         net.check(last, expected=np.moveaxis(values, 1, -1), mnn_differs=note if len(shape) == 5 else "")
     net.check(net.op("Shape", packed), net.op("Shape", packed, op_fields={"defaultDimentionFormat": "NCHW"}))
 
-    blocks = {"table": "SpaceBatch", "blockShape": net.blob([2, 2]), "padding": net.blob([[1, 1], [1, 0]])}
+    blocks = {"table": "SpaceBatch", "blockShape": net.blob([2, 2]), "padding": net.blob([[2, 0], [2, 1]])}
     batches = net.op("SpaceToBatchND", single, **blocks)
     check_image(batches)
     check_image(net.op("BatchToSpaceND", batches, **blocks))
@@ -188,7 +201,7 @@ def test_tensorflow_images(runner):
     restored = convert_layout(
         net, net.op("BatchToSpaceND", net.op("SpaceToBatchND", packed, **blocks), **blocks), "NHWC"
     )
-    net.check(restored, expected=net.inputs[x], mnn_fails="It reads out of bounds when the leading pads differ.")
+    net.check(restored, expected=net.inputs[x], mnn_fails="It reads out of bounds with such padding.")
     net.check(net.op("DepthToSpace", x, table="DepthSpaceParam", blockSize=2))
     boxes = net.input(np.array([[0.1, 0.2, 0.8, 0.9], [-0.3, 0.4, 0.7, 1.3]], np.float32), layout="NHWC")
     for method in ["BILINEAR", "NEAREST"]:
