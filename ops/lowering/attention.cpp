@@ -27,9 +27,11 @@ std::vector<Blocking> blockings(const Shape& query, const Shape& value, const Ca
   const Index even_share = divide_up(fragments, divide_up(fragments, 8));
   if (large) std::swap(candidates[0], candidates[even_share >= 4 ? 1 : 0]);
   if (large && even_share > 4) candidates.insert(candidates.begin(), {even_share, 32});
+  if (device.software) candidates = {{2, 8}};  // Its compiler is slow on long unrolled code.
   for (Blocking blocking : candidates) {
     blocking.own_pitch = std::max({blocking.chunk / 4, key_vectors, 2 * value_vectors}) + 1;
-    const Index vectors = blocking.chunk * (key_vectors + value_vectors + 2) + blocking.subgroups * fragment * (blocking.own_pitch + 1);
+    const Index vectors =
+        blocking.chunk * (key_vectors + value_vectors + 2) + blocking.subgroups * fragment * (blocking.own_pitch + 1);
     if (vectors * 16 <= device.max_shared_bytes && blocking.subgroups * device.subgroup_size <= device.max_threads &&
         blocking.chunk * fragment % (kVector * device.subgroup_size) == 0) {
       result.push_back(blocking);
@@ -52,9 +54,9 @@ bool can_fuse_attention(const Graph& graph, const Node& node, const Target& targ
   const Shape& query = graph.shape(node.inputs[0]);
   const Shape& value = graph.shape(node.inputs[2]);
   const auto suits = [](Index features) { return features % kVector == 0 && features <= 128; };
-  return target.fuse && target.precision == Precision::Fp16 && fragment && fragment.m == fragment.n && fragment.m == fragment.k &&
-         fragment.m % kVector == 0 && device.subgroup_size >= fragment.m && suits(query[3]) && suits(value[3]) &&
-         !blockings(query, value, device).empty();
+  return target.fuse && target.precision == Precision::Fp16 && fragment && fragment.m == fragment.n &&
+         fragment.m == fragment.k && fragment.m % kVector == 0 && device.subgroup_size >= fragment.m &&
+         suits(query[3]) && suits(value[3]) && !blockings(query, value, device).empty();
 }
 
 void lower(Lowering& lowering, const Node& node, const Attention& attention) {
@@ -68,18 +70,21 @@ void lower(Lowering& lowering, const Node& node, const Attention& attention) {
 
   const std::vector<Blocking> ways = blockings(q.shape, v.shape, device);
   Choice choice{format("attention {} {}", to_string(q.shape), to_string(v.shape))};
-  for (const Blocking& way : ways) choice.variants.push_back(format("{}x{}", way.subgroups * device.half_matrix.m, way.chunk));
+  for (const Blocking& way : ways)
+    choice.variants.push_back(format("{}x{}", way.subgroups * device.half_matrix.m, way.chunk));
   const Blocking& blocking = ways[choice.pick(lowering.target())];
 
   Launch launch("attention_matrix", blocking.subgroups * device.subgroup_size);
   launch.bind("y", y, Access::Write).read("q", q).read("k", k).read("v", v);
   launch.set("MASKED", node.inputs.size() > 3).set_float("SCALE", attention.scale);
-  if (node.inputs.size() > 3) launch.read("mask", lowering.view(node.inputs[3]).broadcast({batch, heads, queries, keys}));
+  if (node.inputs.size() > 3)
+    launch.read("mask", lowering.view(node.inputs[3]).broadcast({batch, heads, queries, keys}));
   launch.set("HEADS", heads).set("HEADS_PER_KEY", heads / k.shape[1]).set("QUERIES", queries).set("KEYS", keys);
   launch.set("DEPTH", q.shape[3]).set("WIDTH", v.shape[3]).set("FRAGMENT", device.half_matrix.m);
   launch.set("SUBGROUPS", blocking.subgroups).set("CHUNK", blocking.chunk).set("OWN_PITCH", blocking.own_pitch);
   Dispatch dispatch = launch.in_groups(batch * heads * divide_up(queries, blocking.subgroups * device.half_matrix.m));
-  dispatch.flops = 2.0 * static_cast<double>(batch * heads * queries) * static_cast<double>(keys * (q.shape[3] + v.shape[3]));
+  dispatch.flops =
+      2.0 * static_cast<double>(batch * heads * queries) * static_cast<double>(keys * (q.shape[3] + v.shape[3]));
   choice.record(dispatch);
   lowering.add(std::move(dispatch));
 }

@@ -40,7 +40,7 @@ Constant::Encoding join(const std::vector<ConstantPtr>& parts, const TensorType&
     for (const ConstantPtr& part : parts) append(*bytes, std::get<BorrowedFloats>(part->encoding()).bytes);
     return BorrowedFloats{bytes, *bytes, true};
   }
-  const Tensor whole(type);
+  Tensor whole(type);
   const std::size_t each = whole.size() / parts.size();
   for (std::size_t i = 0; i < parts.size(); ++i) parts[i]->read(0, whole.floats().subspan(i * each, each));
   return whole;
