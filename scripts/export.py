@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from scripts import mnn_tools
 
@@ -33,9 +34,14 @@ def export_mnn(module: torch.nn.Module, example: torch.Tensor, path: Path, *flag
         mnn_tools.convert(onnx_file, Path(scratch) / "model.mnn", *flags).replace(path)
 
 
-def write_case(network: torch.nn.Module, example: torch.Tensor, folder: Path) -> None:
-    """Writes what `runner check` reads: an input, and PyTorch's output for it."""
+def save_case(example: ArrayLike, expected: ArrayLike, folder: Path) -> None:
+    """Writes what `runner check` reads."""
     folder.mkdir(exist_ok=True)
+    np.savez(folder / "inputs.npz", input=example)
+    np.savez(folder / "expected.npz", output=expected)
+
+
+def write_case(network: torch.nn.Module, example: torch.Tensor, folder: Path) -> None:
+    """Saves an input with PyTorch's output for it."""
     with torch.no_grad():
-        np.savez(folder / "inputs.npz", input=example.numpy())
-        np.savez(folder / "expected.npz", output=network(example).numpy())
+        save_case(example.numpy(), network(example).numpy(), folder)

@@ -19,12 +19,11 @@ import torch
 from PIL import Image
 
 from scripts import mnn_tools
-from scripts.bench import networks, report
+from scripts.bench import networks, report, wide_products
 from scripts.bench.product import Runner, RunnerError
 from scripts.bench.workers import Record, WaitForTurn, Worker
 from scripts.export import export_mnn, write_case
 
-DEPTH, WIDTH, LAYERS = 4096, 14336, 4
 STORAGE = {
     "fp16": ["--fp16"],
     "w8": ["--weightQuantBits", "8"],
@@ -32,26 +31,12 @@ STORAGE = {
 }
 
 
-class WideProducts(torch.nn.Module):
-    """Each waits for the one before, and together their weights are far more than a GPU's cache holds."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.layers = torch.nn.ModuleList(torch.nn.Linear(DEPTH, WIDTH, bias=False) for _ in range(LAYERS))
-
-    def forward(self, row: torch.Tensor) -> torch.Tensor:
-        results = [row]
-        for layer in self.layers:
-            results.append(layer(results[-1][:, :DEPTH]))
-        return sum(results[2:], results[1])
-
-
 def calibrate(source: Path) -> Path:
     """MNN's offline quantiser, on pictures like the network's own."""
     middle, levels = 128, 32
     folder = source.with_name("pictures")
     folder.mkdir()
-    for index, picture in enumerate(networks.pictures(2, seed=3) * levels + middle):
+    for index, picture in enumerate(networks.pictures(1, seed=3) * levels + middle):
         Image.fromarray(picture.clamp(0, 255).byte().permute(1, 2, 0).numpy()).save(folder / f"{index}.png")
     settings = mnn_tools.picture_settings(folder, networks.PICTURE_SIZE, middle, 1 / levels)
     return mnn_tools.quantise(source, source.with_name("int8.mnn"), settings)
@@ -59,10 +44,10 @@ def calibrate(source: Path) -> Path:
 
 def export(model: Path, _: WaitForTurn) -> Record:
     name, storage = model.stem.split("-")
-    torch.manual_seed(0)
-    wide = name == "wide"
-    network = WideProducts() if wide else networks.build(name)
-    example = torch.randn(1, DEPTH) if wide else networks.pictures(1, seed=2)
+    if name == "wide":
+        wide_products.export(model, bits=int(storage.lstrip("fpw")))
+        return {}
+    network, example = networks.build(name), networks.pictures(1, seed=2)
     write_case(network, example, model.with_suffix(".case"))
     if storage in STORAGE:
         export_mnn(network, example, model, *STORAGE[storage])
@@ -92,7 +77,7 @@ STAGES: dict[str, list[list[Case]]] = {
     "bf16": [[("resnet50-fp16", f"--precision {precision}", "") for precision in ("fp16", "bf16")]],
     "winograd": [
         [("resnet18-fp16", f"--precision fp32 --batch {batch}", use) for use in ("no-winograd", "winograd", "")]
-        for batch in (1, 8, 64)
+        for batch in (1, 64)
     ],
 }
 
@@ -151,7 +136,7 @@ def main() -> int:
         "Speed-up",
         "Weights, MB",
         "Of the first",
-        "Error against PyTorch",
+        "Error",
     ]
     for cases in comparisons:
         try:
