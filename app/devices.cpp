@@ -5,6 +5,7 @@
 #include "app/commands.h"
 #include "app/json.h"
 #include "app/log.h"
+#include "app/setup.h"
 #include "app/text.h"
 #include "runtime/base/error.h"
 
@@ -21,10 +22,22 @@ std::vector<std::string> fast_paths(const Capabilities& device) {
   add_matrices("fp16", device.half_matrix);
   add_matrices("bf16", device.bfloat_matrix);
   add_matrices("int8", device.int8_matrix);
-  if (device.workgroup_matrix) paths.emplace_back("workgroup matrices");
+  if (device.half_quads) paths.emplace_back("register-fed matrices");
   if (device.integer_dot) paths.emplace_back("int8 dot products");
   if (device.subgroup_size > 0) paths.push_back(format("subgroups of {}", device.subgroup_size));
   return paths;
+}
+
+/// Some paths are known only once a kernel has tried them. A device that won't open is still listed.
+void add_probed_paths(DeviceInfo& device, const DeviceFlags& flags) {
+  if (!device.capabilities.half_matrix || device.kind == DeviceInfo::Kind::Software) return;
+  DeviceOptions options = device_options(flags);
+  options.selector = std::to_string(device.index);
+  try {
+    device = Device(options).info();
+  } catch (const Error& error) {
+    log_warning("{}: {}", device.name, error.what());
+  }
 }
 
 bool is_default(const DeviceInfo& device, std::span<const DeviceInfo> devices) {
@@ -74,7 +87,8 @@ std::string describe_devices(std::span<const DeviceInfo> devices) {
 }
 
 int devices_command(const Options& options) {
-  const std::vector<DeviceInfo> devices = list_devices(options.device.overrides);
+  std::vector<DeviceInfo> devices = list_devices(options.device.overrides);
+  for (DeviceInfo& device : devices) add_probed_paths(device, options.device);
   if (options.json) {
     for (const DeviceInfo& device : devices) print(json_line(to_json(device, is_default(device, devices))));
   } else {

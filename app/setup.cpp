@@ -54,7 +54,7 @@ DeviceOptions device_options(const DeviceFlags& flags) {
   DeviceOptions options;
   options.selector = flags.selector;
   options.require_gpu = flags.require_gpu;
-  options.timeout_seconds = flags.timeout_seconds.value_or(options.timeout_seconds);
+  options.timeout_seconds = flags.timeout_seconds;
   if (!flags.max_memory.empty()) options.max_memory = parse_memory_size(flags.max_memory);
   if (!flags.no_cache) {
     options.cache_folder =

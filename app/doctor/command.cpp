@@ -44,7 +44,7 @@ Verdict verify_device(const DeviceOptions& options) {
   Verdict verdict{.subject = "every kernel family", .device = device.info().name, .reference = "the host reference"};
   for (const Precision precision : precisions) {
     verdict.precision += format("{}{}", verdict.precision.empty() ? "" : " and ", to_string(precision));
-    for (Finding& finding : verify_kernels(Engine(device, {.precision = precision, .low_memory = true}))) {
+    for (Finding& finding : verify_kernels(device, precision)) {
       finding.name = format("{} {}", to_string(precision), finding.name);
       verdict.findings.push_back(std::move(finding));
     }

@@ -128,30 +128,45 @@ std::string kernels_of(const Program& program, std::string_view layer) {
   return join(std::vector(kernels.begin(), kernels.end()));
 }
 
-}  // namespace
-
-std::vector<Finding> verify_kernels(const Engine& engine) {
+std::vector<Finding> verify(std::span<const Probe> probes, Device& device, const Target& target) {
   ProbeBuilder builder;
   std::vector<ValueId> outputs;
-  for (const Probe& probe : kProbes) {
+  for (const Probe& probe : probes) {
     builder.set_layer(probe.family);
     outputs.push_back(probe.build(builder));
   }
   const Graph graph = builder.finish(outputs);
   const std::vector<Tensor> expected = HostEvaluator().evaluate(graph, builder.inputs);
-  const std::unique_ptr<CompiledGraph> compiled = engine.compile(graph);
-  const std::vector<Tensor> got = compiled->run(builder.inputs);
+  CompiledGraph compiled(device, graph, target, {.precision = target.precision});
+  const std::vector<Tensor> got = compiled.run(builder.inputs);
 
   // One op rounds far less than the whole network that the default allows for.
-  const double limit = default_tolerance(engine.target().precision, false).whole / 10;
+  const double limit = default_tolerance(target.precision, false).whole / 10;
   std::vector<Finding> findings;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     Finding& finding =
-        findings.emplace_back(compare(kProbes[i].family, got[i], expected[i], {.whole = limit, .of_scale = limit}));
-    const std::string kernels = kernels_of(compiled->executable().program(), kProbes[i].family);
+        findings.emplace_back(compare(probes[i].family, got[i], expected[i], {.whole = limit, .of_scale = limit}));
+    const std::string kernels = kernels_of(compiled.executable().program(), probes[i].family);
     finding.detail = finding.passed ? kernels : format("{}: {}", kernels, finding.detail);
   }
-  findings.push_back(compare_runs(got, compiled->run(builder.inputs)));
+  if (Finding repeated = compare_runs(got, compiled.run(builder.inputs)); !repeated.passed)
+    findings.push_back(std::move(repeated));
+  return findings;
+}
+
+}  // namespace
+
+std::vector<Finding> verify_kernels(Device& device, Precision precision) {
+  Target target = target_for(device, {.precision = precision, .low_memory = true});
+  std::vector<Finding> findings = verify(kProbes, device, target);
+  if (precision == Precision::Fp32) {
+    // No problem this small would choose it.
+    target.low_memory = false;
+    target.device.winograd = Winograd::Always;
+    for (Finding& finding : verify(std::array{Probe{"Winograd convolution", probe_convolution}}, device, target)) {
+      findings.push_back(std::move(finding));
+    }
+  }
   return findings;
 }
 

@@ -19,15 +19,14 @@ enum class Winograd : std::uint8_t { WhereFaster, Always, Never };
 /// What kernel choice may know about a device. The defaults describe the least that we run on.
 struct Capabilities {
   bool software = false;
-  bool narrow_storage = false;    ///< 8- and 16-bit values in buffers and in arithmetic.
-  bool integer_dot = false;       ///< Packed 4 x 8-bit dot products.
-  FragmentSize half_matrix;       ///< fp16 into fp32.
-  FragmentSize int8_matrix;       ///< int8 into int32.
-  FragmentSize bfloat_matrix;     ///< bf16 into fp32.
-  bool workgroup_matrix = false;  ///< All of VK_NV_cooperative_matrix2.
+  bool narrow_storage = false;  ///< 8- and 16-bit values in buffers and in arithmetic.
+  bool integer_dot = false;     ///< Packed 4 x 8-bit dot products.
+  FragmentSize half_matrix;     ///< fp16 into fp32.
+  FragmentSize int8_matrix;     ///< int8 into int32.
+  FragmentSize bfloat_matrix;   ///< bf16 into fp32.
   /// Their elements lie as shaders/include/quads.glsl needs, which a test on the device has shown.
   bool half_quads = false, int8_quads = false;
-  bool bfloat = false;            ///< VK_KHR_shader_bfloat16.
+  bool bfloat = false;  ///< VK_KHR_shader_bfloat16.
   /// Every pipeline is pinned to full subgroups of this size, with arithmetic and shuffle operations.
   /// 0 if that can't be promised.
   int subgroup_size = 0;

@@ -108,16 +108,7 @@ FragmentSize best_fragment(std::span<const vk::CooperativeMatrixPropertiesKHR> o
   return best;
 }
 
-bool has_workgroup_matrices(const Survey& survey) {
-  const auto offer =
-      survey.features<vk::PhysicalDeviceCooperativeMatrix2FeaturesNV>(VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME);
-  return offer.cooperativeMatrixWorkgroupScope && offer.cooperativeMatrixFlexibleDimensions &&
-         offer.cooperativeMatrixReductions && offer.cooperativeMatrixConversions &&
-         offer.cooperativeMatrixPerElementOperations && offer.cooperativeMatrixTensorAddressing &&
-         offer.cooperativeMatrixBlockLoads && survey.features<vk::PhysicalDeviceVulkan12Features>().bufferDeviceAddress;
-}
-
-void find_matrices(const Survey& survey, const Physical& physical, const Overrides& overrides, Capabilities& found) {
+void find_matrices(const Survey& survey, const Physical& physical, Capabilities& found) {
   const char* extension = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
   if (!survey.features<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>(extension).cooperativeMatrix ||
       !survey.features<vk::PhysicalDeviceVulkan12Features>().vulkanMemoryModel) {
@@ -129,7 +120,6 @@ void find_matrices(const Survey& survey, const Physical& physical, const Overrid
   if (found.bfloat && survey.features<vk::PhysicalDeviceShaderBfloat16FeaturesKHR>().shaderBFloat16CooperativeMatrix) {
     found.bfloat_matrix = best_fragment(offers, Component::eBfloat16, Component::eFloat32, 16);
   }
-  found.workgroup_matrix = found.half_matrix && !overrides.no_workgroup_matrix && has_workgroup_matrices(survey);
 }
 
 void find_compute_units(const Survey& survey, Capabilities& found) {
@@ -163,7 +153,7 @@ Capabilities find_capabilities(const Survey& survey, const Physical& physical, c
                      .shaderBFloat16Type;
   if (!overrides.no_subgroups) find_subgroups(survey, found);
   if (!overrides.no_matrix && found.narrow_storage && found.subgroup_size > 0) {
-    find_matrices(survey, physical, overrides, found);
+    find_matrices(survey, physical, found);
   }
   find_compute_units(survey, found);
   return found;
@@ -198,7 +188,7 @@ bool find_queue(Adapter& adapter) {
 Adapter::Adapter(Physical physical_device, int index, const Overrides& overrides)
     : physical(std::move(physical_device)) {
   const vk::PhysicalDeviceProperties properties = physical.getProperties();
-  api_version = properties.apiVersion;
+  const std::uint32_t api_version = properties.apiVersion;
   info.index = index;
   info.kind = kind_of(properties.deviceType);
   info.name = properties.deviceName.data();
@@ -253,13 +243,10 @@ vk::raii::Device Adapter::open() const {
       .shaderFloat16 = narrow,
       .shaderInt8 = narrow,
       .shaderSubgroupExtendedTypes = offered.shaderSubgroupExtendedTypes,
-      .bufferDeviceAddress = used.workgroup_matrix,
       .vulkanMemoryModel = offered.vulkanMemoryModel,
       .vulkanMemoryModelDeviceScope = offered.vulkanMemoryModelDeviceScope,
   };
   enable(true, core12);
-  vk::PhysicalDeviceMaintenance4Features maintenance{.maintenance4 = true};
-  enable(api_version >= VK_API_VERSION_1_3, maintenance);
   vk::PhysicalDeviceSubgroupSizeControlFeatures subgroups{.subgroupSizeControl = true, .computeFullSubgroups = true};
   enable(used.subgroup_size > 0, subgroups, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
   vk::PhysicalDeviceShaderIntegerDotProductFeatures dot{.shaderIntegerDotProduct = true};
@@ -269,16 +256,6 @@ vk::raii::Device Adapter::open() const {
   enable(used.bfloat, bfloat, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME);
   vk::PhysicalDeviceCooperativeMatrixFeaturesKHR matrix{.cooperativeMatrix = true};
   enable(matrices, matrix, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME);
-  vk::PhysicalDeviceCooperativeMatrix2FeaturesNV workgroup_matrix{
-      .cooperativeMatrixWorkgroupScope = true,
-      .cooperativeMatrixFlexibleDimensions = true,
-      .cooperativeMatrixReductions = true,
-      .cooperativeMatrixConversions = true,
-      .cooperativeMatrixPerElementOperations = true,
-      .cooperativeMatrixTensorAddressing = true,
-      .cooperativeMatrixBlockLoads = true,
-  };
-  enable(used.workgroup_matrix, workgroup_matrix, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME);
 
   const float priority = 1;
   const vk::DeviceQueueCreateInfo queue{

@@ -19,7 +19,6 @@ struct Adapter {
   DeviceInfo info;
   DeviceLimits limits;
   Digest identity;  ///< Changes with the kind of device, and with the driver's build.
-  std::uint32_t api_version = 0;
   std::uint32_t queue_family = 0;
   std::uint32_t timestamp_bits = 0;
   double nanoseconds_per_tick = 0;

@@ -10,6 +10,9 @@ constexpr auto kCompute = vk::PipelineBindPoint::eCompute;
 constexpr std::uint32_t kSetsPerPool = 128;
 /// Sleeping on a fence adds up to 0.1 ms, which matters only to runs that are shorter than this.
 constexpr double kPollMilliseconds = 3;
+constexpr double kTimeoutSeconds = 60;
+/// A large model takes minutes on a busy CPU, and lavapipe compiles its kernels during the first run.
+constexpr double kSoftwareTimeoutSeconds = 3600;
 /// How long work that has timed out gets to finish, before it is abandoned.
 constexpr double kGraceSeconds = 1;
 
@@ -94,8 +97,13 @@ struct Commands::State {
     return driver.device.waitForFences(*awaited, vk::True, nanoseconds) == vk::Result::eSuccess;
   }
 
+  double timeout_seconds() const {
+    const bool software = device.info.kind == DeviceInfo::Kind::Software;
+    return device.options.timeout_seconds.value_or(software ? kSoftwareTimeoutSeconds : kTimeoutSeconds);
+  }
+
   bool finishes_in_time() const {
-    const double seconds = device.options.timeout_seconds;
+    const double seconds = timeout_seconds();
     if (has_reached(device.overrides.hang_at)) return signals_within(driver.device.createFence({}), seconds);
     // A software device needs the core more than we do.
     if (device.info.kind != DeviceInfo::Kind::Software) {
@@ -195,7 +203,7 @@ void Commands::submit(Purpose purpose) {
   State& self = *state_;
   if (self.driver.failed) fail(Fault::DeviceFailed, "the device was lost or timed out earlier");
   if (self.in_flight) fail(Fault::Internal, "a run was submitted before the last one was awaited");
-  if (purpose == Purpose::Inference) self.run_number = ++self.driver.runs;
+  if (purpose == Purpose::Inference && self.driver.counts_runs) self.run_number = ++self.driver.runs;
   self.on_queue([&] {
     const std::scoped_lock lock(self.driver.queue_mutex);
     for (const vk::raii::CommandBuffer& commands : self.submissions) {
@@ -214,7 +222,7 @@ void Commands::wait() {
     if (self.has_reached(self.device.overrides.lose_at)) throw vk::DeviceLostError("simulated");
     if (!self.finishes_in_time()) {
       fail(Fault::DeviceFailed, "timed out: the device gave no result within {} s (see --timeout)",
-           self.device.options.timeout_seconds);
+           self.timeout_seconds());
     }
     self.in_flight = false;
     self.driver.device.resetFences(*self.fence);
@@ -251,8 +259,7 @@ bool Commands::settle() noexcept {
   if (!self.in_flight) return true;
   if (self.driver.stuck) return false;
   try {
-    self.in_flight =
-        !self.signals_within(self.fence, self.driver.failed ? kGraceSeconds : self.device.options.timeout_seconds);
+    self.in_flight = !self.signals_within(self.fence, self.driver.failed ? kGraceSeconds : self.timeout_seconds());
   } catch (const vk::SystemError&) {
     self.in_flight = false;  // A lost device uses nothing any more.
   }

@@ -36,8 +36,7 @@ vk::DebugUtilsMessengerCreateInfoEXT messenger_for(ValidationLog& log) {
 }
 
 vk::raii::Instance create_instance(const vk::raii::Context& loader, bool validate) {
-  // The highest version that we use. A 1.2 device is fine.
-  const vk::ApplicationInfo application{.pApplicationName = "runner", .apiVersion = VK_API_VERSION_1_3};
+  const vk::ApplicationInfo application{.pApplicationName = "runner", .apiVersion = VK_API_VERSION_1_2};
   if (!validate) return loader.createInstance({.pApplicationInfo = &application});
 
   const vk::Bool32 on = vk::True;
@@ -154,7 +153,7 @@ Device::State::State(DeviceOptions device_options)
       info(driver->adapter.info),
       limits(driver->adapter.limits),
       cache(options.cache_folder, driver->adapter.identity),
-      allocator(handles_of(*driver), overrides.fail_allocation_at),
+      allocator(handles_of(*driver)),
       pipelines(*this),
       weights(*this) {}
 
@@ -162,7 +161,11 @@ Device::State::~State() = default;
 
 Device::Device(const DeviceOptions& options)
     : state_(translating_errors([&] { return std::make_unique<State>(options); })) {
-  if (!state_->overrides.no_workgroup_matrix) probe_quads(*this, state_->info.capabilities);
+  if (!state_->overrides.no_quads) probe_quads(*this, state_->info.capabilities);
+  // Faults and statistics count from here, so that they mean the same on every device.
+  state_->driver->counts_runs = true;
+  state_->allocator.simulate_failure_at(state_->overrides.fail_allocation_at);
+  state_->pipelines.reset_counts();
 }
 
 Device::~Device() {

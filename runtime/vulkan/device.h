@@ -26,7 +26,7 @@ std::string_view to_string(DeviceInfo::Kind kind);
 struct DeviceOptions {
   std::string selector;  ///< An index, part of a name, or a UUID. Empty picks the best.
   bool require_gpu = false;
-  double timeout_seconds = 60;
+  std::optional<double> timeout_seconds;  ///< For one run. By default a minute, or an hour on a software device.
   std::optional<Index> max_memory;
   std::filesystem::path cache_folder;  ///< Empty for no cache.
   /// For developers: masks capabilities, lowers limits and simulates faults, as "no-matrix,max-groups=16,validate".

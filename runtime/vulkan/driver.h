@@ -55,6 +55,7 @@ struct Driver {
   vk::raii::PipelineLayout pipeline_layout;
   double device_ms;
 
+  bool counts_runs = false;
   std::atomic<Index> runs = 0;
   std::atomic<bool> failed = false;  ///< It was lost or timed out, and takes no more work.
   std::atomic<bool> stuck = false;   ///< It is still busy, so nothing that it may use can be destroyed.

@@ -52,7 +52,7 @@ DeviceBuffer::~DeviceBuffer() {
   allocator_.allocated_bytes_ -= range_.bytes;
 }
 
-Allocator::Allocator(const Handles& handles, Index simulate_failure_at) : simulate_failure_at_(simulate_failure_at) {
+Allocator::Allocator(const Handles& handles) {
   const VmaVulkanFunctions functions{.vkGetInstanceProcAddr = handles.find_instance_function,
                                      .vkGetDeviceProcAddr = handles.find_device_function};
   const VmaAllocatorCreateInfo settings{.physicalDevice = handles.physical,

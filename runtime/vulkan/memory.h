@@ -56,13 +56,15 @@ class Allocator {
     PFN_vkGetInstanceProcAddr find_instance_function;
     PFN_vkGetDeviceProcAddr find_device_function;
   };
-  Allocator(const Handles& handles, Index simulate_failure_at);
+  explicit Allocator(const Handles& handles);
   ~Allocator();
   Allocator(const Allocator&) = delete;
   Allocator& operator=(const Allocator&) = delete;
 
   Index allocated_bytes() const { return allocated_bytes_; }
 
+  /// Counting from now, and from 1.
+  void simulate_failure_at(Index allocation) { simulate_failure_at_ = allocation; }
   /// From now on nothing is freed, as a device that is stuck may still be using it.
   void abandon() { abandoned_ = true; }
 
@@ -70,7 +72,7 @@ class Allocator {
   friend DeviceBuffer;
 
   VmaAllocator handle_ = nullptr;
-  Index simulate_failure_at_;
+  Index simulate_failure_at_ = 0;
   std::atomic<Index> allocations_ = 0, allocated_bytes_ = 0;
   std::atomic<bool> abandoned_ = false;
 };

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::pair<std::string_view, bool Overrides::*> kSwitches[] = {
     {"no-matrix", &Overrides::no_matrix},
-    {"no-workgroup-matrix", &Overrides::no_workgroup_matrix},
+    {"no-quads", &Overrides::no_quads},
     {"no-narrow", &Overrides::no_narrow},
     {"no-subgroups", &Overrides::no_subgroups},
     {"no-dot", &Overrides::no_dot},

@@ -9,7 +9,7 @@ namespace runner {
 /// What `DeviceOptions::overrides` asks for. Each member's name is its word there, with hyphens. Zero means unset.
 struct Overrides {
   // Masks, so that one device reaches every path.
-  bool no_matrix = false, no_workgroup_matrix = false, no_narrow = false, no_subgroups = false, no_dot = false;
+  bool no_matrix = false, no_quads = false, no_narrow = false, no_subgroups = false, no_dot = false;
   bool no_bfloat = false;
   bool no_host_visible = false;                ///< Inputs, weights and large outputs go through copies.
   bool winograd = false, no_winograd = false;  ///< Wherever it applies, or nowhere.

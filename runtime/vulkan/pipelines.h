@@ -29,6 +29,7 @@ class PipelineStore {
 
   Index created() const { return created_; }
   Index found_on_disk() const { return found_on_disk_; }
+  void reset_counts() { created_ = found_on_disk_ = 0; }
 
  private:
   struct Kernel;

@@ -35,6 +35,7 @@ const DeviceInfo& best_device(std::span<const DeviceInfo> devices) {
 }
 
 const DeviceInfo& selected_device(std::span<const DeviceInfo> devices, const std::string& selector) {
+  if (selector == "all") fail(Fault::Usage, "this command takes one device, not all ({})", listing(devices));
   // Longer numbers are parts of names, as in "4090".
   const bool is_index = selector.size() <= 2 && selector.find_first_not_of("0123456789") == std::string::npos;
   const DeviceInfo* found = nullptr;

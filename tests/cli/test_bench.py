@@ -107,8 +107,9 @@ def test_no_cache_changes_a_result(runner, model, tmp_path):
         runner(model, "x.npy", "-o", "y.npy", *flags)
         return (tmp_path / "y.npy").read_bytes()
 
-    def cached_pipelines():
-        return bench(runner, model, "--cache-dir", "cache")["cached_pipelines"]
+    def all_pipelines_are_cached():
+        report = bench(runner, model, "--cache-dir", "cache")
+        return report["cached_pipelines"] == report["pipelines"] > 1
 
     expected = result("--no-cache")
     sharers = [runner.start(model, "x.npy", "-o", f"{n}.npy", "--cache-dir", "cache") for n in range(8)]
@@ -116,13 +117,13 @@ def test_no_cache_changes_a_result(runner, model, tmp_path):
         process.communicate()
         assert (tmp_path / f"{n}.npy").read_bytes() == expected
     entries = sorted((tmp_path / "cache").iterdir())
-    assert cached_pipelines() == len(entries) > 1
+    assert all_pipelines_are_cached()
 
     contents = [entry.read_bytes() for entry in entries]
     for damaged in ([content[:-9] for content in contents], contents[1:] + contents[:1]):
         for entry, content in zip(entries, damaged, strict=True):
             entry.write_bytes(content)
         assert result("--cache-dir", "cache") == expected
-        assert cached_pipelines() == len(entries)
+        assert all_pipelines_are_cached()
     # Permissions don't bind root, but nobody can write below a file.
     assert result("--cache-dir", "x.npy/cache") == expected

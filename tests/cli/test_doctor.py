@@ -57,10 +57,15 @@ def test_every_kernel_family_is_verified(runner):
     (verdict,) = report["verdicts"]
     assert report["status"] == verdict["status"] == "pass"
     kernels = {kernel for check in verdict["checks"] for kernel in check["detail"].split(", ")}
-    assert {"elementwise", "product", "depthwise", "pool", "softmax", "resample"} <= kernels
+    sources = {path.stem for path in (MODELS.parent / "shaders").glob("*.comp")}
+    # Which product and attention kernels there are depends on the device.
+    assert {
+        name for name in sources if not name.startswith(("product_", "prefetch")) and "matrix" not in name
+    } <= kernels
     (device,) = (device for device in runner.json("devices") if device["default"])
     if any(path.startswith("fp16 matrices") for path in device["fast_paths"]):
-        assert {"product_half_matrix", "attention_matrix"} <= kernels
+        assert "attention_matrix" in kernels
+        assert any(name.startswith("product_half") for name in kernels)
 
 
 def test_a_wrong_kernel_is_named(runner):

@@ -46,7 +46,7 @@ void exercise(std::span<const std::byte> rest) {
   layer.scales = take(rest, header.scale_bytes);
   layer.sparse_positions = take(rest, header.position_bytes);
   layer.stream = take(rest, rest.size());
-  const auto [encoding, count, bytes] = importer::summarise_coded(layer);
+  const Index count = importer::summarise_coded(layer).count;
   require(count <= kMostWeights, "too large");
 
   const ConstantPtr weights = importer::decode_weights(layer);

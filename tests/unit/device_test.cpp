@@ -52,7 +52,7 @@ TEST(ChooseDevice, SelectsByIndexNameOrUuid) {
       {"3", 3},       {"0", 0},    {"intel", 1},
       {"770", 1},     {"RTX", -2}, {"3333bbbb-0000-0000-0000-000000000000", 3},
       {"4090", -2},   {"4", -5},   {"GPU-2222AAAA000000000000000000000000", 2},
-      {"Radeon", -5}, {"-1", -5},
+      {"Radeon", -5}, {"-1", -5},  {"all", -2},
   };
   for (const auto& [selector, index] : cases)
     EXPECT_EQ(choice(kWorkstation, {.selector = selector}), index) << selector;
@@ -71,7 +71,7 @@ TEST(Overrides, RefusesWhatItDoesNotKnow) {
 TEST(Overrides, MaskWhatDependsOnThem) {
   for (const char* mask : {"no-matrix", "no-narrow", "no-subgroups"}) {
     const Capabilities left = Device({.overrides = mask}).info().capabilities;
-    EXPECT_FALSE(left.half_matrix || left.int8_matrix || left.bfloat_matrix || left.workgroup_matrix) << mask;
+    EXPECT_FALSE(left.half_matrix || left.int8_matrix || left.bfloat_matrix || left.half_quads) << mask;
   }
 }
 

@@ -1,0 +1,124 @@
+"""What is past a limit is refused before it costs much. Run with -rP to see each refusal's time and memory."""
+
+import io
+import json
+import struct
+import subprocess
+import sys
+import zipfile
+import zlib
+
+import numpy as np
+import pytest
+
+from scripts.layers import Net
+from tests.graphs import BOOL, FLOAT, INT64, MnnGraph, OnnxGraph
+
+# A child's peak memory starts at its parent's, so a small process stands between this one and the runner.
+MEASURE = """
+import os, sys
+_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print(os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+"""
+
+
+def negations(folder, shape=(1, 3, 8, 8), count=1):
+    net = Net()
+    x = net.input(shape, layout="NCHW")
+    for step in range(count):
+        x = net.unary(f"n{step}", x, "NEG")
+    return net.save(folder / "model.mnn")
+
+
+def holes(path, size):
+    with path.open("ab") as file:
+        file.truncate(size)
+    return path
+
+
+def with_inputs(folder, net):
+    np.savez(folder / "inputs.npz", **net.inputs)
+    return [net.convert(folder), "inputs.npz"]
+
+
+def model_bytes(folder):
+    return ["info", holes(negations(folder), 2**31)]
+
+
+def op_count(folder):
+    return ["info", negations(folder, count=100_000)]
+
+
+def rank(folder):
+    return ["info", negations(folder, [1] * 9)]
+
+
+def elements(folder):
+    return ["check", negations(folder, [65536, 32768])]
+
+
+def binding(folder):
+    return ["check", negations(folder, [65536, 32767])]
+
+
+def nesting(folder):
+    net = MnnGraph()
+
+    def branch(x, argument):
+        graphs = {"then_graph": "again", "else_graph": "again"}
+        return net.op("If", 1, x, table="IfParam", aliases_inputs=[{"data": []}, {"data": [argument]}], **graphs)
+
+    (argument,), _ = net.subgraph("again", 1, lambda x: [branch(x, x)])
+    net.check(branch(net.input(2), argument))
+    return with_inputs(folder, net)
+
+
+def loop_trips(folder):
+    net = OnnxGraph()
+    body = net.subgraph([(INT64, []), (BOOL, []), (FLOAT, [2])], lambda _, going, x: [net.Identity(going), net.Neg(x)])
+    net.check(net.Loop(2**31 - 1, True, net.input(2), body=body))
+    return with_inputs(folder, net)
+
+
+def pixels(folder):
+    header = b"IHDR" + struct.pack(">IIBBBBB", 16385, 16384, 8, 2, 0, 0, 0)
+    (folder / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\x0d" + header + struct.pack(">I", zlib.crc32(header)))
+    return [negations(folder), "a.png"]
+
+
+def picture_bytes(folder):
+    return [negations(folder), holes(folder / "a.jpg", 2**30 + 1)]
+
+
+def tensor_bytes(folder):
+    return [negations(folder), holes(folder / "a.npy", 2**32 + 1)]
+
+
+def unpacked_bytes(folder):
+    np.save(array := io.BytesIO(), np.zeros(1))
+    with zipfile.ZipFile(folder / "a.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in "xy":
+            archive.writestr(f"{name}.npy", array.getvalue())
+            archive.filelist[-1].file_size = 2**31 + 1
+    return [negations(folder), "a.npz"]
+
+
+def json_depth(folder):
+    (folder / "model.json").write_text(json.dumps({"version": 1, "source": 0}).replace("0", "[" * 10**6))
+    return ["check", negations(folder)]
+
+
+CASES = [model_bytes, op_count, rank, elements, binding, nesting, loop_trips]
+CASES += [pixels, picture_bytes, tensor_bytes, unpacked_bytes, json_depth]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_refusal_is_clear_and_cheap(runner, tmp_path, case):
+    command = [sys.executable, "-S", "-c", MEASURE, *runner.command(*case(tmp_path))]
+    done = subprocess.run(command, cwd=tmp_path, env=runner.environment, capture_output=True, text=True, check=True)
+    status, seconds, peak = map(float, done.stdout.splitlines()[-1].split())
+    print(f"{case.__name__}: {seconds:.2f} s of processor time, {peak / 1e6:.0f} MB")
+    assert status == 3, done.stderr
+    assert "limit" in done.stderr or "at most" in done.stderr
+    if b"__asan_init" not in runner.binary.read_bytes():
+        assert peak < 200e6
