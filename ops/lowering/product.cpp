@@ -86,7 +86,9 @@ bool bind_weights(Lowering& lowering, Product& product, const Kernel& kernel, In
   };
   const bool packed = lowering.constant_in(product.w.buffer) != nullptr;
   if (packed) {
-    product.w = pack_weights(lowering, product.w, kernel.storage, span);
+    const bool paired = kernel.kind == Kernel::Kind::Quads && product.columns() % 2 == 0;
+    product.w = pack_weights(lowering, product.w, kernel.storage, span, paired);
+    launch.set("W_PAIRED", paired);
   } else if (is_worth_aligning(product) && !loads_columns()) {
     product.w = aligned_copy(lowering, product.w, kernel);
   }

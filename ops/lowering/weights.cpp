@@ -37,6 +37,18 @@ void pack(const Constant& constant, const View& source, const View& packed, Inde
   }
 }
 
+constexpr Index kSliceBytes = 64;
+
+void interleave_pairs(std::span<std::byte> memory, Index line_bytes) {
+  std::vector<std::byte> lines(2 * line_bytes);
+  for (auto pair = memory.begin(); pair != memory.end(); pair += 2 * line_bytes) {
+    std::copy_n(pair, lines.size(), lines.begin());
+    for (Index slice = 0; slice < 2 * line_bytes / kSliceBytes; ++slice) {
+      std::copy_n(&lines[slice % 2 * line_bytes + slice / 2 * kSliceBytes], kSliceBytes, pair + slice * kSliceBytes);
+    }
+  }
+}
+
 }  // namespace
 
 bool fits_half(const Constant& constant) {
@@ -56,14 +68,6 @@ void encode(std::span<const float> values, Storage storage, std::byte* memory) {
     case Storage::Int32: std::ranges::transform(values, reinterpret_cast<std::int32_t*>(memory), nearest); break;
     case Storage::Int8: std::ranges::transform(values, reinterpret_cast<std::int8_t*>(memory), nearest); break;
   }
-}
-
-Index line_pitch(Index elements, Storage storage) {
-  // Matrix kernels read 64 bytes each of neighbouring lines, which would collide in the cache's banks at a multiple
-  // of 128 apart.
-  const Index bytes = round_up(elements * bytes_per_element(storage), 16);
-  const bool collides = storage != Storage::Fp32 && bytes % 128 == 0 && bytes >= 512;
-  return (bytes + (collides ? 64 : 0)) / bytes_per_element(storage);
 }
 
 Index line_offset(const View& view, Index line) {
@@ -92,22 +96,24 @@ View lay_out_lines(const View& source, Storage storage, Index span, Index line_s
   return view;
 }
 
-View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span) {
+View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span, bool paired) {
   const ConstantPtr constant = lowering.constant_in(source.buffer);
   if (storage == Storage::Fp16 && !fits_half(*constant)) lowering.report_overflow();
 
   const int rank = source.rank();
   const View distinct = without_repeats(source);
-  const Index line_size =
-      line_pitch(source.shape[rank - 3] * source.shape[rank - 2] * span, storage);
+  const Index line_bytes = round_up(source.shape[rank - 3] * source.shape[rank - 2] * span * bytes_per_element(storage),
+                                    paired ? kSliceBytes : 16);
+  const Index line_size = line_bytes / bytes_per_element(storage);
   const Index lines = element_count({distinct.shape.begin(), distinct.shape.end() - 3});
   View packed = lay_out_lines(distinct, storage, span, line_size);
 
   Hasher content;
-  content.add(constant->digest(), storage, span, line_size, distinct.offset, distinct.shape, distinct.strides);
-  packed.buffer =
-      lowering.weights(content.finish(), lines * line_size * bytes_per_element(storage),
-                       [=](std::span<std::byte> memory) { pack(*constant, distinct, packed, line_size, memory); });
+  content.add(constant->digest(), storage, span, paired, distinct.offset, distinct.shape, distinct.strides);
+  packed.buffer = lowering.weights(content.finish(), lines * line_bytes, [=](std::span<std::byte> memory) {
+    pack(*constant, distinct, packed, line_size, memory);
+    if (paired) interleave_pairs(memory, line_bytes);
+  });
   return packed.broadcast(source.shape);
 }
 

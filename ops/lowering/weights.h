@@ -21,6 +21,8 @@ View lay_out_lines(const View& source, Storage storage, Index span, Index line_s
 
 /// Packs a view of a constant, on the host, into the order that a kernel reads. The last axis takes `span` elements.
 /// Lines start on 16 bytes, and all padding is zero.
-View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span);
+/// If `paired`, every two lines take turns by 64 bytes, so that a kernel that reads that much of each uses whole cache
+/// lines. Their number must then be even.
+View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span, bool paired = false);
 
 }  // namespace runner

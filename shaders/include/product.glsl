@@ -19,6 +19,7 @@ PARAMETER(28, int, TILE_K);
 PARAMETER(29, int, BAND);  // Neighbouring workgroups cover this many row tiles, so that they share columns in cache.
 PARAMETER(30, int, PAD_VALUE);
 PARAMETER(31, bool, GATED);
+layout(constant_id = 32) const bool W_PAIRED = false;  // Every two columns take turns by 64 bytes.
 
 const int ROWS = IMAGES * OUT_H * OUT_W;
 const int DEPTH = TAPS * CHANNEL_SPAN;
@@ -79,7 +80,8 @@ Row find_row(Tile tile, int row) {
 
 int find_column(Tile tile, int column) {
   column = COLUMNS % TILE_N == 0 ? tile.column + column : min(tile.column + column, COLUMNS - 1);
-  return w_index(Coordinates(tile.group.x, tile.group.y, column, 0, 0, 0));
+  int second = W_PAIRED ? column & 1 : 0;
+  return w_index(Coordinates(tile.group.x, tile.group.y, column - second, 0, 0, 0)) + second * (w_type == INT8 ? 64 : 32);
 }
 
 bool within_depth(int k) { return DEPTH % TILE_K == 0 || k < DEPTH; }

@@ -66,7 +66,7 @@ uvec4 load_w_vector(int column, int k) {
     return vector;
   }
   if (W_BITS != 0) return load_codes(column, k, VECTOR);
-  int index = quotient(column, VECTOR) + quotient(k, VECTOR);
+  int along = quotient(k, VECTOR), index = quotient(column, VECTOR) + along + (W_PAIRED ? along & ~3 : 0);
   if (within_depth(k)) vector = HALF_VECTORS ? w_pairs.data[index].xyxy : w_quads.data[index];
   return W_PACKED || CHANNELS % VECTOR == 0 ? vector : keep_first(vector, CHANNELS - split_depth(k).z);
 }
