@@ -80,6 +80,11 @@ need_linters() {
   export PATH=$cache/lint/bin:$PATH
 }
 
+# With ccache installed, a second checkout builds from the first one's objects.
+if command -v ccache >/dev/null; then
+  export CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER-ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+fi
+
 # configure FOLDER [CMAKE OPTION...]: makes a build folder, unless it is there and no option is given.
 configure() {
   local folder=$root/$1

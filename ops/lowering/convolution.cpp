@@ -8,12 +8,15 @@ namespace {
 /// N,C,H,W as (1, group, N, H, W, channel of the group).
 View grouped(const View& view, Index groups) {
   const Shape& shape = view.shape;
-  return view.reshaped({1, shape[0], groups, shape[1] / groups, shape[2], shape[3]}).value().permuted({0, 2, 1, 4, 5, 3});
+  return view.reshaped({1, shape[0], groups, shape[1] / groups, shape[2], shape[3]})
+      .value()
+      .permuted({0, 2, 1, 4, 5, 3});
 }
 
 View grouped_weights(const View& w, const Convolution& convolution) {
   const Shape& shape = w.shape;
-  const View split = w.reshaped({1, convolution.groups, shape[0] / convolution.groups, shape[1], shape[2], shape[3]}).value();
+  const View split =
+      w.reshaped({1, convolution.groups, shape[0] / convolution.groups, shape[1], shape[2], shape[3]}).value();
   return split.permuted(convolution.transposed ? Order{0, 1, 3, 4, 5, 2} : Order{0, 1, 2, 4, 5, 3});
 }
 
@@ -34,7 +37,8 @@ void add_plain_product(Lowering& lowering, const Product& product, int group_axe
     for (std::vector<View>& part : fit_axes(piece, 2, piece[0].rank() - 1, 3)) {
       const View x = take_last(part);
       const View gate = take_last(part);
-      add_product(lowering, {x, w, {part, product.result.expression}, {}, product.gate ? std::optional(gate) : std::nullopt});
+      add_product(lowering,
+                  {x, w, {part, product.result.expression}, {}, product.gate ? std::optional(gate) : std::nullopt});
     }
   }
 }

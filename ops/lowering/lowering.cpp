@@ -59,7 +59,8 @@ Lowering::Lowering(const Graph& graph, const Target& target)
 }
 
 BufferId Lowering::add_buffer(Buffer::Role role, Index bytes) {
-  program_.buffers.push_back({.role = role, .bytes = round_up(std::max<Index>(bytes, 1), kVectorBytes), .name = layer_});
+  program_.buffers.push_back(
+      {.role = role, .bytes = round_up(std::max<Index>(bytes, 1), kVectorBytes), .name = layer_});
   return static_cast<BufferId>(program_.buffers.size()) - 1;
 }
 

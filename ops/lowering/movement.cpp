@@ -38,7 +38,8 @@ void lower(Lowering& lowering, const Node& node, const Permute& permute) {
 void lower(Lowering& lowering, const Node& node, const Slice& slice) {
   View view = lowering.view(node.inputs[0]);
   const Shape& shape = lowering.graph().shape(node.output);
-  for (int axis = 0; axis < view.rank(); ++axis) view = view.sliced(axis, slice.starts[axis], shape[axis], slice.steps[axis]);
+  for (int axis = 0; axis < view.rank(); ++axis)
+    view = view.sliced(axis, slice.starts[axis], shape[axis], slice.steps[axis]);
   lowering.set_view(node.output, view);
 }
 
@@ -48,7 +49,8 @@ void lower(Lowering& lowering, const Node& node, const Strided& strided) {
 }
 
 void lower(Lowering& lowering, const Node& node, const Concat& concat) {
-  const View whole = lowering.place(node.output, lowering.preferred_order(node.output, lowering.view(node.inputs[0]).order()));
+  const View whole =
+      lowering.place(node.output, lowering.preferred_order(node.output, lowering.view(node.inputs[0]).order()));
   Index start = 0;
   for (const ValueId part : node.inputs) {
     const Index extent = lowering.graph().shape(part)[concat.axis];

@@ -10,7 +10,8 @@ namespace {
 
 constexpr std::size_t kWorthMeasuring = 16;
 
-std::vector<Tiling> all_tilings(ProductKernel kernel, const FragmentSize& fragment, ProductSize size, const Capabilities& device) {
+std::vector<Tiling> all_tilings(ProductKernel kernel, const FragmentSize& fragment, ProductSize size,
+                                const Capabilities& device) {
   if (kernel == ProductKernel::Quads) return quad_tilings(size, device);
   if (kernel == ProductKernel::Matrix) return matrix_tilings(size, device, fragment);
   if (kernel == ProductKernel::Portable) return portable_tilings(size, device);
@@ -22,7 +23,8 @@ std::vector<Tiling> all_tilings(ProductKernel kernel, const FragmentSize& fragme
   return tilings;
 }
 
-std::vector<Tiling> likeliest_tilings(ProductKernel kernel, const FragmentSize& fragment, const ProductSize& size, const Capabilities& device) {
+std::vector<Tiling> likeliest_tilings(ProductKernel kernel, const FragmentSize& fragment, const ProductSize& size,
+                                      const Capabilities& device) {
   std::vector<Tiling> tilings = all_tilings(kernel, fragment, size, device);
   std::ranges::stable_sort(tilings, {}, &Tiling::cycles);
   tilings.resize(std::min(tilings.size(), kWorthMeasuring));
@@ -51,11 +53,11 @@ std::string Tiling::name() const {
   return format("{}x{}x{}/{}x{}x{}/{}{}", m, n, k, split_m, split_n, split_k, prefetch, slabs == 0 ? "d" : "");
 }
 
-Dispatch tile_product(Launch& launch, const std::string& kernel_name, ProductKernel kernel, const FragmentSize& fragment,
-                      const ProductSize& size, const Target& target) {
+Dispatch tile_product(Launch& launch, const std::string& kernel_name, ProductKernel kernel,
+                      const FragmentSize& fragment, const ProductSize& size, const Target& target) {
   const std::vector<Tiling> tilings = likeliest_tilings(kernel, fragment, size, target.device);
-  Choice choice{format("{} {}x{}x{}x{} taps {} bytes {} {}{}", kernel_name, size.groups, size.rows, size.columns, size.depth,
-                       size.taps, size.element_bytes, size.result_bytes, size.gathers ? " gathered" : "")};
+  Choice choice{format("{} {}x{}x{}x{} taps {} bytes {} {}{}", kernel_name, size.groups, size.rows, size.columns,
+                       size.depth, size.taps, size.element_bytes, size.result_bytes, size.gathers ? " gathered" : "")};
   for (const Tiling& tiling : tilings) choice.variants.push_back(tiling.name());
   const Tiling& tiling = tilings[choice.pick(target)];
   set_tiling(launch, kernel, fragment, tiling);

@@ -32,8 +32,8 @@ struct Tiling {
 };
 
 /// Chooses the product's tiling, by measurement or else by the cost model, and completes the launch with it.
-Dispatch tile_product(Launch& launch, const std::string& kernel_name, ProductKernel kernel, const FragmentSize& fragment,
-                      const ProductSize& size, const Target& target);
+Dispatch tile_product(Launch& launch, const std::string& kernel_name, ProductKernel kernel,
+                      const FragmentSize& fragment, const ProductSize& size, const Target& target);
 
 // The tilings that a device can run, with their costs. Never empty.
 std::vector<Tiling> portable_tilings(const ProductSize& size, const Capabilities& device);

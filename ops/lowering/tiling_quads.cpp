@@ -44,9 +44,11 @@ Index registers(const Tiling& tiling, const ProductSize& size) {
 /// A multiprocessor's rates, in bytes a cycle, and its delays, in cycles. They are a least-squares fit to measured
 /// tilings on Hopper, so they rank well without each being a true figure. `--tune` measures instead.
 namespace fitted {
-constexpr double kProductRate = 2700, kDirectRate = 97.8, kStagingRate = 64, kSharedRate = 130, kCacheRate = 96.6, kMemoryRate = 35.7, kResultRate = 37.3, kMeetingRate = 10.4;
+constexpr double kProductRate = 2700, kDirectRate = 97.8, kStagingRate = 64, kSharedRate = 130, kCacheRate = 96.6,
+                 kMemoryRate = 35.7, kResultRate = 37.3, kMeetingRate = 10.4;
 constexpr double kGatherCycles = 10.3, kThreadCycles = 0.268, kGroupCycles = 15.6;
-constexpr double kStartDelay = 234, kLoadDelay = 179, kIssueDelay = 21.3, kProductDelay = 1.98, kBarrierDelay = 22.4, kItemDelay = 133, kPassDelay = 705, kStarvedDelay = 148;
+constexpr double kStartDelay = 234, kLoadDelay = 179, kIssueDelay = 21.3, kProductDelay = 1.98, kBarrierDelay = 22.4,
+                 kItemDelay = 133, kPassDelay = 705, kStarvedDelay = 148;
 constexpr double kTapsFactor = 1.33, kTapsReuse = 0.792, kNarrowFactor = 1.31, kSpillFactor = 0.102, kOverlap = 1.44;
 }  // namespace fitted
 
@@ -58,7 +60,8 @@ double estimate_cycles(const Tiling& tiling, const ProductSize& size, const Capa
   const Index tiles = size.groups * divide_up(size.rows, tiling.m) * divide_up(size.columns, tiling.n);
   const Index each = divide_up(tiles, device.compute_units);
   const Index used_registers = registers(tiling, size);
-  const Index room = std::min(kRegisterFile / (tiling.threads * used_registers), device.max_shared_bytes / 16 / tiling.shared_vectors);
+  const Index room =
+      std::min(kRegisterFile / (tiling.threads * used_registers), device.max_shared_bytes / 16 / tiling.shared_vectors);
   const Index resident = std::clamp<Index>(room, 1, std::min<Index>(each, 32));
 
   const Index part_m = tiling.m / tiling.split_m;
@@ -72,26 +75,34 @@ double estimate_cycles(const Tiling& tiling, const ProductSize& size, const Capa
 
   const double products = results * step_bytes / kProductRate / std::min(1.0, real(resident) * subgroups / 4);
   const double read = real((part_m + part_n) * kSliceBytes) * subgroups;
-  const double near = (direct ? read / kDirectRate : loads * subgroups * 512 / kStagingRate + read / kSharedRate) * (size.taps > 1 ? kTapsFactor : 1);
+  const double near = (direct ? read / kDirectRate : loads * subgroups * 512 / kStagingRate + read / kSharedRate) *
+                      (size.taps > 1 ? kTapsFactor : 1);
   const double far = (real(tiling.m) * (size.taps > 1 ? kTapsReuse : 1) + real(tiling.n)) * step_bytes / kCacheRate;
   const double step = std::hypot(products, near, far) + gathers * subgroups * kGatherCycles;
   const bool narrow = tiling.split_k > 1 || part_n % 32 != 0;
-  const double finish = results * (real(std::max<Index>(size.result_bytes, 1)) / kResultRate * (narrow ? kNarrowFactor : 1) +
-                                   (tiling.split_k > 1 ? real(tiling.split_k) / kMeetingRate : 0)) +
-                        real(tiling.threads) * kThreadCycles + kGroupCycles;
+  const double finish =
+      results * (real(std::max<Index>(size.result_bytes, 1)) / kResultRate * (narrow ? kNarrowFactor : 1) +
+                 (tiling.split_k > 1 ? real(tiling.split_k) / kMeetingRate : 0)) +
+      real(tiling.threads) * kThreadCycles + kGroupCycles;
   const double working = real(each) * (steps * step + finish);
 
   const bool split = tiling.split_k > 1;
   const Index items = part_m * part_n / 4 / kLanes;
   const double starved = split ? 1 / real(tiling.prefetch) - 1 / std::min(steps, real(kDeepestPrefetch)) : 0;
-  const double step_delay = kLoadDelay / real(tiling.prefetch) + starved * kStarvedDelay + (loads + 3 * gathers) * kIssueDelay +
-                            real(part_m * part_n) / 64 * kProductDelay + (direct ? 0 : kBarrierDelay);
-  const double finish_delay = real(items) / real(tiling.split_k) * kItemDelay + (split ? real(divide_up(items, tiling.pass_size) - 1) * kPassDelay : 0);
+  const double step_delay = kLoadDelay / real(tiling.prefetch) + starved * kStarvedDelay +
+                            (loads + 3 * gathers) * kIssueDelay + real(part_m * part_n) / 64 * kProductDelay +
+                            (direct ? 0 : kBarrierDelay);
+  const double finish_delay = real(items) / real(tiling.split_k) * kItemDelay +
+                              (split ? real(divide_up(items, tiling.pass_size) - 1) * kPassDelay : 0);
   const double waiting = real(divide_up(each, resident)) * (kStartDelay + steps * step_delay + finish_delay);
-  const double traffic = real(size.groups * size.rows) * (real(size.depth * size.element_bytes) / real(size.taps) + real(size.columns * size.result_bytes)) / kMemoryRate / real(device.compute_units);
+  const double traffic =
+      real(size.groups * size.rows) *
+      (real(size.depth * size.element_bytes) / real(size.taps) + real(size.columns * size.result_bytes)) / kMemoryRate /
+      real(device.compute_units);
 
   const double crowding = 1 + kSpillFactor * real(std::max<Index>(used_registers - 200, 0)) / 55;
-  return crowding * std::pow(std::pow(working, kOverlap) + std::pow(waiting, kOverlap) + std::pow(traffic, kOverlap), 1 / kOverlap);
+  return crowding * std::pow(std::pow(working, kOverlap) + std::pow(waiting, kOverlap) + std::pow(traffic, kOverlap),
+                             1 / kOverlap);
 }
 
 /// Fills in what follows from the tiling's shape. False if it doesn't fit the device.

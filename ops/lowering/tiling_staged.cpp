@@ -26,8 +26,8 @@ double estimate_cycles(const ProductSize& size, const Capabilities& device, cons
   const auto steps = static_cast<double>(divide_up(size.depth, tiling.k));
   const auto finish = static_cast<double>(tiling.m * tiling.n * (tiling.split_k + 1)) / 16;
   const double busy = static_cast<double>(each) * (steps * load.step_cycles + finish);
-  const double waiting = static_cast<double>(divide_up(each, resident)) *
-                         (2 * kMemoryLatency + finish + (steps - 1) * load.step_delay);
+  const double waiting =
+      static_cast<double>(divide_up(each, resident)) * (2 * kMemoryLatency + finish + (steps - 1) * load.step_delay);
   return std::hypot(busy, waiting);
 }
 
@@ -59,13 +59,18 @@ bool complete(Tiling& tiling, const ProductSize& size, const Capabilities& devic
   const Index part_n = tiling.n / tiling.split_n;
   const Index loads = divide_up(tiling.m * width, tiling.threads) + divide_up(tiling.n * width, tiling.threads);
   Load load{.registers = 40 + part_m * part_n / device.subgroup_size + part_n / 4 + loads * 6};
-  if ((!device.software && tiling.k < 32 && size.depth > 16) || load.registers > std::min<Index>(255, 65536 / tiling.threads)) return false;
+  if ((!device.software && tiling.k < 32 && size.depth > 16) ||
+      load.registers > std::min<Index>(255, 65536 / tiling.threads))
+    return false;
 
   const double bytes = slab_bytes(tiling, size.element_bytes);
-  const auto fragment_bytes = static_cast<double>((part_m + part_n) * tiling.split_m * tiling.split_n * tiling.k * size.element_bytes);
+  const auto fragment_bytes =
+      static_cast<double>((part_m + part_n) * tiling.split_m * tiling.split_n * tiling.k * size.element_bytes);
   const double products = static_cast<double>(tiling.m * tiling.n * tiling.k * size.element_bytes) / 2700;
   const double gathering = size.gathers ? static_cast<double>(tiling.m * tiling.k) / 6 : 0;
-  load.step_cycles = std::max({products, (2 * bytes + fragment_bytes) / kSharedBytesPerCycle, bytes / kCacheBytesPerCycle}) + gathering;
+  load.step_cycles =
+      std::max({products, (2 * bytes + fragment_bytes) / kSharedBytesPerCycle, bytes / kCacheBytesPerCycle}) +
+      gathering;
   load.step_delay = std::max(kMemoryLatency, 150 + load.step_cycles);
   tiling.cycles = estimate_cycles(size, device, tiling, load);
   return fits(tiling, device);
@@ -77,15 +82,16 @@ struct Arrangement {
 };
 
 constexpr Arrangement kMatrixArrangements[] = {
-    {1, 1, 1, 1}, {2, 1, 1, 1}, {1, 2, 1, 1}, {2, 2, 1, 1}, {1, 1, 2, 2}, {1, 1, 4, 1}, {2, 1, 2, 1}, {1, 2, 4, 1},
-    {2, 2, 2, 1}, {2, 2, 1, 2}, {1, 2, 2, 2}, {2, 2, 2, 2}, {2, 1, 4, 1}, {2, 2, 4, 1}, {2, 3, 4, 1}, {2, 3, 2, 2},
-    {2, 2, 4, 2}, {2, 2, 2, 4}, {2, 4, 4, 1}, {2, 4, 2, 2}, {2, 3, 4, 2}, {2, 4, 4, 2}, {4, 4, 2, 2}, {4, 4, 4, 1},
-    {4, 4, 2, 4}, {4, 4, 4, 2}};
+    {1, 1, 1, 1}, {2, 1, 1, 1}, {1, 2, 1, 1}, {2, 2, 1, 1}, {1, 1, 2, 2}, {1, 1, 4, 1}, {2, 1, 2, 1},
+    {1, 2, 4, 1}, {2, 2, 2, 1}, {2, 2, 1, 2}, {1, 2, 2, 2}, {2, 2, 2, 2}, {2, 1, 4, 1}, {2, 2, 4, 1},
+    {2, 3, 4, 1}, {2, 3, 2, 2}, {2, 2, 4, 2}, {2, 2, 2, 4}, {2, 4, 4, 1}, {2, 4, 2, 2}, {2, 3, 4, 2},
+    {2, 4, 4, 2}, {4, 4, 2, 2}, {4, 4, 4, 1}, {4, 4, 2, 4}, {4, 4, 4, 2}};
 
 /// Here a part is a thread's rows, and its runs of four columns.
-constexpr Arrangement kPortableArrangements[] = {
-    {1, 1, 1, 4}, {2, 1, 4, 2}, {4, 1, 4, 4}, {4, 1, 8, 2}, {4, 1, 8, 4},  {4, 1, 4, 8},  {4, 1, 8, 8},  {2, 1, 16, 8},
-    {4, 1, 32, 4}, {4, 1, 16, 8}, {8, 1, 8, 8}, {8, 1, 8, 16}, {4, 1, 16, 16}, {8, 2, 16, 8}, {8, 2, 16, 16}};
+constexpr Arrangement kPortableArrangements[] = {{1, 1, 1, 4},   {2, 1, 4, 2},  {4, 1, 4, 4},  {4, 1, 8, 2},
+                                                 {4, 1, 8, 4},   {4, 1, 4, 8},  {4, 1, 8, 8},  {2, 1, 16, 8},
+                                                 {4, 1, 32, 4},  {4, 1, 16, 8}, {8, 1, 8, 8},  {8, 1, 8, 16},
+                                                 {4, 1, 16, 16}, {8, 2, 16, 8}, {8, 2, 16, 16}};
 
 }  // namespace
 
@@ -94,10 +100,11 @@ std::vector<Tiling> matrix_tilings(const ProductSize& size, const Capabilities& 
   const Index shortest = std::max<Index>(fragment.k, 16 / size.element_bytes);
   for (const auto& [part_m, part_n, split_m, split_n] : kMatrixArrangements) {
     if (device.software && part_m * part_n > 4) continue;  // Its compiler is slow on long unrolled code.
-    for (Index k = shortest; k <= (device.software ? 4 : 32) * shortest && (k == shortest || k < 2 * size.depth); k *= 2) {
+    for (Index k = shortest; k <= (device.software ? 4 : 32) * shortest && (k == shortest || k < 2 * size.depth);
+         k *= 2) {
       for (Index split_k = 1; split_k * split_m * split_n <= 16; split_k *= 2) {
-          Tiling tiling{part_m * split_m * fragment.m, part_n * split_n * fragment.n, k, split_m, split_n, split_k};
-          if (complete(tiling, size, device, fragment)) tilings.push_back(tiling);
+        Tiling tiling{part_m * split_m * fragment.m, part_n * split_n * fragment.n, k, split_m, split_n, split_k};
+        if (complete(tiling, size, device, fragment)) tilings.push_back(tiling);
       }
     }
   }
@@ -111,7 +118,8 @@ std::vector<Tiling> portable_tilings(const ProductSize& size, const Capabilities
       for (Index split_k = 1; split_k * 4 <= k; split_k *= 2) {
         Tiling tiling{rows * split_m, quads * 4 * split_n, k, split_m, split_n, split_k};
         tiling.threads = split_m * split_n * split_k;
-        tiling.shared_vectors = std::max((tiling.m + tiling.n) * (k / 4 + 1), split_k > 1 ? tiling.threads * rows * quads : 0);
+        tiling.shared_vectors =
+            std::max((tiling.m + tiling.n) * (k / 4 + 1), split_k > 1 ? tiling.threads * rows * quads : 0);
         const Index unrolled = rows * quads * 4 * k / split_k;
         const Index loads = divide_up((tiling.m + tiling.n) * k / 4, tiling.threads);
         if (tiling.threads < 32 || tiling.threads > 512 || tiling.threads % (k / 4) != 0 || loads > 8 ||
@@ -119,7 +127,8 @@ std::vector<Tiling> portable_tilings(const ProductSize& size, const Capabilities
           continue;
         }
         Load load{.registers = 40 + rows * (quads + 1) * 4 + loads * 6};
-        const auto instructions = static_cast<double>(unrolled + (rows + 4 * quads) * k / split_k + loads * (size.gathers ? 60 : 20));
+        const auto instructions =
+            static_cast<double>(unrolled + (rows + 4 * quads) * k / split_k + loads * (size.gathers ? 60 : 20));
         load.step_cycles = std::max(instructions * static_cast<double>(tiling.threads) / 128,
                                     slab_bytes(tiling, size.element_bytes) / kCacheBytesPerCycle);
         load.step_delay = std::max({kMemoryLatency, 2 * instructions, load.step_cycles}) + 100;

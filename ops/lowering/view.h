@@ -10,7 +10,9 @@ namespace runner {
 enum class Storage : std::uint8_t { Fp32, Fp16, Bf16, Int32, Int8 };
 
 Index bytes_per_element(Storage storage);
-constexpr bool holds_integers(Storage storage) { return storage == Storage::Int32 || storage == Storage::Int8; }
+constexpr bool holds_integers(Storage storage) {
+  return storage == Storage::Int32 || storage == Storage::Int8;
+}
 
 /// Axes from slowest to fastest in memory.
 using Order = std::vector<int>;

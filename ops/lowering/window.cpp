@@ -28,16 +28,19 @@ std::vector<Blocking> depthwise_blockings(const Capabilities& device, const Conv
   if (convolution.transposed || window.dilation != Pair{1, 1} || taps > 49 || std::ranges::max(window.stride) > 2) {
     return {{{1, 1}, taps <= 25}};
   }
-  if (device.software) return {{{1, 2}}, {{1, 1}, true}, {{2, 2}, true}};  // Its compiler is slow on long unrolled code.
+  if (device.software)
+    return {{{1, 2}}, {{1, 1}, true}, {{2, 2}, true}};  // Its compiler is slow on long unrolled code.
 
   std::vector<Blocking> blockings;
   for (const Pair& block : {Pair{2, 2}, {1, 2}, {1, 1}, {2, 4}, {1, 4}, {7, 1}}) {
-    const Index pixels = ((block[0] - 1) * window.stride[0] + window.size[0]) * ((block[1] - 1) * window.stride[1] + window.size[1]);
+    const Index pixels =
+        ((block[0] - 1) * window.stride[0] + window.size[0]) * ((block[1] - 1) * window.stride[1] + window.size[1]);
     if (pixels + taps <= 72) blockings.push_back({block, true});
     blockings.push_back({block, false});
   }
   const auto chosen = std::ranges::find_if(blockings, [&](const Blocking& way) {
-    return way.block == Pair{1, 1} || (way.block[0] <= y[1] && block_items(y, way.block) >= Index{256} * device.compute_units);
+    return way.block == Pair{1, 1} ||
+           (way.block[0] <= y[1] && block_items(y, way.block) >= Index{256} * device.compute_units);
   });
   std::rotate(blockings.begin(), chosen, chosen + 1);
   return blockings;
@@ -54,7 +57,9 @@ void set_window(Launch& launch, const Window& window, bool transposed, const Vie
     leaves_input |= window.pad[i] > 0 || last >= in[i + 1];
     const std::string side = i == 0 ? "_H" : "_W";
     launch.set("IN" + side, in[i + 1]).set("OUT" + side, out[i + 1]).set("KERNEL" + side, window.size[i]);
-    launch.set("STRIDE" + side, window.stride[i]).set("DILATION" + side, window.dilation[i]).set("PAD" + side, window.pad[i]);
+    launch.set("STRIDE" + side, window.stride[i])
+        .set("DILATION" + side, window.dilation[i])
+        .set("PAD" + side, window.pad[i]);
   }
   launch.set("IMAGES", in[0]).set("CHANNELS", in[3]).set("TRANSPOSED", transposed).set("LEAVES_INPUT", leaves_input);
 }
@@ -69,7 +74,8 @@ void add_depthwise(Lowering& lowering, const Convolution& convolution, const Vie
   Choice choice{format("depthwise {} {} {}x{} stride {} {}-bit", to_string(x.shape), to_string(y), window.size[0],
                        window.size[1], window.stride[0], 8 * bytes_per_element(x.storage))};
   const std::vector<Blocking> blockings = depthwise_blockings(lowering.device(), convolution, y);
-  for (const auto& [block, eager] : blockings) choice.variants.push_back(format("{}x{}{}", block[0], block[1], eager ? "e" : ""));
+  for (const auto& [block, eager] : blockings)
+    choice.variants.push_back(format("{}x{}{}", block[0], block[1], eager ? "e" : ""));
   const auto [block, eager] = blockings[choice.pick(lowering.target())];
 
   Launch launch("depthwise", kThreads);
@@ -77,7 +83,10 @@ void add_depthwise(Lowering& lowering, const Convolution& convolution, const Vie
   // A block that hangs over the edge reads pixels that no real window does.
   if (y[1] % block[0] != 0 || y[2] % block[1] != 0) launch.set("LEAVES_INPUT", true);
   launch.set("EAGER", eager);
-  launch.set("BLOCK_H", block[0]).set("BLOCK_W", block[1]).set("INTEGERS", integers).set("PAD_VALUE", convolution.pad_value);
+  launch.set("BLOCK_H", block[0])
+      .set("BLOCK_W", block[1])
+      .set("INTEGERS", integers)
+      .set("PAD_VALUE", convolution.pad_value);
   Dispatch dispatch = launch.read("x", x).read("w", w).result(result).over_items(block_items(y, block));
   dispatch.flops = 2.0 * static_cast<double>(element_count(y) * window.size[0] * window.size[1]);
   choice.record(dispatch);

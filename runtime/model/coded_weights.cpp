@@ -143,7 +143,8 @@ void fill_with_zero_codes(const CodedLayer& layer, int anchor, std::vector<std::
   for (Index group = 0; group < groups; ++group) {
     const float offset = scales[2 * group], scale = scales[2 * group + 1];
     const float code = static_cast<float>(anchor) + (scale > 1e-6F ? std::round(-offset / scale) : 0);
-    std::fill_n(codes.begin() + group * size, size, static_cast<std::int8_t>(std::fmin(std::fmax(code, -128.0F), 127.0F)));
+    std::fill_n(codes.begin() + group * size, size,
+                static_cast<std::int8_t>(std::fmin(std::fmax(code, -128.0F), 127.0F)));
   }
 }
 
@@ -238,7 +239,8 @@ QuantisedValues decode_codes(const CodedLayer& layer) {
     decode_dense(stream, values.codes);
   } else {
     decode_sparse(layer, stream, values.codes);
-    if (!values.codes.empty()) values.bits = code_bits({std::ranges::min(values.codes), std::ranges::max(values.codes)});
+    if (!values.codes.empty())
+      values.bits = code_bits({std::ranges::min(values.codes), std::ranges::max(values.codes)});
   }
   return values;
 }
@@ -255,7 +257,8 @@ ConstantPtr decode_weights(const CodedLayer& layer) {
   const Index count = std::ssize(values.codes), groups = group_count(layer, count);
   const std::vector<float> stored = stored_scales(layer);
   const float factor = is_legacy(fields) ? 1 : fields.factor();
-  const auto anchor = static_cast<float>(anchor_code(fields, is_table_coded(layer) ? parse_table_stream(layer).table.front() : 0));
+  const auto anchor =
+      static_cast<float>(anchor_code(fields, is_table_coded(layer) ? parse_table_stream(layer).table.front() : 0));
   values.group_size = count / groups;
   for (Index group = 0; group < groups; ++group) {
     if (is_asymmetric(fields)) {

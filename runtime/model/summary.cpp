@@ -11,7 +11,8 @@ namespace {
 
 ModelInput describe_input(const Scope& scope, const mnn::Op& op) {
   const auto& declared = or_defaults(op.parameters_as_Input());
-  require(size_of(declared.shape()) <= kMaxRank, "rank {} is past the limit of {}", size_of(declared.shape()), kMaxRank);
+  require(size_of(declared.shape()) <= kMaxRank, "rank {} is past the limit of {}", size_of(declared.shape()),
+          kMaxRank);
   ModelInput input{.name = std::string(scope.tensor_names[op.outputs()->Get(0)]),
                    .dtype = dtype_of(declared.element_type()),
                    .shape = integers(declared.shape()),
@@ -55,7 +56,8 @@ std::vector<std::string> list_unsupported(const File& file) {
   std::vector<std::string> lines;
   lines.reserve(kinds.size());
   for (const auto& [kind, uses] : kinds) {
-    lines.push_back(format("{}: '{}'{}", kind, uses.first, uses.count > 1 ? format(" and {} more", uses.count - 1) : ""));
+    lines.push_back(
+        format("{}: '{}'{}", kind, uses.first, uses.count > 1 ? format(" and {} more", uses.count - 1) : ""));
   }
   return lines;
 }

@@ -9,14 +9,16 @@ namespace runner {
 void probe_quads(Device& device, Capabilities& capabilities) {
   constexpr int kLanes = 32;
   const auto is = [](const FragmentSize& size, int depth) { return size.m == 16 && size.n == 16 && size.k == depth; };
-  if (capabilities.subgroup_size != kLanes || !is(capabilities.half_matrix, 16) || !is(capabilities.int8_matrix, 32)) return;
+  if (capabilities.subgroup_size != kLanes || !is(capabilities.half_matrix, 16) || !is(capabilities.int8_matrix, 32))
+    return;
 
   std::uint32_t verdicts[kLanes];
   Program program;
   program.buffers = {{.role = Buffer::Role::Output, .bytes = sizeof verdicts}};
   program.outputs = {0};
   program.output_types = {{DType::Int32, {kLanes}}};
-  program.dispatches = {{.kernel = "quad_probe_matrix", .parameters = {{"THREADS", kLanes}}, .bindings = {{"y", 0, 0, Access::Write}}}};
+  program.dispatches = {
+      {.kernel = "quad_probe_matrix", .parameters = {{"THREADS", kLanes}}, .bindings = {{"y", 0, 0, Access::Write}}}};
   Executable probe(device, std::move(program));
   probe.submit();
   probe.wait();

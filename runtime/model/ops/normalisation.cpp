@@ -13,8 +13,9 @@ void scale(Layer& layer) {
   const auto& parameters = layer.parameters<mnn::Scale>();
   const Bytes factors = layer.file.stored(parameters.scale(), layer.op, parameters.external(), 0);
   const Bytes bias = layer.file.stored(parameters.bias(), layer.op, parameters.external(), 1);
-  const ValueId gamma = factors.empty() ? graph.constant(random_weights(layer.file, layer.op, parameters.channels(), 1, 0.1F))
-                                        : layer.floats(factors);
+  const ValueId gamma = factors.empty()
+                            ? graph.constant(random_weights(layer.file, layer.op, parameters.channels(), 1, 0.1F))
+                            : layer.floats(factors);
   const ValueId y = graph.apply(ScalarOp::Multiply, {layer.input(0), per_channel(layer, gamma)});
   layer.emit(bias.empty() ? y : graph.apply(ScalarOp::Add, {y, per_channel(layer, layer.floats(bias))}));
 }
@@ -26,7 +27,9 @@ ValueId affine(const Layer& layer, ValueId x, const Shape& shape) {
   const Bytes gamma = layer.file.stored(parameters.gamma(), layer.op, parameters.external(), 0);
   const Bytes beta = layer.file.stored(parameters.beta(), layer.op, parameters.external(), 1);
   if (gamma.empty() || beta.empty()) return x;
-  const auto term = [&](const Bytes& bytes) { return Term{layer.graph, layer.floats(bytes, bytes.size() == 4 ? Shape{} : shape)}; };
+  const auto term = [&](const Bytes& bytes) {
+    return Term{layer.graph, layer.floats(bytes, bytes.size() == 4 ? Shape{} : shape)};
+  };
   return (Term{layer.graph, x} * term(gamma) + term(beta)).value;
 }
 
@@ -62,7 +65,8 @@ void layer_norm(Layer& layer) {
   }
   Shape weight_shape(rank, 1);
   std::copy(shape.begin() + first, shape.begin() + end, weight_shape.begin() + first);
-  layer.emit(affine<mnn::LayerNorm>(layer, graph.normalize(x, {first, end, parameters.epsilon(), !parameters.rms()}), weight_shape));
+  layer.emit(affine<mnn::LayerNorm>(layer, graph.normalize(x, {first, end, parameters.epsilon(), !parameters.rms()}),
+                                    weight_shape));
 }
 
 void group_norm(Layer& layer) {

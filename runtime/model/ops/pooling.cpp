@@ -11,7 +11,8 @@ namespace {
 void global_pooling(Layer& layer, mnn::PoolKind kind) {
   std::vector<int> axes(std::max(layer.rank(0) - 2, 0));
   std::iota(axes.begin(), axes.end(), layer.layout(0) == Layout::Nhwc ? 1 : 2);
-  layer.emit(layer.graph.reduce(layer.input(0), kind == mnn::PoolKind::Max ? Reduce::Kind::Max : Reduce::Kind::Mean, axes));
+  layer.emit(
+      layer.graph.reduce(layer.input(0), kind == mnn::PoolKind::Max ? Reduce::Kind::Max : Reduce::Kind::Mean, axes));
 }
 
 /// Where in its plane each window's maximum lies.
@@ -27,7 +28,9 @@ ValueId maximum_positions(GraphBuilder& graph, ValueId image, const PoolPlan& pl
     return Term{graph, positions_along(graph, plan.output_size[axis], 2 + axis, 4)} * window.stride[axis] -
            window.pad[axis] + within;
   };
-  return (coordinate(0, tap / window.size[1]) * shape[3] + coordinate(1, tap.apply(ScalarOp::Remainder, window.size[1]))).value;
+  return (coordinate(0, tap / window.size[1]) * shape[3] +
+          coordinate(1, tap.apply(ScalarOp::Remainder, window.size[1])))
+      .value;
 }
 
 void pooling(Layer& layer) {
@@ -71,7 +74,8 @@ void pooling_3d(Layer& layer) {
 }
 
 constexpr Operator kOperators[] = {
-    {OpType::Pooling, pooling, "Max and average, with every padding rule. A second output holds the maxima's positions."},
+    {OpType::Pooling, pooling,
+     "Max and average, with every padding rule. A second output holds the maxima's positions."},
     {OpType::Pooling3D, pooling_3d, "Global at any rank, or over three axes."},
 };
 

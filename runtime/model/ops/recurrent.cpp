@@ -19,7 +19,8 @@ struct Pass {
 };
 
 /// `step` takes the time, and updates the state.
-Pass unroll(const Layer& layer, Index steps, bool backwards, State state, const std::function<void(Index, State&)>& step) {
+Pass unroll(const Layer& layer, Index steps, bool backwards, State state,
+            const std::function<void(Index, State&)>& step) {
   require(steps > 0, "its sequence is empty");
   require(steps <= kMaxLoopTrips, "{} steps are past the limit of {}", steps, kMaxLoopTrips);
   std::vector<ValueId> outputs(steps);
@@ -51,7 +52,8 @@ Shape sequence_shape(const Layer& layer) {
 
 ValueId initial_state(const Layer& layer, int input, Index direction, const Shape& shape) {
   if (!layer.has_input(input)) return filled(layer.graph, {DType::Float32, shape});
-  return element_at(layer.graph, reshape(layer.graph, layer.float_input(input), {-1, shape[0], shape[1]}), 0, direction);
+  return element_at(layer.graph, reshape(layer.graph, layer.float_input(input), {-1, shape[0], shape[1]}), 0,
+                    direction);
 }
 
 /// Where the input, output, forget and cell gates lie among the four.
@@ -92,14 +94,17 @@ void caffe_lstm(Layer& layer) {
   const Index input_size = element_count({rows, features}), state_size = element_count({rows, units});
 
   const ValueId input_weights = graph.slice(first, 0, 0, input_size);
-  const ValueId state_weights = together ? graph.slice(first, 0, input_size, state_size) : values(parameters.state_weights());
-  const ValueId biases = size_of(or_defaults(parameters.bias()).floats()) > 0 ? values(parameters.bias())
-                                                                              : graph.slice(first, 0, input_size + state_size, rows);
+  const ValueId state_weights =
+      together ? graph.slice(first, 0, input_size, state_size) : values(parameters.state_weights());
+  const ValueId biases = size_of(or_defaults(parameters.bias()).floats()) > 0
+                             ? values(parameters.bias())
+                             : graph.slice(first, 0, input_size + state_size, rows);
   const ValueId x = move_axis(graph, graph.reshape(layer.float_input(0), {shape[0], shape[1], features}), 0, 1);
   const ValueId zeros = filled(graph, {DType::Float32, {shape[0], units}});
-  const Pass pass = lstm_pass(layer, x, graph.reshape(input_weights, {rows, features}), graph.reshape(state_weights, {rows, units}),
-                              graph.reduce(reshape(graph, biases, {-1, rows}), Reduce::Kind::Sum, {0}), {zeros, zeros},
-                              together ? GateOrder{0, 3, 1, 2} : GateOrder{0, 2, 1, 3}, false);
+  const Pass pass =
+      lstm_pass(layer, x, graph.reshape(input_weights, {rows, features}), graph.reshape(state_weights, {rows, units}),
+                graph.reduce(reshape(graph, biases, {-1, rows}), Reduce::Kind::Sum, {0}), {zeros, zeros},
+                together ? GateOrder{0, 3, 1, 2} : GateOrder{0, 2, 1, 3}, false);
   layer.emit(insert_axis(graph, move_axis(graph, pass.outputs, 0, 1), 2));
 }
 
@@ -115,9 +120,10 @@ void lstm(Layer& layer) {
     const auto part = [&](ValueId both) { return element_at(graph, both, 0, direction); };
     State initial = {initial_state(layer, 4, direction, state_shape)};
     if (layer.op.type() == OpType::LSTM) initial.push_back(initial_state(layer, 5, direction, state_shape));
-    const ValueId bias = layer.has_input(3) ? part(reshape(graph, layer.float_input(3), {directions, -1})) : graph.scalar(0);
-    passes.push_back(lstm_pass(layer, layer.float_input(0), part(layer.float_input(1)), part(layer.float_input(2)), bias,
-                               initial, {0, 1, 2, 3}, direction == 1));
+    const ValueId bias =
+        layer.has_input(3) ? part(reshape(graph, layer.float_input(3), {directions, -1})) : graph.scalar(0);
+    passes.push_back(lstm_pass(layer, layer.float_input(0), part(layer.float_input(1)), part(layer.float_input(2)),
+                               bias, initial, {0, 1, 2, 3}, direction == 1));
   }
   emit_passes(layer, passes, true);
 }
@@ -132,10 +138,13 @@ Pass gru_pass(const Layer& layer, int first, ValueId initial, bool backwards) {
   const auto rows = [&](int input, Index start, Index count) {
     return graph.slice(reshape(graph, layer.float_input(first + input), {features + units, -1}), 0, start, count);
   };
-  const auto columns = [&](const Term& x, Index start, Index count) { return Term{graph, graph.slice(x.value, -1, start, count)}; };
+  const auto columns = [&](const Term& x, Index start, Index count) {
+    return Term{graph, graph.slice(x.value, -1, start, count)};
+  };
   const auto product = [&](ValueId x, ValueId weights) { return Term{graph, graph.matmul(x, weights)}; };
 
-  const Term gate_bias = vector(1) + columns(vector(4), 0, 2 * units), state_bias = columns(vector(4), 2 * units, units);
+  const Term gate_bias = vector(1) + columns(vector(4), 0, 2 * units),
+             state_bias = columns(vector(4), 2 * units, units);
   const Term gate_inputs = product(layer.float_input(0), rows(0, 0, features)) + gate_bias;
   const Term candidate_inputs = product(layer.float_input(0), rows(2, 0, features)) + vector(3);
   const ValueId gate_weights = rows(0, features, units), candidate_weights = rows(2, features, units);
@@ -175,7 +184,8 @@ void lstm_cell(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const auto& parameters = layer.parameters_or_defaults<mnn::LstmCell>();
   const auto input = [&](int index) { return Term{graph, layer.float_input(index)}; };
-  const Term sums = Term{graph, graph.matmul(graph.concat({input(0).value, input(2).value}, 1), input(3).value)} + input(7);
+  const Term sums =
+      Term{graph, graph.matmul(graph.concat({input(0).value, input(2).value}, 1), input(3).value)} + input(7);
   const Index units = graph.shape(sums.value).back() / 4;
   const auto part = [&](Index gate) { return Term{graph, graph.slice(sums.value, -1, gate * units, units)}; };
   const auto gate = [&](const Term& sum, const Term& cell, int peephole) {
@@ -184,9 +194,11 @@ void lstm_cell(Layer& layer) {
 
   const Term admitted = gate(part(0), input(1), 4), kept = gate(part(2) + parameters.forget_bias(), input(1), 5);
   const Term candidate = part(1).apply(Tanh), recalled = input(1) * kept, sum = candidate * admitted + recalled;
-  const Term cell{graph, parameters.clip() > 0 ? graph.clamp(sum.value, -parameters.clip(), parameters.clip()) : sum.value};
+  const Term cell{graph,
+                  parameters.clip() > 0 ? graph.clamp(sum.value, -parameters.clip(), parameters.clip()) : sum.value};
   const Term shown = gate(part(3), cell, 6), squashed = cell.apply(Tanh);
-  for (const Term& output : {admitted, cell, kept, shown, candidate, squashed, squashed * shown}) layer.emit(output.value);
+  for (const Term& output : {admitted, cell, kept, shown, candidate, squashed, squashed * shown})
+    layer.emit(output.value);
 }
 
 constexpr Operator kOperators[] = {

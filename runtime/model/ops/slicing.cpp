@@ -23,7 +23,9 @@ struct Selection {
   void set_range(int axis, std::optional<Index> begin, std::optional<Index> end, Index step) {
     require(step != 0, "its step is 0");
     const Index extent = shape[axis], lowest = step > 0 ? 0 : -1, highest = lowest + extent;
-    const auto bound = [&](Index position) { return std::clamp(position < 0 ? position + extent : position, lowest, highest); };
+    const auto bound = [&](Index position) {
+      return std::clamp(position < 0 ? position + extent : position, lowest, highest);
+    };
     const Index from = begin ? bound(*begin) : step > 0 ? lowest : highest;
     const Index to = end ? bound(*end) : step > 0 ? highest : lowest;
     set(axis, from, divide_up(std::max<Index>(step > 0 ? to - from : from - to, 0), std::abs(step)), step);
@@ -59,9 +61,11 @@ std::vector<Index> piece_lengths(const Layer& layer, Index extent) {
   } else if (points.size() <= 1) {
     Index length = divide_up(extent, pieces);
     if (!points.empty() && parameters.framework() == mnn::Framework::TorchScript) length = points[0];
-    if (!points.empty() && parameters.framework() == mnn::Framework::TensorFlow) length = extent / std::max<Index>(points[0], 1);
+    if (!points.empty() && parameters.framework() == mnn::Framework::TensorFlow)
+      length = extent / std::max<Index>(points[0], 1);
     points.resize(pieces);
-    for (Index piece = 0; piece < pieces; ++piece) points[piece] = std::max<Index>(std::min(length, extent - piece * length), 0);
+    for (Index piece = 0; piece < pieces; ++piece)
+      points[piece] = std::max<Index>(std::min(length, extent - piece * length), 0);
   }
   if (const auto open = std::ranges::find(points, -1); open != points.end()) {
     *open = extent - (std::accumulate(points.begin(), points.end(), Index{0}) + 1);
@@ -81,7 +85,8 @@ void split(Layer& layer) {
 
 void unstack(Layer& layer) {
   const int axis = layer.parameters_or_defaults<mnn::Axis>().axis();
-  for (int index = 0; index < layer.output_count(); ++index) layer.emit(element_at(layer.graph, layer.input(0), axis, index));
+  for (int index = 0; index < layer.output_count(); ++index)
+    layer.emit(element_at(layer.graph, layer.input(0), axis, index));
 }
 
 void slice_by_size(Layer& layer) {
@@ -102,10 +107,12 @@ std::vector<Index> optional_list(const Layer& layer, int index, std::size_t coun
 }
 
 void onnx_slice(Layer& layer, const std::vector<Index>& begins, const std::vector<Index>& ends) {
-  const std::vector<Index> axes = optional_list(layer, 3, begins.size()), steps = optional_list(layer, 4, begins.size());
+  const std::vector<Index> axes = optional_list(layer, 3, begins.size()),
+                           steps = optional_list(layer, 4, begins.size());
   Selection selection(layer.shape(0));
   for (int i = 0; i < std::ssize(begins); ++i) {
-    selection.set_range(resolve_axis(axes.empty() ? i : axes[i], layer.rank(0)), begins[i], ends[i], steps.empty() ? 1 : steps[i]);
+    selection.set_range(resolve_axis(axes.empty() ? i : axes[i], layer.rank(0)), begins[i], ends[i],
+                        steps.empty() ? 1 : steps[i]);
   }
   layer.emit(selection.read(layer.graph, layer.input(0)));
 }
@@ -114,7 +121,8 @@ void strided_slice(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const auto& parameters = layer.parameters_or_defaults<mnn::StridedSlice>();
   const std::vector<Index> begins = layer.input_integers(1), ends = layer.input_integers(2);
-  require(begins.size() == ends.size() && begins.size() < 32, "it has {} starts and {} ends", begins.size(), ends.size());
+  require(begins.size() == ends.size() && begins.size() < 32, "it has {} starts and {} ends", begins.size(),
+          ends.size());
   if (parameters.onnx_inputs() == 1) return onnx_slice(layer, begins, ends);
 
   const std::vector<Index> steps = optional_list(layer, 3, begins.size());
@@ -137,9 +145,11 @@ void strided_slice(Layer& layer) {
       selection.set(axis, begins[entry] < 0 ? begins[entry] + selection.shape[axis] : begins[entry], 1);
       ++axis;
     } else {
-      const auto bound = [&](int mask, Index position) { return has(mask, entry) ? std::nullopt : std::optional(position); };
-      selection.set_range(axis, bound(parameters.begin_mask(), begins[entry]), bound(parameters.end_mask(), ends[entry]),
-                          steps.empty() ? 1 : steps[entry]);
+      const auto bound = [&](int mask, Index position) {
+        return has(mask, entry) ? std::nullopt : std::optional(position);
+      };
+      selection.set_range(axis, bound(parameters.begin_mask(), begins[entry]),
+                          bound(parameters.end_mask(), ends[entry]), steps.empty() ? 1 : steps[entry]);
       result.push_back(selection.counts[axis++]);
     }
   }
@@ -156,7 +166,8 @@ void crop(Layer& layer) {
   const int first = resolve_axis(parameters.axis(), layer.rank(0)), offsets = size_of(parameters.offsets());
   Selection selection(layer.shape(0));
   for (int axis = first; axis < layer.rank(0); ++axis) {
-    const Index start = offsets == 0 ? 0 : item(parameters.offsets(), offsets == 1 ? 0 : axis - first, "its list of offsets");
+    const Index start =
+        offsets == 0 ? 0 : item(parameters.offsets(), offsets == 1 ? 0 : axis - first, "its list of offsets");
     selection.set(axis, start, layer.shape(1)[axis]);
   }
   layer.emit(selection.read(layer.graph, layer.input(0)));

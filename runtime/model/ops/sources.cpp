@@ -31,14 +31,16 @@ void range(Layer& layer) {
   const bool integer = is_integer(layer.graph.dtype(layer.input(0)));
   // In floats, 0 to 0.3 by 0.1 must not gain a fourth element.
   const double steps = integer ? (limit - start) / step : static_cast<float>(limit - start) / static_cast<float>(step);
-  layer.emit(generate(layer.graph, {integer ? DType::Int32 : DType::Float32, {std::max<Index>(truncated(std::ceil(steps)), 0)}},
+  layer.emit(generate(layer.graph,
+                      {integer ? DType::Int32 : DType::Float32, {std::max<Index>(truncated(std::ceil(steps)), 0)}},
                       [&](Index i) { return start + static_cast<double>(i) * step; }));
 }
 
 void linear_space(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const Index count = layer.input_integer(2);
-  const Term start{graph, graph.reshape(layer.float_input(0), {})}, stop{graph, graph.reshape(layer.float_input(1), {})};
+  const Term start{graph, graph.reshape(layer.float_input(0), {})},
+      stop{graph, graph.reshape(layer.float_input(1), {})};
   const Term share{graph, generate(graph, {DType::Float32, {count}}, [&](Index i) {
                      return static_cast<double>(i) / static_cast<double>(std::max<Index>(count - 1, 1));
                    })};
