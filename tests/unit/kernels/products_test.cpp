@@ -82,20 +82,35 @@ const Matrices kMatrices[] = {
     {{2, 17, 64}, {64, 48}}, {{3, 5, 9}, {3, 9, 7}}, {{6, 16}, {2, 3, 16, 8}}, {{2, 1, 5, 8}, {1, 3, 8, 4}},
 };
 
-KERNEL_SUITE(Products, kFp32, kLeastDevice, kFp16, kFp16FromHost, kFp16WithoutMatrices, kBf16);
-
-#define CONVOLUTION_TABLE(test, table)                                                                \
-  TEST_P(Products, test) {                                                                            \
-    for (const Layer& layer : table) {                                                                \
-      expect_activation(layer.name(), layer.apply(b, activation(layer.x), weights(layer.filters()))); \
-    }                                                                                                 \
-    check();                                                                                          \
+class Products : public KernelTest {
+ protected:
+  void check_layers(std::span<const Layer> layers) {
+    for (const Layer& layer : layers) {
+      expect_activation(layer.name(), layer.apply(b, activation(layer.x), weights(layer.filters())));
+    }
+    check();
   }
+};
 
-CONVOLUTION_TABLE(Convolution, kDense)
-CONVOLUTION_TABLE(GroupedConvolution, kGrouped)
-CONVOLUTION_TABLE(DepthwiseConvolution, kDepthwise)
-CONVOLUTION_TABLE(Deconvolution, kTransposed)
+INSTANTIATE_TEST_SUITE_P(Kernel, Products,
+                         testing::Values(kFp32, kLeastDevice, kFp16, kFp16FromHost, kFp16WithoutMatrices, kBf16),
+                         testing::PrintToStringParamName());
+
+TEST_P(Products, Convolution) {
+  check_layers(kDense);
+}
+
+TEST_P(Products, GroupedConvolution) {
+  check_layers(kGrouped);
+}
+
+TEST_P(Products, DepthwiseConvolution) {
+  check_layers(kDepthwise);
+}
+
+TEST_P(Products, Deconvolution) {
+  check_layers(kTransposed);
+}
 
 TEST_P(Products, WeightsAndBiasThatAreInputs) {
   for (const Layer& layer : {kDense[1], kDense[6], kGrouped[0], kDepthwise[1], kTransposed[3], kTransposed[4]}) {

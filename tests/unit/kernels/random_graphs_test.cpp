@@ -1,7 +1,6 @@
 // Seeded random graphs agree with the host reference, with fusion on and off. RUNNER_TEST_SEEDS=FIRST-LAST runs others.
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
 #include <cstdlib>
 #include <numeric>
 
@@ -161,8 +160,11 @@ TEST_P(RandomGraphs, SurviveRewritingAndCompile) {
 TEST_P(RandomGraphs, AgreeWithTheReference) {
   int first = 1;
   int last = target.device.software ? 3 : 12;
-  const char* seeds = std::getenv("RUNNER_TEST_SEEDS");
-  ASSERT_TRUE(seeds == nullptr || std::sscanf(seeds, "%d-%d", &first, &last) == 2);
+  if (const char* seeds = std::getenv("RUNNER_TEST_SEEDS")) {
+    std::size_t dash = 0;
+    first = std::stoi(seeds, &dash);
+    last = std::stoi(std::string(seeds).substr(dash + 1));
+  }
   for (int number = first; number <= last; ++number) {
     start_again(Hasher().add(number, std::string_view(GetParam().name)).finish().low);
     grow();
