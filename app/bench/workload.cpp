@@ -49,6 +49,7 @@ Graph Workload::trace(Index items, Index copies) const {
   std::vector<ValueId> outputs;
   for (Index copy = 0; copy < copies; ++copy) {
     std::vector<ValueId> values;
+    values.reserve(inputs_.size());
     for (const Tensor& input : inputs_) {
       values.push_back(
           builder.input({input.dtype(), items == 1 ? input.shape() : times_along_first_axis(input.shape(), items)}));

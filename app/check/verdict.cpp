@@ -35,6 +35,7 @@ bool Verdict::passed() const {
 
 std::string to_text(const Verdict& verdict) {
   std::vector<std::vector<std::string>> rows;
+  rows.reserve(verdict.findings.size());
   for (const Finding& finding : verdict.findings)
     rows.push_back({finding.passed ? "ok" : "FAILED", finding.name, finding.detail});
   const std::string summary = format("{}: {} on {}, {}, against {}", verdict.passed() ? "PASS" : "FAIL",

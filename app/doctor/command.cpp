@@ -13,6 +13,7 @@ namespace {
 
 std::string to_text(const Diagnosis& diagnosis) {
   std::vector<std::vector<std::string>> drivers;
+  drivers.reserve(diagnosis.drivers.size());
   for (const auto& [manifest, library, problem] : diagnosis.drivers) {
     drivers.push_back({manifest, problem.empty() ? "loads" : problem});
   }

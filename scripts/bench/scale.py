@@ -1,8 +1,8 @@
 """Measures how load and plan time grow with the number of ops, for graphs of several shapes."""
 
 import argparse
-import json
 import os
+import resource
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -12,7 +12,6 @@ import numpy as np
 
 from scripts.layers import Net
 
-PHASES = ("load_model", "trace", "compile", "plan", "record")
 SIZES = (2_000, 20_000)
 
 
@@ -47,23 +46,28 @@ def long_skips(net: Net, x: int, ops: int) -> None:
         x = net.add(f"up{step}", "Eltwise", [x, skip], "Eltwise", type="SUM")
 
 
-def milliseconds(build: Callable[[Net, int, int], None], ops: int, folder: Path) -> list[float]:
+def processor_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def seconds_to_plan(build: Callable[[Net, int, int], None], ops: int, folder: Path) -> float:
+    """`runner info` loads, traces, lowers and plans a model, and needs no device."""
     net = Net()
     build(net, net.input([1, 8, 4, 4]), ops)
     model = net.save(folder / "model.mnn")
-    command = [os.environ.get("RUNNER", "build/runner"), "bench", str(model), "--json", "--warmup=0", "--duration=0"]
-    startup = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["startup_ms"]
-    return [startup[phase] for phase in PHASES]
+    before = processor_seconds()
+    subprocess.run([os.environ.get("RUNNER", "build/runner"), "info", model], stdout=subprocess.DEVNULL, check=True)
+    return processor_seconds() - before
 
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    print(f"{'ms':20}{'ops':>7}", *(f"{name:>10}" for name in (*PHASES, "total")))
+    print(f"{'Processor seconds':20}", *(f"{ops:6} ops" for ops in SIZES))
     with tempfile.TemporaryDirectory() as folder:
         for build in (residual_blocks, elementwise_chain, view_chain, wide_concatenation, long_skips):
-            for ops in SIZES:
-                times = milliseconds(build, ops, Path(folder))
-                print(f"{build.__name__:20}{ops:7}", *(f"{ms:10.1f}" for ms in (*times, sum(times))), flush=True)
+            times = (f"{seconds_to_plan(build, ops, Path(folder)):10.3f}" for ops in SIZES)
+            print(f"{build.__name__:20}", *times, flush=True)
 
 
 if __name__ == "__main__":
