@@ -78,7 +78,7 @@ def run_case(case, folder):
     names = model.read_bytes()
     used = {info.name: x for info, x in zip(graph.input, inputs, strict=True) if f"\0{info.name}\0".encode() in names}
     np.savez(given, **used)
-    command = [RUNNER, model, given, "-o", result, "--precision", "fp32", "--allow-nonfinite"]
+    command = [RUNNER, model, *([given] if used else []), "-o", result, "--precision", "fp32", "--allow-nonfinite"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=300, check=False)
     if done.returncode != 0:
         return {3: REFUSED, 4: UNSUPPORTED}.get(done.returncode, CRASHED), done.stderr.rpartition("error: ")[2].strip()
