@@ -4,8 +4,6 @@ All three must agree, unless a check says which reference differs and why. It mu
 notes stay true.
 """
 
-import os
-
 from tests.graphs import OnnxGraph, difference, run_model
 from tests.oracles import run_mnn, run_onnx
 
@@ -22,15 +20,13 @@ def compare(runner, net, *converter_flags, mnn_fails=""):
         source = {name: check.expected for name, check in net.checks.items() if check.expected is not None}
     asked = [name for name, check in net.checks.items() if not check.mnn_fails]
     mnn = {} if mnn_fails else run_mnn(model, net.inputs, asked)
-    precision = os.environ.get("OPERATOR_PRECISION", "fp32")
-    tolerance = TOLERANCE if precision == "fp32" else 2e-2
-    got = run_model(runner, model, net.inputs, "--precision", precision, "--allow-nonfinite")
+    got = run_model(runner, model, net.inputs, "--precision", "fp32", "--allow-nonfinite")
 
     problems = []
     for name, check in net.checks.items():
         references = [
-            ("the source", source, check.source_differs, tolerance),
-            ("MNN", mnn, check.mnn_differs, max(tolerance, MNN_TOLERANCE)),
+            ("the source", source, check.source_differs, TOLERANCE),
+            ("MNN", mnn, check.mnn_differs, MNN_TOLERANCE),
         ]
         assert any(name in results and not excuse for _, results, excuse, _ in references), f"{check.label}: unchecked"
         for reference, results, excuse, limit in references:
