@@ -41,7 +41,8 @@ def test_work_that_outlasts_the_timeout_is_abandoned(runner, tmp_path):
     if any(device["type"] != "software" for device in runner.json("devices")):
         pytest.skip("only a software device is safe to leave busy")
     model = three_convolutions(tmp_path / "slow.mnn", (1, 64, 512, 512), {"y": random_values(64, 64, 7, 7)})
-    assert "timed out" in runner("bench", model, "--timeout", 0.01, status=6).stderr
+    leaks_on_purpose = {"LSAN_OPTIONS": "detect_leaks=0"}
+    assert "timed out" in runner("bench", model, "--timeout", 0.01, env=leaks_on_purpose, status=6).stderr
 
 
 @pytest.mark.parametrize(
