@@ -141,7 +141,8 @@ Index place_in_time_order(Blocks& blocks, Index page_bytes) {
 
 /// None if listing them would use up `effort`. Otherwise it says how many attempts `effort` pays for.
 std::optional<std::pair<Conflicts, Index>> find_conflicts(const Blocks& blocks, Index effort) {
-  Conflicts conflicts(blocks.size());
+  Conflicts conflicts;
+  conflicts.resize(blocks.size());  // The sized constructor draws a false warning from GCC 12.
   Index count = std::ssize(blocks);
   for (int first = 0; first < std::ssize(blocks); ++first) {
     for (int second = first + 1; second < std::ssize(blocks); ++second) {
