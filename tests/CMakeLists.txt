@@ -8,4 +8,9 @@ add_test(NAME unit COMMAND runner_tests)
 
 if(RUNNER_FUZZ)
   add_subdirectory(fuzz)
+else()
+  # Never built. It gives clang-tidy the fuzzers' compile commands.
+  file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*.cpp)
+  add_library(fuzzer_sources OBJECT EXCLUDE_FROM_ALL ${fuzzers})
+  target_link_libraries(fuzzer_sources PRIVATE runner_app runner_schema)
 endif()

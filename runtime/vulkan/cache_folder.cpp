@@ -26,7 +26,9 @@ void remove_oldest(const fs::path& folder, std::uintmax_t capacity) {
   std::uintmax_t total = 0;
   for (const auto& [time, path] : entries) {
     const std::uintmax_t bytes = fs::file_size(path, error);
-    if (!error && (total += bytes) > capacity) fs::remove(path, ignored);
+    if (error) continue;
+    total += bytes;
+    if (total > capacity) fs::remove(path, ignored);
   }
 }
 

@@ -104,7 +104,9 @@ struct Commands::State {
 
   bool finishes_in_time() const {
     const double seconds = timeout_seconds();
-    if (has_reached(device.overrides.hang_at)) return signals_within(driver.device.createFence({}), seconds);
+    // A simulated hang waits on a fence that nothing signals, and needn't take the whole time over it.
+    if (has_reached(device.overrides.hang_at))
+      return signals_within(driver.device.createFence({}), std::min(seconds, 1.0));
     // A software device needs the core more than we do.
     if (device.info.kind != DeviceInfo::Kind::Software) {
       for (const Stopwatch polling; polling.milliseconds() < kPollMilliseconds;) {

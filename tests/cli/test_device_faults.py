@@ -27,7 +27,7 @@ def test_a_fault_ends_the_run_and_keeps_earlier_results(runner, model, tmp_path,
     inputs = [random_values(1, 3, 4 + item, 5, seed=item) for item in range(5)]
     for item, x in enumerate(inputs):
         np.save(tmp_path / "in" / f"{item}.npy", x)
-    flags = ("-o", "out", "--batch", 1, "-j", 1, "--timeout", 2, "--precision", "fp32")
+    flags = ("-o", "out", "--batch", 1, "-j", 1, "--precision", "fp32")
     done = runner(model, "in", *flags, env={"RUNNER_OVERRIDES": f"validate,{fault}"}, status=6)
     assert words in done.stderr
 

@@ -193,7 +193,7 @@ TEST(Executable, StatesItsNeedWhenPastTheMemoryBudget) {
 
 TEST(Executable, TakesNoWorkAfterALossOrATimeout) {
   for (const auto& [fault, words] : {std::pair("lose-at=2", "was lost"), std::pair("hang-at=2", "timed out")}) {
-    Device device({.timeout_seconds = 2, .overrides = format("validate,{}", fault)});
+    Device device({.overrides = format("validate,{}", fault)});
     Executable executable(device, concatenation(8)), other(device, concatenation(8));
     EXPECT_EQ(run_on_counting(executable), counting(16));
     expect_fault(Fault::DeviceFailed, words, [&] { output_of(executable); });
