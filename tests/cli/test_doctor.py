@@ -59,9 +59,7 @@ def test_every_kernel_family_is_verified(runner):
     kernels = {kernel for check in verdict["checks"] for kernel in check["detail"].split(", ")}
     sources = {path.stem for path in (MODELS.parent / "shaders").glob("*.comp")}
     # Which product and attention kernels there are depends on the device.
-    assert {
-        name for name in sources if not name.startswith(("product_", "prefetch")) and "matrix" not in name
-    } <= kernels
+    assert {name for name in sources if not name.startswith("product_") and "matrix" not in name} <= kernels
     (device,) = (device for device in runner.json("devices") if device["default"])
     if any(path.startswith("fp16 matrices") for path in device["fast_paths"]):
         assert "attention_matrix" in kernels
