@@ -162,5 +162,5 @@ def test_junit_records_passes_failures_and_errors(runner, tmp_path):
 
 
 def test_corpus_folders_are_cases(runner, corpus):
-    for name in ("mnist", "qr-upscale"):
+    for name in ("mnist", "plate-head"):
         runner("check", corpus / name / "model.mnn", corpus / name)
