@@ -58,6 +58,9 @@ bool complete(Tiling& tiling, const ProductSize& size, const Capabilities& devic
   const Index part_m = tiling.m / tiling.split_m;
   const Index part_n = tiling.n / tiling.split_n;
   const Index loads = divide_up(tiling.m * width, tiling.threads) + divide_up(tiling.n * width, tiling.threads);
+  // A CPU driver emulates each product in straight code, and its compiler takes the square of that code's length.
+  const Index step_products = part_m / fragment.m * (part_n / fragment.n) * (tiling.k / tiling.split_k / fragment.k);
+  if (device.software && (step_products > 2 || loads > (size.gathers ? 2 : 4))) return false;
   Load load{.registers = 40 + part_m * part_n / device.subgroup_size + part_n / 4 + loads * 6};
   if ((!device.software && tiling.k < 32 && size.depth > 16) ||
       load.registers > std::min<Index>(255, 65536 / tiling.threads))
@@ -99,7 +102,6 @@ std::vector<Tiling> matrix_tilings(const ProductSize& size, const Capabilities& 
   std::vector<Tiling> tilings;
   const Index shortest = std::max<Index>(fragment.k, 16 / size.element_bytes);
   for (const auto& [part_m, part_n, split_m, split_n] : kMatrixArrangements) {
-    if (device.software && part_m * part_n > 4) continue;  // Its compiler is slow on long unrolled code.
     for (Index k = shortest; k <= (device.software ? 4 : 32) * shortest && (k == shortest || k < 2 * size.depth);
          k *= 2) {
       for (Index split_k = 1; split_k * split_m * split_n <= 16; split_k *= 2) {

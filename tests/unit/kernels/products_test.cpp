@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "tests/unit/kernels/harness.h"
@@ -196,6 +197,21 @@ TEST_P(Products, Attention) {
     expect_activation(to_string(q), b.attention(queries, keys, values, masked, 1 / std::sqrt(static_cast<float>(q[3]))),
                       -1);
   }
+  check();
+}
+
+TEST_P(Products, Gated) {
+  // The first has few enough rows for the matrix-vector kernel, and the last has channels to mask.
+  for (const Shape& shape : {Shape{1, 16, 2, 2}, {3, 24, 3, 5}, {2, 13, 4, 3}}) {
+    const ValueId gate = b.apply(ScalarOp::Sigmoid, {activation({shape[0], shape[1], 1, 1})});
+    const ValueId gated = b.apply(ScalarOp::Multiply, {activation(shape), gate});
+    const Layer layer{shape, 10};
+    expect_activation(layer.name(), layer.apply(b, gated, weights(layer.filters())));
+  }
+  const auto takes_gate = [](const Dispatch& dispatch) {
+    return std::ranges::count(dispatch.bindings, "gate", &Binding::name) == 1;
+  };
+  EXPECT_EQ(std::ranges::count_if(compiled().dispatches, takes_gate), 3);
   check();
 }
 
