@@ -5,10 +5,22 @@ wrappers are bypassed, because they report each use to a logging service.
 """
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+
+# MNN reads memory that it never wrote in a few places. Having glibc fill it with zeros makes results repeatable.
+ZEROED_HEAP = {"MALLOC_PERTURB_": "255", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+
+
+def run_child(command: list[str | Path], folder: str | Path) -> subprocess.CompletedProcess[str]:
+    """Runs a process that uses MNN, and keeps what it prints."""
+    environment = ZEROED_HEAP | dict(os.environ)
+    return subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace", check=False
+    )
 
 
 class ToolError(RuntimeError):
@@ -19,7 +31,7 @@ def _run_tool(tool: str, arguments: list[str | Path], result: Path) -> Path:
     result.unlink(missing_ok=True)
     command = [sys.executable, "-c", f"import sys, _tools; _tools.{tool}(sys.argv)", *arguments]
     # The tools leave scratch files in their working directory, and exit 0 after most failures.
-    done = subprocess.run(command, cwd=result.parent, capture_output=True, text=True, errors="replace", check=False)
+    done = run_child(command, result.parent)
     if done.returncode != 0 or not result.exists():
         raise ToolError(f"MNN could not write {result.name}:\n{(done.stdout + done.stderr)[-2000:]}")
     return result

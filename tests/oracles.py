@@ -1,6 +1,5 @@
 """Reference results from MNN's CPU back end and from ONNX Runtime, both in fp32 on one thread."""
 
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -26,11 +25,13 @@ def run_onnx(model, inputs):
 
 def run_mnn(model, inputs, outputs):
     """Gives the named tensors, in the runner's axis order. MNN runs in a child process, since it may crash."""
+    from scripts.mnn_tools import run_child  # The child runs this file from elsewhere.
+
     with tempfile.TemporaryDirectory() as scratch:
         given, result = Path(scratch, "inputs.npz"), Path(scratch, "outputs.npz")
         np.savez(given, **inputs)
         command = [sys.executable, __file__, Path(model).resolve(), given, result, *outputs]
-        done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, errors="replace", check=False)
+        done = run_child(command, scratch)
         if not result.exists():
             raise OracleError(f"exit {done.returncode}:\n{(done.stdout + done.stderr)[-2000:]}")
         return dict(np.load(result))

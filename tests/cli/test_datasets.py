@@ -184,9 +184,9 @@ def test_an_overflow_touches_only_its_own_item(runner, tmp_path):
 
 def test_all_devices_share_the_work(runner, colours, tmp_path):
     """The loader takes a second copy of a driver's manifest for a second device."""
-    manifest = os.environ.get("VK_DRIVER_FILES", "")
+    manifest = os.environ.get("VK_DRIVER_FILES") or os.environ.get("VK_ADD_DRIVER_FILES", "").split(":")[-1]
     if "lvp" not in manifest:
-        pytest.skip("this needs VK_DRIVER_FILES to name lavapipe")
+        pytest.skip("this needs VK_DRIVER_FILES or VK_ADD_DRIVER_FILES to name lavapipe")
     driver = json.loads(Path(manifest).read_text())
     library = Path(manifest).parent / driver["ICD"]["library_path"]
     driver["ICD"]["library_path"] = shutil.copy(library, tmp_path / "twin.so").as_posix()

@@ -163,7 +163,10 @@ def test_resizing(runner):
         net.Resize(x, "", "", [2, 3, 8, 9], mode="cubic", cubic_coeff_a=-0.5),
         mnn_differs="The file has the coefficient, and MNN ignores it.",
     )
-    net.check(net.Resize(net.input(2, 3, 5), "", [1.0, 1.0, 2.0], mode="linear"))
+    net.check(
+        net.Resize(net.input(2, 3, 5), "", [1.0, 1.0, 2.0], mode="linear"),
+        mnn_fails="At rank 3 it gives zeros on some runs.",
+    )
     net.check(
         net.Resize(
             net.input(1, 2, 2, 3, 4), "", "", [1, 2, 4, 6, 8], **filters[0], coordinate_transformation_mode="asymmetric"

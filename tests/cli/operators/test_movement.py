@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 from differential import compare
+from onnx import numpy_helper
 
 from tests.graphs import OnnxGraph
 
@@ -20,7 +21,9 @@ def test_shapes(runner):
     )
     half = net.Div(net.Gather(net.Shape(x), [3]), [2])
     net.check(net.Reshape(x, net.Concat([-1], half, [2], axis=0)))
-    net.check(net.Add(net.ConstantOfShape(net.Shape(x)), scalar), net.Mul(net.Range(1.0, 2.0, 0.3), scalar))
+    # Without a value, the converter stores whatever its memory held.
+    filled = net.ConstantOfShape(net.Shape(x), value=numpy_helper.from_array(np.float32([1.5])))
+    net.check(net.Add(filled, scalar), net.Mul(net.Range(1.0, 2.0, 0.3), scalar))
     net.check(net.Range(net.Size(x), 3, -5))
     compare(runner, net)
 
