@@ -7,6 +7,7 @@
 #include "app/log.h"
 #include "app/setup.h"
 #include "app/text.h"
+#include "runtime/base/byte_size.h"
 #include "runtime/base/error.h"
 
 namespace runner {
@@ -75,8 +76,8 @@ std::string describe_devices(std::span<const DeviceInfo> devices) {
         {"type", std::string(to_string(device.kind))},
         {"uuid", device.uuid},
         {"driver", format("{}, Vulkan {}", device.driver, device.vulkan_version)},
-        {"memory", format("{}, and at most {} in a tensor", readable_bytes(device.memory_bytes),
-                          readable_bytes(device.capabilities.max_binding_bytes))},
+        {"memory", format("{}, and at most {} in a tensor", byte_size(device.memory_bytes),
+                          byte_size(device.capabilities.max_binding_bytes))},
         {"fast paths", paths.empty() ? "none" : join(paths)},
     };
     if (!device.unusable.empty()) rows = {rows.front(), {"unusable", device.unusable}};

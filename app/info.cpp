@@ -7,6 +7,7 @@
 #include "app/setup.h"
 #include "app/text.h"
 #include "ops/compile.h"
+#include "runtime/base/byte_size.h"
 #include "runtime/graph/describe.h"
 #include "runtime/plan/arena.h"
 
@@ -126,11 +127,11 @@ Rows overview(const Description& description) {
   add(description.preprocessing_is_guessed ? "pictures (a guess)" : "pictures", description.preprocessing);
   add("weights", summary.weightless ? "none in the file; 'runner bench --random-weights' can time it"
                                     : format("{}, {} in the file", readable_count(description.weight_count),
-                                             readable_bytes(description.weight_bytes)));
+                                             byte_size(description.weight_bytes)));
   if (analysis.flops) add("FLOPs", readable_count(*analysis.flops));
   if (analysis.weight_bytes) {
-    add("device memory", format("{} of weights and {} of activations, in {}", readable_bytes(*analysis.weight_bytes),
-                                readable_bytes(*analysis.activation_bytes), to_string(analysis.precision)));
+    add("device memory", format("{} of weights and {} of activations, in {}", byte_size(*analysis.weight_bytes),
+                                byte_size(*analysis.activation_bytes), to_string(analysis.precision)));
   }
   if (!analysis.gap.empty()) add("FLOPs and memory", "unknown: " + analysis.gap);
   add("host steps", !analysis.host_steps.empty() ? join(analysis.host_steps) : analysis.flops ? "none" : "");
@@ -156,8 +157,8 @@ std::string to_text(const Description& description) {
   for (const ModelLayer& layer : summary.layers) {
     const bool shape_arithmetic = layer.type == "Const" && layer.weight_count <= kMaxRank;
     if (layer.encoding.empty() || shape_arithmetic) continue;
-    layers.push_back({layer.name, layer.type, layer.encoding, readable_count(layer.weight_count),
-                      readable_bytes(layer.weight_bytes)});
+    layers.push_back(
+        {layer.name, layer.type, layer.encoding, readable_count(layer.weight_count), byte_size(layer.weight_bytes)});
   }
   Rows unsupported;
   for (const std::string& line : summary.unsupported) unsupported.push_back({line});

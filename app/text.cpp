@@ -1,7 +1,6 @@
 #include "app/text.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 
 #include "runtime/base/error.h"
@@ -92,15 +91,6 @@ std::optional<std::int64_t> parse_integer(std::string_view text) {
 
 std::optional<double> parse_number(std::string_view text) {
   return parse<double>(text);
-}
-
-std::string readable_bytes(std::int64_t bytes) {
-  if (bytes < 1024) return format("{} B", bytes);
-  constexpr std::array kUnits{"KiB", "MiB", "GiB", "TiB"};
-  double amount = static_cast<double>(bytes) / 1024;
-  std::size_t unit = 0;
-  for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit) amount /= 1024;
-  return format("{:.1f} {}", amount, kUnits[unit]);
 }
 
 std::string counted(std::int64_t count, std::string_view noun) {

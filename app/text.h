@@ -32,8 +32,6 @@ std::vector<std::string_view> lines_of(std::string_view text);
 std::optional<std::int64_t> parse_integer(std::string_view text);
 std::optional<double> parse_number(std::string_view text);
 
-/// As "44.6 MiB".
-std::string readable_bytes(std::int64_t bytes);
 /// As "1 item" or "3 items".
 std::string counted(std::int64_t count, std::string_view noun);
 /// Lines with aligned columns, two spaces apart. Cells are made printable.

@@ -5,6 +5,7 @@
 
 #include "app/json.h"
 #include "app/text.h"
+#include "runtime/base/byte_size.h"
 #include "runtime/base/format.h"
 
 namespace runner {
@@ -116,9 +117,8 @@ std::string to_text(const BenchReport& report, bool with_profile) {
                             per_second(report.flops, report.gpu_ms.median) / 1e9)},
       {"plan", format("dispatches {}, barriers {}, pipelines {} ({} from the cache)", report.dispatches,
                       report.barriers, plan.pipelines, report.cached_pipelines)},
-      {"memory", format("{}: weights {}, activations {}, inputs and outputs {}", readable_bytes(plan.device_bytes()),
-                        readable_bytes(plan.weight_bytes), readable_bytes(plan.arena_bytes),
-                        readable_bytes(plan.exchange_bytes))},
+      {"memory", format("{}: weights {}, activations {}, inputs and outputs {}", byte_size(plan.device_bytes()),
+                        byte_size(plan.weight_bytes), byte_size(plan.arena_bytes), byte_size(plan.exchange_bytes))},
       {"start-up", format("{:.0f} ms: {}", total_ms(report.startup), to_text(report.startup, 0))},
       {"", "within those, side by side: " + to_text(report.overlapped, 0)},
   };

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "app/text.h"
+#include "runtime/base/byte_size.h"
 #include "runtime/base/hash.h"
 
 namespace runner {
@@ -47,7 +48,7 @@ std::string read_file(const std::filesystem::path& path, std::int64_t max_bytes)
   if (descriptor < 0) fail(Fault::BadInput, "can't read it: {}", std::strerror(errno));
   const std::unique_ptr<const int, void (*)(const int*)> closer(&descriptor, [](const int* open) { close(*open); });
   const auto check_size = [&](std::int64_t bytes) {
-    if (bytes > max_bytes) fail(Fault::BadInput, "the file is past the limit of {}", readable_bytes(max_bytes));
+    if (bytes > max_bytes) fail(Fault::BadInput, "the file is past the limit of {}", byte_size(max_bytes));
   };
   struct stat status{};
   fstat(descriptor, &status);

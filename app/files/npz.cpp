@@ -7,6 +7,7 @@
 #include "app/files/npy.h"
 #include "app/limits.h"
 #include "app/text.h"
+#include "runtime/base/byte_size.h"
 #include "runtime/base/error.h"
 
 namespace runner {
@@ -104,7 +105,7 @@ std::vector<NamedTensor> parse_npz(std::span<const std::byte> file) {
 
   ZPOS64_T room = kMaxTensorFileBytes;
   for_each_entry(archive.get(), [&](const Entry& entry) {
-    require(entry.size <= room, "unpacked, it is past the limit of {}", readable_bytes(kMaxTensorFileBytes));
+    require(entry.size <= room, "unpacked, it is past the limit of {}", byte_size(kMaxTensorFileBytes));
     room -= entry.size;
   });
   std::vector<NamedTensor> arrays;

@@ -41,7 +41,7 @@ std::vector<Blocking> blockings(const Shape& query, const Shape& value, const Ca
 }
 
 View as_half_vectors(Lowering& lowering, ValueId value) {
-  const View view = lowering.view(value);
+  View view = lowering.view(value);
   if (view.storage == Storage::Fp16 && view.has_vectors(3, kVector)) return view;
   return copied(lowering, view, Storage::Fp16, row_major(4));
 }

@@ -129,8 +129,8 @@ std::vector<Tiling> portable_tilings(const ProductSize& size, const Capabilities
           continue;
         }
         Load load{.registers = 40 + rows * (quads + 1) * 4 + loads * 6};
-        const auto instructions =
-            static_cast<double>(unrolled + (rows + 4 * quads) * k / split_k + loads * (size.gathers ? 60 : 20));
+        const Index shared_reads = (rows + 4 * quads) * k / split_k;
+        const auto instructions = static_cast<double>(unrolled + shared_reads + loads * (size.gathers ? 60 : 20));
         load.step_cycles = std::max(instructions * static_cast<double>(tiling.threads) / 128,
                                     slab_bytes(tiling, size.element_bytes) / kCacheBytesPerCycle);
         load.step_delay = std::max({kMemoryLatency, 2 * instructions, load.step_cycles}) + 100;
