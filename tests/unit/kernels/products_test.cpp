@@ -203,8 +203,9 @@ TEST_P(Products, Attention) {
 TEST_P(Products, Gated) {
   // The first has few enough rows for the matrix-vector kernel, and the last has channels to mask.
   for (const Shape& shape : {Shape{1, 16, 2, 2}, {3, 24, 3, 5}, {2, 13, 4, 3}}) {
-    const ValueId gate = b.apply(ScalarOp::Sigmoid, {activation({shape[0], shape[1], 1, 1})});
-    const ValueId gated = b.apply(ScalarOp::Multiply, {activation(shape), gate});
+    const ValueId x = activation(shape);
+    const ValueId gate = b.apply(ScalarOp::Sigmoid, {b.reduce(x, Reduce::Kind::Sum, {2, 3})});
+    const ValueId gated = b.apply(ScalarOp::Multiply, {x, gate});
     const Layer layer{shape, 10};
     expect_activation(layer.name(), layer.apply(b, gated, weights(layer.filters())));
   }
