@@ -1,13 +1,14 @@
 # `cmake --install`, and CPack's .deb and .tar.gz.
 include(GNUInstallDirs)
 
+# Part of the runner's own target, so that whatever built the runner can be installed.
 add_custom_command(
-  OUTPUT runner.1
+  TARGET runner POST_BUILD
   COMMAND ${CMAKE_COMMAND} -DRUNNER=$<TARGET_FILE:runner> -DVERSION=${PROJECT_VERSION}
           -P ${PROJECT_SOURCE_DIR}/packaging/manual.cmake
-  DEPENDS runner packaging/manual.cmake packaging/runner.1.in
-  COMMENT "Writing the man page")
-add_custom_target(manual ALL DEPENDS runner.1)
+  BYPRODUCTS runner.1)
+set_property(TARGET runner PROPERTY LINK_DEPENDS ${PROJECT_SOURCE_DIR}/packaging/manual.cmake
+                                                 ${PROJECT_SOURCE_DIR}/packaging/runner.1.in)
 
 set(data ${CMAKE_INSTALL_DATADIR})
 install(TARGETS runner)
