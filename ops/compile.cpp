@@ -1,11 +1,13 @@
 #include "ops/compile.h"
 
+#include "ops/lowering/general.h"
 #include "ops/lowering/primitives.h"
 #include "ops/lowering/weights.h"
 #include "ops/passes/passes.h"
 #include "ops/passes/patterns/patterns.h"
 #include "runtime/base/error.h"
 #include "runtime/base/parallel.h"
+#include "runtime/graph/describe.h"
 
 namespace runner {
 namespace {
@@ -30,7 +32,7 @@ void lower_node(Lowering& lowering, const Node& node) {
         if constexpr (requires { lower(lowering, node, primitive); }) {
           lower(lowering, node, primitive);
         } else {
-          lower_general(lowering, node);
+          fail(Fault::Internal, "no kernel for {}", primitive_name(node.op));
         }
       },
       node.op);

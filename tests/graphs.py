@@ -182,3 +182,16 @@ def difference(got, want, tolerance=1e-4):
         return None
     first = tuple(np.argwhere(~close)[0].tolist())
     return f"{(~close).sum()} of {close.size} differ; at {first}, {got[first]} is not {want[first]}"
+
+
+def self_calling_graph():
+    """An If whose branches are the subgraph that holds it."""
+    net = MnnGraph()
+
+    def branch(x, argument):
+        graphs = {"then_graph": "again", "else_graph": "again"}
+        return net.op("If", 1, x, table="IfParam", aliases_inputs=[{"data": []}, {"data": [argument]}], **graphs)
+
+    (argument,), _ = net.subgraph("again", 1, lambda x: [branch(x, x)])
+    net.check(branch(net.input(2), argument))
+    return net

@@ -2,22 +2,8 @@
 
 #include "ops/lowering/primitives.h"
 #include "runtime/base/arithmetic.h"
-#include "runtime/base/error.h"
-#include "runtime/graph/describe.h"
 
 namespace runner {
-
-void lower_general(Lowering& lowering, const Node& node) {
-  std::visit(
-      [&](const auto& primitive) {
-        if constexpr (requires { lower(lowering, node, primitive); }) {
-          lower(lowering, node, primitive);
-        } else {
-          fail(Fault::Internal, "no kernel for {}", primitive_name(node.op));
-        }
-      },
-      node.op);
-}
 
 bool general_takes_epilogue(const Op& op) {
   return is_one_of<Reduce, ArgReduce, Softmax, Normalize, CumSum, Gather, Scatter, Resize, GridSample, RoiAlign,

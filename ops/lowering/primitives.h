@@ -22,9 +22,7 @@ void lower(Lowering& lowering, const Node& node, const Attention& attention);
 /// Whether the fused kernel takes this node. `expand_attention` rewrites the others.
 bool can_fuse_attention(const Graph& graph, const Node& node, const Target& target);
 
-/// Every other primitive: general.cpp.
-void lower_general(Lowering& lowering, const Node& node);
-/// Whether `lower_general` applies the node's epilogue.
+/// Whether this is a primitive of general.h whose kernel applies an epilogue.
 bool general_takes_epilogue(const Op& op);
 
 }  // namespace runner

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from scripts.layers import Net
-from tests.graphs import BOOL, FLOAT, INT64, MnnGraph, OnnxGraph
+from tests.graphs import BOOL, FLOAT, INT64, OnnxGraph, self_calling_graph
 
 # A child's peak memory starts at its parent's, so a small process stands between this one and the runner.
 MEASURE = """
@@ -62,15 +62,7 @@ def binding(folder):
 
 
 def nesting(folder):
-    net = MnnGraph()
-
-    def branch(x, argument):
-        graphs = {"then_graph": "again", "else_graph": "again"}
-        return net.op("If", 1, x, table="IfParam", aliases_inputs=[{"data": []}, {"data": [argument]}], **graphs)
-
-    (argument,), _ = net.subgraph("again", 1, lambda x: [branch(x, x)])
-    net.check(branch(net.input(2), argument))
-    return with_inputs(folder, net)
+    return with_inputs(folder, self_calling_graph())
 
 
 def loop_trips(folder):

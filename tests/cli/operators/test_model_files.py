@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.graphs import BOOL, FLOAT, INT64, MnnGraph, OnnxGraph, difference, run_model
+from tests.graphs import BOOL, FLOAT, INT64, MnnGraph, OnnxGraph, difference, run_model, self_calling_graph
 from tests.oracles import run_onnx
 
 
@@ -159,15 +159,7 @@ def test_endless_loop(runner):
 
 
 def test_subgraph_that_calls_itself(runner):
-    net = MnnGraph()
-
-    def branch(x, argument):
-        graphs = {"then_graph": "again", "else_graph": "again"}
-        return net.op("If", 1, x, table="IfParam", aliases_inputs=[{"data": []}, {"data": [argument]}], **graphs)
-
-    (argument,), _ = net.subgraph("again", 1, lambda x: [branch(x, x)])
-    net.check(branch(net.input(2), argument))
-    assert "nested past the limit" in refusal(runner, net)
+    assert "nested past the limit" in refusal(runner, self_calling_graph())
 
 
 def test_sizes_past_limits(runner):
