@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "ops/scalar_kinds.h"
+#include "runtime/base/arithmetic.h"
 #include "runtime/base/error.h"
 #include "runtime/graph/describe.h"
 
@@ -13,6 +14,10 @@ namespace {
 
 /// Attributes this small can be multiplied by extents, and summed, in 64 bits.
 constexpr Index kMaxAttribute = Index{1} << 30;
+/// Kernels round sizes up to whole tiles and workgroups, and must not pass 32 bits in doing so.
+constexpr Index kMaxComputedElements = kMaxElements + 1 - (Index{1} << 20);
+/// A pooling window may have this many taps, however small its input.
+constexpr Index kFreeTaps = Index{1} << 20;
 constexpr std::size_t kMaxSteps = 256;
 constexpr int kMaxRoiSamples = 256;
 
@@ -120,6 +125,9 @@ class Validator {
     check(op.pad_value == 0 || (is_integer(dtype(0)) && !op.transposed && within(op.pad_value, -128, 127)),
           "bad padding value");
     window(op.window, op.transposed ? x : y_);
+    // Weights that are a broadcast take no memory, so nothing else bounds this.
+    check(round_up(x[1] / op.groups, 16) * op.window.size[0] <= kMaxComputedElements / op.window.size[1],
+          "its filters are past the limit of what kernels can index");
   }
 
   void operator()(const MatMul&) const {
@@ -149,6 +157,9 @@ class Validator {
     op.kind == Pool::Kind::Max ? moves(1) : on_floats(1);
     keeps_planes();
     window(op.window, y_);
+    // Kernels visit every tap, even those in the padding.
+    const Index most_taps = std::clamp(4 * shape(0)[2] * shape(0)[3], kFreeTaps, kMaxComputedElements);
+    check(op.window.size[0] * op.window.size[1] <= most_taps, "its window is past the limit for so small an input");
     for (const Index bound : {op.count_from[0], op.count_from[1], op.count_to[0], op.count_to[1]}) {
       check(within(bound, -kMaxElements, kMaxElements), "the counted region is out of range");
     }
@@ -227,6 +238,13 @@ class Validator {
     check(y_.size() == 4 && y_[1] == (op.color == Resample::Color::Gray ? 1 : 3), "wrong result");
     check(shape(0).size() == 1 && within(shape(0)[0], 1, kMaxElements / 4), "the pictures' bytes are out of range");
     check(shape(1) == Shape{y_[0], sizeof(PictureFrame) / 4}, "it needs one frame a picture");
+  }
+
+  /// A broadcast can make a huge operand from no memory at all.
+  void leaves_room_to_round() const {
+    if (is_one_of<Reshape, Broadcast, Permute, Slice, Strided>(op_)) return;
+    const auto fits = [](const TensorType& type) { return element_count(type.shape) <= kMaxComputedElements; };
+    check(fits(output_) && std::ranges::all_of(inputs_, fits), "a tensor is past the limit of 2^31 - 2^20 elements");
   }
 
  private:
@@ -354,7 +372,9 @@ class Validator {
 }  // namespace
 
 void validate(const Op& op, std::span<const TensorType> inputs, const TensorType& output) {
-  std::visit(Validator(op, inputs, output), op);
+  const Validator validator(op, inputs, output);
+  std::visit(validator, op);
+  validator.leaves_room_to_round();
 }
 
 Shape broadcast_shapes(const Shape& a, const Shape& b) {
