@@ -57,7 +57,7 @@ std::optional<Framing> framing_of(const Feed& feed) {
   const ModelInput input{.shape = feed.type.shape};
   if (!takes_pictures(input)) return std::nullopt;
   const auto [height, width] = picture_size(input);
-  if (height == 0 || width == 0) return std::nullopt;
+  if (std::min(height, width) == 0 || std::max(height, width) > PictureFrame::kMaxSide) return std::nullopt;
   return frame_picture({.width = static_cast<int>(width), .height = static_cast<int>(height)}, {});
 }
 

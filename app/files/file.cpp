@@ -12,6 +12,7 @@
 #include "app/text.h"
 #include "runtime/base/byte_size.h"
 #include "runtime/base/hash.h"
+#include "runtime/model/bytes.h"
 
 namespace runner {
 namespace {
@@ -66,6 +67,20 @@ std::string read_file(const std::filesystem::path& path, std::int64_t max_bytes)
   }
   content.resize(filled);
   return content;
+}
+
+FileContent::FileContent(const std::filesystem::path& path, std::int64_t max_bytes) {
+  constexpr std::int64_t kWorthMapping = std::int64_t{32} << 20;
+  struct stat status{};
+  if (stat(path.c_str(), &status) == 0 && status.st_size >= kWorthMapping && status.st_size <= max_bytes) {
+    const importer::Bytes mapped = importer::map_file(path);
+    bytes = as_text(mapped.view);
+    owner = mapped.owner;
+  } else {
+    const auto content = std::make_shared<const std::string>(read_file(path, max_bytes));
+    bytes = *content;
+    owner = content;
+  }
 }
 
 std::string extension_of(const std::filesystem::path& path) {

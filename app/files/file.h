@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,6 +13,15 @@ namespace runner {
 
 /// All of a file, or of a pipe. Errors don't name it, since callers do: see `naming_errors`.
 std::string read_file(const std::filesystem::path& path, std::int64_t max_bytes);
+
+/// As `read_file`, but a large file is mapped, so that refusing it for its header costs no more than the header.
+struct FileContent {
+  FileContent() = default;
+  FileContent(const std::filesystem::path& path, std::int64_t max_bytes);
+
+  std::string_view bytes;
+  std::shared_ptr<const void> owner;
+};
 
 /// The extension in lower case, without its dot.
 std::string extension_of(const std::filesystem::path& path);

@@ -69,9 +69,9 @@ std::string to_text_values(const Tensor& tensor) {
 
 std::vector<NamedTensor> read_arrays(const std::filesystem::path& path) {
   return naming_errors(path.string(), [&]() -> std::vector<NamedTensor> {
-    const std::string content = read_file(path, kMaxTensorFileBytes);
-    if (content.starts_with("PK")) return parse_npz(as_bytes(content));
-    return {{"", parse_npy(as_bytes(content))}};
+    const FileContent file(path, kMaxTensorFileBytes);
+    if (file.bytes.starts_with("PK")) return parse_npz(as_bytes(file.bytes));
+    return {{"", parse_npy(as_bytes(file.bytes))}};
   });
 }
 

@@ -45,8 +45,9 @@ Framing frame_picture(const Picture& picture, const Preprocessing& preprocessing
           "the picture is {}x{}, the input is {}x{}, and the fit is none", original[1], original[0], input[1],
           input[0]);
   const Size resized = resized_size(original, input, preprocessing);
-  require(std::max(resized[0], resized[1]) < 1 << 24, "a picture of {}x{} is too narrow to resize", original[1],
-          original[0]);
+  require(std::max({original[0], original[1], resized[0], resized[1]}) <= PictureFrame::kMaxSide,
+          "a picture of {}x{}, resized to {}x{}, is past the limit of {} pixels on a side", original[1], original[0],
+          resized[1], resized[0], PictureFrame::kMaxSide);
 
   const auto corner = [&](std::size_t axis) {
     const double excess = (resized[axis] - input[axis]) / 2;

@@ -95,9 +95,9 @@ bool is_npz(const std::string& path, std::string_view content) {
   return content.starts_with("PK") && !is_flat_file(path);
 }
 
-std::string read_input_file(const std::string& path) {
+FileContent read_input_file(const std::string& path) {
   const bool holds_tensors = is_flat_file(path) || extension_of(path).starts_with("np");
-  return read_file(path, holds_tensors ? kMaxTensorFileBytes : kMaxPictureFileBytes);
+  return {path, holds_tensors ? kMaxTensorFileBytes : kMaxPictureFileBytes};
 }
 
 }  // namespace
@@ -114,7 +114,7 @@ SampleReader::SampleReader(const Model& model, const Options& options, std::vect
   for (const std::string& assignment : options.tensors.files) {
     Slot& slot = slot_named(assignment, "-i", value);
     if (slot.shared) fail(Fault::Usage, "-i gives input '{}' twice", slot.input.name);
-    slot.shared = naming_errors(value, [&] { return read_feed(slot, value, read_input_file(value)); });
+    slot.shared = naming_errors(value, [&] { return read_feed(slot, value, read_input_file(value).bytes); });
   }
 }
 
@@ -161,7 +161,7 @@ const Preprocessing* SampleReader::preprocessing() const {
   return found == slots_.end() ? nullptr : &preprocessing_of(*found);
 }
 
-Feed SampleReader::read_feed(const Slot& slot, const std::string& path, const std::string& content) const {
+Feed SampleReader::read_feed(const Slot& slot, const std::string& path, std::string_view content) const {
   const ModelInput& input = slot.input;
   const std::string extension = extension_of(path);
   if (content.starts_with("\x93NUMPY")) return array_feed(input, parse_npy(as_bytes(content)));
@@ -196,7 +196,8 @@ Sample SampleReader::read(const std::string& path) const {
   const auto open_slots = std::ranges::count_if(slots_, [](const Slot& slot) { return !slot.shared; });
   if (path.empty() && open_slots > 0) fail(Fault::Usage, "an input is missing: the model takes {}", names());
   if (!path.empty() && open_slots == 0) fail(Fault::Usage, "the model has no input left for this file");
-  const std::string content = path.empty() ? "" : read_input_file(path);
+  const FileContent file = path.empty() ? FileContent() : read_input_file(path);
+  const std::string_view content = file.bytes;
   if (open_slots > 1 && !is_npz(path, content)) {
     fail(Fault::BadInput, "the model takes {}: give an .npz with all of them, or -i NAME=FILE for each", names());
   }

@@ -39,7 +39,7 @@ class SampleReader {
   struct Slot;
   Slot& slot_named(std::string_view assignment, std::string_view flag, std::string& value);
   const Preprocessing& preprocessing_of(const Slot& slot) const;
-  Feed read_feed(const Slot& slot, const std::string& path, const std::string& content) const;
+  Feed read_feed(const Slot& slot, const std::string& path, std::string_view content) const;
   std::string names() const;
 
   std::vector<ModelNotes> notes_;
