@@ -34,9 +34,18 @@ class ZeroEvaluator : public Evaluator {
   std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor>) override {
     std::vector<Tensor> outputs;
     outputs.reserve(graph.outputs.size());
-    for (const ValueId output : graph.outputs) outputs.emplace_back(graph.type(output));
+    for (const ValueId output : graph.outputs) outputs.push_back(zeros(graph.type(output)));
     return outputs;
   }
+
+  Tensor zeros(const TensorType& type) {
+    elements_ += element_count(type.shape);
+    require(elements_ <= kMaxGeneratedElements, "their tensors are too large to follow");
+    return Tensor(type);
+  }
+
+ private:
+  Index elements_ = 0;
 };
 
 void measure_memory(Analysis& analysis, const Graph& graph, const EngineFlags& flags) {
@@ -60,9 +69,11 @@ void measure_memory(Analysis& analysis, const Graph& graph, const EngineFlags& f
 void find_host_steps(Analysis& analysis, const Model& model, const std::vector<TensorType>& types,
                      const Options& options) {
   try {
-    ZeroEvaluator zeros;
-    analysis.host_steps =
-        model.run(zeros, std::vector<Tensor>(types.begin(), types.end()), options.tensors.wanted).trace.host_steps;
+    ZeroEvaluator evaluator;
+    std::vector<Tensor> inputs;
+    inputs.reserve(types.size());
+    for (const TensorType& type : types) inputs.push_back(evaluator.zeros(type));
+    analysis.host_steps = model.run(evaluator, inputs, options.tensors.wanted).trace.host_steps;
   } catch (const Error& error) {
     log_detail("later host steps may be missing: {}", error.what());
   }
@@ -233,7 +244,7 @@ Json to_json(const Description& description) {
 
 int info_command(const Options& options) {
   // A model without weights still has shapes and costs, which any weights will show.
-  const Model model = Model::load(options.model, {.random_weights = 0});
+  const Model model = Model::load(options.model, {.random_weights = 0, .blank_weights = true});
   const std::vector<ModelNotes> notes = gather_notes(model, options);
   const SampleReader reader(model, options, notes);
   const ModelSummary& summary = model.summary();

@@ -98,17 +98,20 @@ std::string counted(std::int64_t count, std::string_view noun) {
 }
 
 std::string table(const std::vector<std::vector<std::string>>& rows, std::string_view indent) {
+  constexpr std::size_t kWidestColumn = 120;  // A longer cell pushes only its own row aside.
   std::vector<std::size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], character_count(printable(row[i])));
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      widths[i] = std::clamp(character_count(printable(row[i])), widths[i], kWidestColumn);
+    }
   }
   std::string text;
   for (const auto& row : rows) {
     std::string line(indent);
     for (std::size_t i = 0; i < row.size(); ++i) {
       const std::string cell = printable(row[i]);
-      line += cell + std::string(widths[i] - character_count(cell) + 2, ' ');
+      line += cell + std::string(widths[i] - std::min(character_count(cell), widths[i]) + 2, ' ');
     }
     text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
   }

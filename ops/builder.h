@@ -24,6 +24,15 @@ class GraphBuilder {
   /// A constant's values, in its shape.
   Tensor constant_value(ValueId x) const;
 
+  /// What the host may do while it builds, in elements that it makes or reads.
+  struct Allowance {
+    Index folding = Index{1} << 26;  ///< Past this, work on constants is left to the device.
+    Index needed = Index{1} << 62;   ///< For work that can't be left: tables, lists, names.
+  };
+  void set_allowance(const Allowance& allowance) { allowance_ = left_ = allowance; }
+  /// Call it before the work. Fails past the `needed` allowance. A negative number gives some back.
+  void spend(Index elements);
+
   /// Names the nodes that are added from now on.
   void set_layer(std::string name) { layer_ = std::move(name); }
   /// A copy of the graph with these outputs, all of the inputs, and only the nodes and values that they need.
@@ -100,7 +109,7 @@ class GraphBuilder {
   Graph graph_;
   std::vector<Origin> origins_;                           ///< One per value.
   mutable std::unordered_map<ValueId, Tensor> computed_;  ///< Known values that are nodes, once asked for.
-  Index fold_allowance_ = Index{1} << 26;                 ///< Elements. It bounds the memory that folding takes.
+  Allowance allowance_, left_;
   std::string layer_;
 };
 

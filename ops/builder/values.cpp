@@ -5,19 +5,18 @@
 #include <unordered_set>
 
 #include "ops/builder.h"
+#include "ops/builder/host_cost.h"
 #include "ops/builder/validate.h"
 #include "ops/reference.h"
 #include "ops/reference/scalar.h"
 #include "runtime/base/error.h"
-#include "runtime/graph/describe.h"
 
 namespace runner {
 namespace {
 
-constexpr Index kTinyElements = 1024;             // Shape arithmetic, which is always folded.
+constexpr Index kTinyElements = 1024;             // Shape arithmetic, which may overdraw the allowance.
 constexpr Index kSmallElements = Index{1} << 16;  // Folded even if it is made from much less.
 constexpr Index kGrownElements = Index{1} << 24;  // The most that the host makes from much less, if asked.
-constexpr double kFoldedWork = 1 << 28;
 
 void check_type(const TensorType& type) {
   require(std::ssize(type.shape) <= kMaxRank, "rank {} is past the limit of {}", type.shape.size(), kMaxRank);
@@ -49,14 +48,13 @@ std::uint32_t result_of_nothing(const Op& op, DType dtype) {
   return 0;
 }
 
-/// An upper bound on the steps that the reference takes, for ops where that may far exceed their tensors' sizes.
-double host_work(const Graph& graph, const Node& node) {
-  if (!is_one_of<Pool, RoiAlign, RoiPool, Resample>(node.op)) return flop_count(graph, node);
-  return static_cast<double>(element_count(graph.shape(node.output))) *
-         static_cast<double>(element_count(graph.shape(node.inputs[0])));
-}
-
 }  // namespace
+
+void GraphBuilder::spend(Index elements) {
+  require(elements <= left_.needed, "the tables and lists that the model computes are past the limit of {} elements",
+          allowance_.needed);
+  left_.needed -= elements;
+}
 
 ValueId GraphBuilder::add_value(Value value, Origin origin) {
   graph_.values.push_back(std::move(value));
@@ -65,6 +63,7 @@ ValueId GraphBuilder::add_value(Value value, Origin origin) {
 }
 
 ValueId GraphBuilder::add_node(Op op, std::vector<ValueId> inputs, TensorType output, Origin origin) {
+  spend(std::ssize(layer_) / 4);
   origin.node = static_cast<int>(graph_.nodes.size());
   const ValueId result = add_value({std::move(output), nullptr}, origin);
   graph_.nodes.push_back({std::move(op), std::move(inputs), result, layer_, {}});
@@ -80,7 +79,6 @@ ValueId GraphBuilder::constant(ConstantPtr values) {
   TensorType type = values->type();
   check_type(type);
   const Index count = element_count(type.shape);
-  fold_allowance_ += 4 * count;
   return add_value({std::move(type), std::move(values)}, {.known = true, .held = count});
 }
 
@@ -127,7 +125,7 @@ ValueId GraphBuilder::add_without_empty_inputs(Op op, std::vector<ValueId> input
 
 ValueId GraphBuilder::fold_or_add(Op op, std::vector<ValueId> inputs, TensorType output) {
   const Index count = element_count(output.shape);
-  const bool moves = is_one_of<Reshape, Broadcast, Permute, Slice, Strided, Gather>(op);
+  const bool moves = only_moves(op);
   const bool broadcasts = is_one_of<Broadcast>(op);
   bool known = true;
   Index held = 0;
@@ -138,11 +136,11 @@ ValueId GraphBuilder::fold_or_add(Op op, std::vector<ValueId> inputs, TensorType
   const ValueId result = add_node(std::move(op), std::move(inputs), std::move(output), {});
   const Node& node = graph_.nodes.back();
   const bool grows = count > std::max(kSmallElements, 2 * held);
-  if (!known || (grows && count > kGrownElements) || host_work(graph_, node) > kFoldedWork) return result;
-  if (count > kTinyElements) {
-    if (count > fold_allowance_) return result;
-    fold_allowance_ -= count;
-  }
+  if (!known || (grows && count > kGrownElements)) return result;
+  const Index cost = host_cost(graph_, node);
+  const Index overdraft = cost <= kTinyElements ? std::min(allowance_.folding, kGrownElements) : 0;
+  if (cost > left_.folding + overdraft || cost > std::max(4 * count + held, kGrownElements)) return result;
+  left_.folding -= cost;
   origins_[result].known = true;
   origins_[result].held = std::min(held, count);
 

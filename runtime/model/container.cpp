@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/model/expansion.h"
 #include "runtime/model/limits.h"
 
 namespace runner::importer {
@@ -12,7 +13,7 @@ using namespace std::string_view_literals;
 
 flatbuffers::Verifier verifier_of(const void* bytes, std::size_t size) {
   flatbuffers::Verifier::Options options;
-  options.max_tables = 40 * kMaxOps;
+  options.max_tables = kMaxParts;
   return flatbuffers::Verifier(static_cast<const std::uint8_t*>(bytes), size, options);
 }
 
@@ -63,7 +64,7 @@ const mnn::Net& verified_net(std::span<const std::byte> bytes) {
           bytes.size(), kMaxModelBytes);
 
   flatbuffers::Verifier verifier = verifier_of(bytes.data(), bytes.size());
-  const bool sound = mnn::VerifyNetBuffer(verifier);
+  const bool sound = check_expansion(bytes) && mnn::VerifyNetBuffer(verifier);
   const mnn::Net* net = sound ? mnn::GetNet(bytes.data()) : nullptr;
   if (net != nullptr && net->ops() != nullptr && net->tensor_names() != nullptr) return *net;
 

@@ -1,6 +1,8 @@
 #include "runtime/model/file.h"
 
 #include <algorithm>
+#include <climits>
+#include <set>
 
 #include "runtime/model/container.h"
 
@@ -9,14 +11,38 @@ namespace runner {
 using namespace importer;
 namespace fs = std::filesystem;
 
+namespace {
+
+/// Fails if the weights are out of proportion to the bytes that hold them.
+GraphBuilder::Allowance allowance_of(const File& file) {
+  Index weights = 0, weight_bytes = 0;
+  for (const ModelLayer& layer : file.summary.layers) {
+    weights += layer.weight_count;
+    weight_bytes += layer.weight_bytes;
+  }
+  const Index stored = file.stored_bytes(), base = file.options.allowance;
+  require(weight_bytes <= most_used_bytes(stored),
+          "its layers use the same weights many times, past the limit of {} bytes", most_used_bytes(stored));
+  const Index most_weights = 4 * base + 16 * stored;
+  require(weights <= most_weights, "its {} weights are past the limit of {} for a model of {} bytes", weights,
+          most_weights, stored);
+  return {.folding = base / 2 + 4 * stored, .needed = base + stored};
+}
+
+}  // namespace
+
 Model::File::File(Bytes content, fs::path location, const LoadOptions& load_options)
     : bytes(std::move(content)), path(std::move(location)), options(load_options), net(verified_net(bytes.view)) {
   check_limits(net);
   main = main_scope(net);
+  Index region_operands = main.region_operands;
   for (const mnn::Subgraph* graph : each(net.subgraphs())) {
-    subgraphs.emplace(text(graph->name()), subgraph_scope(*graph));
+    Scope scope = subgraph_scope(*graph);
+    check_operand_count(region_operands += scope.region_operands);
+    subgraphs.emplace(text(graph->name()), std::move(scope));
   }
   summary = summarise(*this);
+  allowance = allowance_of(*this);
 }
 
 fs::path Model::File::side_file_path(std::string_view name) const {
@@ -24,25 +50,38 @@ fs::path Model::File::side_file_path(std::string_view name) const {
   if (name.empty()) return fs::path(path) += ".weight";
 
   // The name comes from the model. Links are resolved, so that none can lead out of the folder.
+  require(name.size() < PATH_MAX, "a weight file's name is too long");
   std::error_code folder_error, file_error;
   const fs::path folder = fs::weakly_canonical(path.has_parent_path() ? path.parent_path() : ".", folder_error);
-  fs::path file = fs::weakly_canonical(folder / name, file_error);
+  fs::path file = fs::weakly_canonical(folder / fs::path(name).lexically_normal(), file_error);
   const bool inside = !folder_error && !file_error && name.find('\0') == std::string_view::npos &&
                       fs::path(name).is_relative() && std::ranges::mismatch(folder, file).in1 == folder.end();
   require(inside, "weight file '{}' is outside the model's folder", name);
   return file;
 }
 
+const Bytes& Model::File::side_file(std::string_view name) const {
+  const std::lock_guard lock(mutex_);
+  if (const auto known = side_names_.find(name); known != side_names_.end()) return *known->second;
+  require(std::ssize(side_names_) < kMaxSideFiles, "the model is past the limit of {} weight files", kMaxSideFiles);
+  const fs::path place = side_file_path(name);
+  if (!side_files_.contains(place)) {
+    side_files_.emplace(place, naming_errors("weight file " + place.string(), [&] { return map_file(place); }));
+  }
+  return *(side_names_[name] = &side_files_.at(place));
+}
+
+Index Model::File::stored_bytes() const {
+  const std::lock_guard lock(mutex_);
+  Index total = bytes.size();
+  for (const auto& [place, side] : side_files_) total += side.size();
+  return total;
+}
+
 Bytes Model::File::external_piece(const mnn::Op& op, const List<std::int64_t>* external, int piece) const {
   if (piece + 1 >= size_of(external)) return {};
   const std::string_view name = text(op.weight_file());
-
-  const std::lock_guard lock(mutex_);
-  if (!side_files_.contains(name)) {
-    const fs::path side_path = side_file_path(name);
-    side_files_[name] = naming_errors("weight file " + side_path.string(), [&] { return map_file(side_path); });
-  }
-  const Bytes& side = side_files_[name];
+  const Bytes& side = side_file(name);
 
   // An offset, then lengths. The verifier doesn't promise that they are aligned.
   Index end = 0, length = 0;
@@ -80,7 +119,10 @@ const Digest& Model::File::digest() const {
     Hasher hasher;
     hasher.add(digest_of(bytes.view), options.random_weights.has_value(), options.random_weights.value_or(0));
     const std::lock_guard lock(mutex_);
-    for (const auto& [name, side] : side_files_) hasher.add(digest_of(side.view));
+    std::set<const Bytes*> seen;
+    for (const auto& [name, side] : side_names_) {
+      if (seen.insert(side).second) hasher.add(digest_of(side->view));
+    }
     digest_ = hasher.finish();
   });
   return digest_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -33,6 +34,8 @@ struct Model::File {
 
   const importer::Scope& subgraph(std::string_view name) const;
   const Digest& digest() const;
+  /// The size of the file and of its side files.
+  Index stored_bytes() const;
   /// True from converter 2.0.0 on.
   bool names_converter() const { return !summary.converter_version.empty(); }
 
@@ -43,13 +46,17 @@ struct Model::File {
   importer::Scope main;
   std::map<std::string_view, importer::Scope> subgraphs;
   ModelSummary summary;
+  GraphBuilder::Allowance allowance;  ///< For each trace.
+  mutable std::atomic<Index> random_weight_count = 0;
 
  private:
   importer::Bytes external_piece(const mnn::Op& op, const importer::List<std::int64_t>* external, int piece) const;
   std::filesystem::path side_file_path(std::string_view name) const;
+  const importer::Bytes& side_file(std::string_view name) const;
 
   mutable std::mutex mutex_;
-  mutable std::map<std::string_view, importer::Bytes> side_files_;  ///< By the name that ops give, usually none.
+  mutable std::map<std::filesystem::path, importer::Bytes> side_files_;
+  mutable std::map<std::string_view, const importer::Bytes*> side_names_;  ///< What ops call them, usually nothing.
   mutable std::map<std::pair<const void*, Index>, ConstantPtr> constants_;
   mutable std::once_flag digested_once_;
   mutable Digest digest_;

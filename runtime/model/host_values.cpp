@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ops/builder/host_cost.h"
 #include "ops/reference.h"
 #include "runtime/base/error.h"
-#include "runtime/model/limits.h"
 
 namespace runner::importer {
 namespace {
+
+/// What copying a node into a segment counts as. Nodes that only constants feed are copied into many.
+constexpr Index kElementsPerNode = 16;
 
 /// Arithmetic on shapes and counters is not worth a trip to the device.
 bool is_bookkeeping(const Graph& graph) {
@@ -62,6 +65,7 @@ HostValues::Segment HostValues::cut(std::span<const ValueId> wanted) const {
     const std::vector<ValueId>& inputs = whole.nodes[producer_[value]].inputs;
     open.insert(open.end(), inputs.begin(), inputs.end());
   }
+  builder_.spend(kElementsPerNode * std::ssize(segment.nodes));
   std::ranges::sort(segment.nodes);
 
   const auto renumber = [&](ValueId value) {
@@ -90,10 +94,7 @@ std::optional<Tensor> HostValues::fold(ValueId value) {
   if (varies_[value]) return std::nullopt;
   // The builder leaves large constant results as nodes.
   Segment segment = cut({&value, 1});
-  for (const Node& node : segment.graph.nodes) {
-    require(element_count(segment.graph.shape(node.output)) <= kMaxGeneratedElements,
-            "a computed constant is past the limit of {} elements", kMaxGeneratedElements);
-  }
+  for (const Node& node : segment.graph.nodes) builder_.spend(host_cost(segment.graph, node));
   segment.graph.outputs = {segment.ids.at(value)};
   return HostEvaluator().evaluate(segment.graph, {}).front();
 }

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "runtime/model/limits.h"
-
 namespace runner::importer {
 
 Index truncated(double value) {
@@ -35,8 +33,7 @@ Index extent_between(const Shape& shape, int first, int end) {
 }
 
 ValueId generate(GraphBuilder& graph, const TensorType& type, const std::function<double(Index)>& element) {
-  require(element_count(type.shape) <= kMaxGeneratedElements, "a table of shape {} is past the limit of {} elements",
-          to_string(type.shape), kMaxGeneratedElements);
+  graph.spend(element_count(type.shape));
   const Tensor values(type);
   for (Index i = 0; i < values.size(); ++i) {
     if (is_integer(type.dtype)) {

@@ -48,7 +48,9 @@ Index Layer::input_integer(int index) const {
 
 ValueId Layer::host_result(const Tensor& values) const {
   // Without a host step so far, the values came from constants.
-  return tracer.host_steps.empty() ? graph.constant(values) : tracer.host.feed(values);
+  if (!tracer.host_steps.empty()) return tracer.host.feed(values);
+  graph.spend(values.size());
+  return graph.constant(values);
 }
 
 ValueId Layer::weights(const ConstantPtr& vector, Shape shape) const {

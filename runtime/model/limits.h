@@ -15,6 +15,15 @@ inline constexpr Index kMaxTensors = 400'000;
 inline constexpr Index kMaxOperands = 2'000'000;
 /// Of all names together, each counted wherever it is used.
 inline constexpr Index kMaxNameBytes = Index{64} << 20;
+/// Tables, lists and strings, each counted wherever it is used.
+inline constexpr Index kMaxParts = 8'000'000;
+/// Names of weight files.
+inline constexpr Index kMaxSideFiles = 1024;
+
+/// Many layers can point to the same bytes. This bounds what they come to, with each use counted.
+constexpr Index most_used_bytes(Index stored_bytes) {
+  return 4 * stored_bytes + (Index{16} << 20);
+}
 
 /// Of If and While inside one another.
 inline constexpr int kMaxNesting = 32;
@@ -23,7 +32,7 @@ inline constexpr Index kMaxLoopTrips = 20'000;
 /// Ops that are visited, and values that are made, while all loops are unrolled.
 inline constexpr Index kMaxUnrolledSize = 400'000;
 
-/// Elements of a tensor that a few numbers in the file describe: a range, prior boxes, a table of positions.
+/// Elements of tensors that a few numbers in the file describe: ranges, prior boxes, tables of positions.
 inline constexpr Index kMaxGeneratedElements = Index{1} << 25;
 /// Weights of one layer that is stored sparsely, or not at all.
 inline constexpr Index kMaxImpliedWeights = Index{1} << 27;

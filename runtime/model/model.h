@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "ops/builder.h"
+#include "runtime/model/limits.h"
 
 namespace runner {
 
@@ -26,6 +27,8 @@ struct ModelLayer {
   Index weight_count = 0;
   Index weight_bytes = 0;            ///< In the file.
   std::vector<std::string> outputs;  ///< Tensor names.
+  bool in_subgraph = false;          ///< Its tensors can't be asked for.
+  bool is_needed = false;            ///< By the outputs of its graph.
 };
 
 /// What a file says about itself. No shape is needed to know it.
@@ -42,6 +45,10 @@ struct ModelSummary {
 struct LoadOptions {
   /// Fills a weightless model with non-zero weights from this seed. Without it, tracing such a model fails.
   std::optional<std::uint64_t> random_weights;
+  /// Random weights are nearly all zeros, which take no memory. That is enough to tell shapes and costs.
+  bool blank_weights = false;
+  /// The elements that a trace may compute on the host, however small the file is. Other limits are multiples of it.
+  Index allowance = kMaxGeneratedElements;
   /// Told, by any trace, of something doubtful that doesn't stop the model from running.
   std::function<void(const std::string&)> warn;
 };

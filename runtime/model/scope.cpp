@@ -32,7 +32,7 @@ class Census {
     for (const flatbuffers::String* name : each(names)) add(name);
   }
   void add(const flatbuffers::String* name) { count(name_bytes_, size_of(name), kMaxNameBytes, "bytes of names"); }
-  void add_operands(Index operands) { count(operands_, operands, kMaxOperands, "operands"); }
+  void add_operands(Index operands) { check_operand_count(operands_ += operands); }
 
  private:
   static void count(Index& total, Index more, Index limit, std::string_view what) {
@@ -80,11 +80,10 @@ Scope read_scope(const Ops* ops, const Strings* names, const Facts* facts) {
     }
   }
   if (scope.annotated) spread_annotations(scope);
-  Census origins;
   for (const mnn::Op* op : scope.ops) {
     if (scope.placeholder_of(*op) < 0) continue;
     const std::vector<int> tensors = scope.operands_of(*op);
-    origins.add_operands(std::ssize(tensors));
+    check_operand_count(scope.region_operands += std::ssize(tensors));
     for (const int tensor : tensors) check_id(scope, tensor, "a region");
   }
   return scope;
@@ -162,6 +161,10 @@ Schedule Scope::schedule_for(std::span<const int> results) const {
   }
   for (const int tensor : results) plan.last_use[tensor] = static_cast<int>(plan.ops.size());
   return plan;
+}
+
+void check_operand_count(Index operands) {
+  require(operands <= kMaxOperands, "the model is past the limit of {} operands", kMaxOperands);
 }
 
 void check_limits(const mnn::Net& net) {

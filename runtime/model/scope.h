@@ -26,6 +26,7 @@ struct Scope {
   std::vector<const mnn::TensorFacts*> facts;
   std::vector<const mnn::Annotation*> annotations;
   bool annotated = false;
+  Index region_operands = 0;  ///< Those that placeholders stand for.
 
   /// Older static models give a Raster one input that no op makes, whose regions name the real ones. Otherwise -1.
   int placeholder_of(const mnn::Op& op) const;
@@ -40,6 +41,7 @@ struct Scope {
 
 /// Fails if the file is past a limit on its size. Scopes are made only after it.
 void check_limits(const mnn::Net& net);
+void check_operand_count(Index operands);
 Scope main_scope(const mnn::Net& net);
 Scope subgraph_scope(const mnn::Subgraph& subgraph);
 

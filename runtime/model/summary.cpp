@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "runtime/model/container.h"
 #include "runtime/model/file.h"
@@ -22,8 +23,12 @@ ModelInput describe_input(const Scope& scope, const mnn::Op& op) {
 }
 
 void describe_layers(const File& file, const Scope& scope, ModelSummary& summary) {
+  const std::unordered_set<const mnn::Op*> needed(scope.schedule.ops.begin(), scope.schedule.ops.end());
   for (const mnn::Op* op : scope.ops) {
-    ModelLayer layer{.name = std::string(scope.name_of(*op)), .type = type_name(*op)};
+    ModelLayer layer{.name = std::string(scope.name_of(*op)),
+                     .type = type_name(*op),
+                     .in_subgraph = &scope != &file.main,
+                     .is_needed = needed.contains(op)};
     naming_errors(format("{} '{}'", layer.type, layer.name), [&] {
       if (op->type() == OpType::Input && &scope == &file.main) summary.inputs.push_back(describe_input(scope, *op));
       WeightSummary weights = summarise_weights(file, *op);

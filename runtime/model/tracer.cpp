@@ -2,17 +2,28 @@
 
 #include <algorithm>
 
+#include "runtime/model/expansion.h"
+#include "runtime/model/idioms.h"
 #include "runtime/model/limits.h"
 #include "runtime/model/operators.h"
+#include "runtime/model/weights.h"
 
 namespace runner::importer {
 namespace {
+
+/// What is only read, and not kept, counts this many to an element of the allowance.
+constexpr Index kReadPerElement = 16;
+/// An op that has a constant's values on the host may make this much of each.
+constexpr Index kMadePerValue = kMaxRank;
+/// An op with more operands is a step for each further one, as each may become a dispatch.
+constexpr Index kOperandsPerStep = 6;
 
 /// A static model's ops never computed their shapes, which may differ from the usual ones in rank.
 void take_frozen_shapes(Layer& layer) {
   for (int index = 0; index < std::min<Index>(layer.output_count(), std::ssize(layer.outputs)); ++index) {
     const mnn::Blob* frozen = or_defaults(layer.scope.facts[layer.op.outputs()->Get(index)]).type();
     if (frozen == nullptr) continue;
+    checked_rank(size_of(frozen->shape()));
     layer.outputs[index].value = layer.graph.reshape(layer.outputs[index].value, integers(frozen->shape()));
     layer.outputs[index].layout = frozen->layout();
   }
@@ -26,13 +37,17 @@ std::vector<Operand> Tracer::run(const Scope& scope, const Schedule& schedule, s
   require(inputs.size() == scope.inputs.size(), "{} tensors were given for {} inputs", inputs.size(),
           scope.inputs.size());
   count_step(1 + std::ssize(scope.tensor_names) / 64);  // Making a large frame is work too.
-  Frame frame{schedule, std::vector<Operand>(scope.tensor_names.size())};
+  for (const std::span<const int> ends : {std::span(scope.inputs), results}) {
+    for (const int tensor : ends)
+      graph.spend(kReadPerElement / 2 + std::ssize(scope.tensor_names[tensor]) / kReadPerElement);
+  }
+  Frame frame{schedule, std::vector<Operand>(scope.tensor_names.size()), scope.inputs};
   for (std::size_t index = 0; index < inputs.size(); ++index) frame.tensors[scope.inputs[index]] = inputs[index];
 
   frames_.push_back(&frame);
   for (const mnn::Op* op : schedule.ops) {
     try {
-      run_op(scope, *op, frame.tensors);
+      run_op(scope, *op, frame);
     } catch (const Error& error) {
       fail(error.fault(), "{} '{}': {}", type_name(*op), scope.name_of(*op), error.what());
     }
@@ -48,10 +63,12 @@ std::vector<Operand> Tracer::run(const Scope& scope, const Schedule& schedule, s
   return operands;
 }
 
-void Tracer::run_op(const Scope& scope, const mnn::Op& op, std::vector<Operand>& tensors) {
-  count_step(1 + (size_of(op.inputs()) + size_of(op.outputs())) / 16);
+void Tracer::run_op(const Scope& scope, const mnn::Op& op, Frame& frame) {
+  std::vector<Operand>& tensors = frame.tensors;
+  const std::vector<int> operands = scope.operands_of(op);
+  count_step(1 + std::max<Index>(std::ssize(operands) + size_of(op.outputs()) - kOperandsPerStep, 0));
   Outcome outcome;
-  for (const int tensor : scope.operands_of(op)) {
+  for (const int tensor : operands) {
     outcome.inputs.push_back(tensor >= 0 ? tensors[tensor] : Operand{});
     require(tensor < 0 || tensors[tensor].value >= 0, "no earlier op makes its input '{}'",
             scope.tensor_names[std::max(tensor, 0)]);
@@ -64,6 +81,8 @@ void Tracer::run_op(const Scope& scope, const mnn::Op& op, std::vector<Operand>&
     if (const std::string kind = unsupported_kind(op); !kind.empty())
       fail(Fault::Unsupported, "{} is not supported", kind);
     Layer layer(*this, scope, op, outcome.inputs);
+    if (frames_.size() > 1) count_rereading(op);
+    graph.spend(std::ssize(layer.name()) / kReadPerElement);
     graph.set_layer(std::string(layer.name()));
     (scope.annotated ? import_annotated : find_operator(op.type())->import)(layer);
     if (file.net.purpose() == mnn::Purpose::Static) take_frozen_shapes(layer);
@@ -71,7 +90,9 @@ void Tracer::run_op(const Scope& scope, const mnn::Op& op, std::vector<Operand>&
     if (frames_.size() > 1) last_outcomes_[&op] = outcome;
   }
   const int count = std::min<int>(size_of(op.outputs()), std::ssize(outcome.outputs));
-  for (int index = 0; index < count; ++index) tensors[op.outputs()->Get(index)] = outcome.outputs[index];
+  for (int index = 0; index < count; ++index) {
+    tensors[frame.made.emplace_back(op.outputs()->Get(index))] = outcome.outputs[index];
+  }
 }
 
 std::vector<Tensor> Tracer::values_of(std::span<const ValueId> wanted, std::string_view layer,
@@ -81,6 +102,7 @@ std::vector<Tensor> Tracer::values_of(std::span<const ValueId> wanted, std::stri
   std::vector<Tensor*> places;
   for (std::size_t index = 0; index < wanted.size(); ++index) {
     if (auto folded = host.fold(wanted[index])) {
+      if (folded->size() > 2 * kMaxRank) graph.spend(folded->size() * kMadePerValue);
       values[index] = std::move(*folded);
     } else {
       varying.push_back(wanted[index]);
@@ -93,14 +115,22 @@ std::vector<Tensor> Tracer::values_of(std::span<const ValueId> wanted, std::stri
   if (host_layers_.insert(layer).second) host_steps.emplace_back(layer);
   std::vector<ValueId> live = varying;
   live.insert(live.end(), also_live.begin(), also_live.end());
-  for (const Frame* frame : frames_) {
-    for (std::size_t tensor = 0; tensor < frame->tensors.size(); ++tensor) {
-      if (frame->schedule.last_use[tensor] >= frame->position) live.push_back(frame->tensors[tensor].value);
-    }
+  for (Frame* frame : frames_) {
+    std::erase_if(frame->made, [&](int tensor) { return frame->schedule.last_use[tensor] < frame->position; });
+    for (const int tensor : frame->made) live.push_back(frame->tensors[tensor].value);
   }
+  graph.spend(std::ssize(live) / 2);
   const std::vector<Tensor> fetched = host.fetch(varying, live);
   for (std::size_t index = 0; index < places.size(); ++index) *places[index] = fetched[index];
   return values;
+}
+
+void Tracer::count_rereading(const mnn::Op& op) {
+  const auto [entry, is_new] = parameter_bytes_.try_emplace(&op);
+  // Weights are decoded once.
+  if (is_new)
+    entry->second = std::max<Index>(expanded_bytes(file.bytes.view, op) - summarise_weights(file, op).bytes, 0);
+  graph.spend(entry->second / kReadPerElement);
 }
 
 void Tracer::count_step(Index steps) {

@@ -23,7 +23,9 @@ struct Operand {
 class Tracer {
  public:
   Tracer(const File& model, GraphBuilder& builder, const RunTimeValues* run_time)
-      : file(model), graph(builder), host(builder, run_time) {}
+      : file(model), graph(builder), host(builder, run_time) {
+    graph.set_allowance(file.allowance);
+  }
 
   /// `inputs` match the scope's. Gives the operands of `results`, which `schedule` must be for.
   std::vector<Operand> run(const Scope& scope, const Schedule& schedule, std::span<const Operand> inputs,
@@ -38,6 +40,8 @@ class Tracer {
   Operand& tensor(int id) { return frames_.back()->tensors[id]; }
   /// Counts steps of unrolling against the limits.
   void count_step(Index steps = 1);
+  /// Counts the work of reading an op's lists and names once more, as on each trip of a loop.
+  void count_rereading(const mnn::Op& op);
 
   const File& file;
   GraphBuilder& graph;
@@ -51,17 +55,19 @@ class Tracer {
   struct Frame {
     const Schedule& schedule;
     std::vector<Operand> tensors;
+    std::vector<int> made;  ///< The tensors that have values, less some that no op will read again.
     int position = 0;
   };
   struct Outcome {
     std::vector<Operand> inputs, outputs;
   };
 
-  void run_op(const Scope& scope, const mnn::Op& op, std::vector<Operand>& tensors);
+  void run_op(const Scope& scope, const mnn::Op& op, Frame& frame);
 
   std::vector<Frame*> frames_;
   /// Of ops in subgraphs. One whose inputs haven't changed since the last trip is not traced again.
   std::unordered_map<const mnn::Op*, Outcome> last_outcomes_;
+  std::unordered_map<const mnn::Op*, Index> parameter_bytes_;
   std::set<std::string_view> host_layers_;
   Index steps_ = 0;
 };

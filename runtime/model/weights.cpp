@@ -213,10 +213,13 @@ ConstantPtr random_weights(const File& file, const mnn::Op& op, Index count, flo
           "the file has no weights for it, as in MNN's benchmark models; `runner bench --random-weights` can time it");
   require(count <= kMaxImpliedWeights, "{} random weights are past the limit of {}", count, kMaxImpliedWeights);
   return file.constant(&op, kRandom - count, [&] {
+    const Index most = 16 * file.options.allowance;
+    require((file.random_weight_count += count) <= most, "the model is past the limit of {} random weights", most);
     const Index place = reinterpret_cast<const std::byte*>(&op) - file.bytes.view.data();
     std::mt19937_64 random(Hasher().add(*file.options.random_weights, place).finish().low);
     const Tensor weights({DType::Float32, {count}});
-    for (float& weight : weights.floats()) {
+    // Equal weights would share their memory, so even blank ones differ.
+    for (float& weight : weights.floats().first(file.options.blank_weights ? std::min<Index>(count, 4) : count)) {
       // An odd multiple of 2^-23 in (-1, 1), so never zero.
       weight = centre + radius * (static_cast<float>(random() >> 40 | 1) * 0x1p-23F - 1);
     }

@@ -1,25 +1,17 @@
-"""What is past a limit is refused before it costs much. Run with -rP to see each refusal's time and memory."""
+"""What is past a limit is refused before it costs much."""
 
 import io
 import json
 import struct
-import subprocess
-import sys
 import zipfile
 import zlib
 
 import numpy as np
 import pytest
+from measured import assert_cheap
 
 from scripts.layers import Net
 from tests.graphs import BOOL, FLOAT, INT64, OnnxGraph, self_calling_graph
-
-# A child's peak memory starts at its parent's, so a small process stands between this one and the runner.
-MEASURE = """
-import os, sys
-_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
-print(os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
-"""
 
 
 def negations(folder, shape=(1, 3, 8, 8), count=1):
@@ -106,11 +98,5 @@ CASES += [pixels, picture_bytes, tensor_bytes, unpacked_bytes, json_depth]
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_refusal_is_clear_and_cheap(runner, tmp_path, case):
-    command = [sys.executable, "-S", "-c", MEASURE, *runner.command(*case(tmp_path))]
-    done = subprocess.run(command, cwd=tmp_path, env=runner.environment, capture_output=True, text=True, check=True)
-    status, seconds, peak = map(float, done.stdout.splitlines()[-1].split())
-    print(f"{case.__name__}: {seconds:.2f} s of processor time, {peak / 1e6:.0f} MB")
-    assert status == 3, done.stderr
-    assert "limit" in done.stderr or "at most" in done.stderr
-    if b"__asan_init" not in runner.binary.read_bytes():
-        assert peak < 200e6
+    message = assert_cheap(runner, case.__name__, case(tmp_path), status=3)
+    assert "limit" in message or "at most" in message

@@ -15,6 +15,7 @@ using Bindings = std::unordered_map<std::string_view, Operand>;
 
 std::vector<Operand> call(const Layer& layer, const Scope& scope, std::span<const Operand> inputs) {
   std::vector<Operand> outputs = layer.tracer.run(scope, scope.schedule, inputs, scope.outputs);
+  layer.graph.spend(std::ssize(layer.name()) / 16);
   layer.graph.set_layer(std::string(layer.name()));
   return outputs;
 }
@@ -121,6 +122,7 @@ void tensorflow_loop(Layer& layer) {
     for (const auto& [name, operand] : state) live.push_back(operand.value);
     if (!holds(layer, named(tested, test.tensor_names[test.outputs[0]]), live)) break;
     check_trips(trip);
+    layer.tracer.count_rereading(layer.op);
     results = call_by_name(layer, body, state);
     results.merge(tested);
     for (const mnn::Names* update : each(parameters.updates())) {

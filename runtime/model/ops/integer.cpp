@@ -10,6 +10,7 @@ namespace runner::importer {
 namespace {
 
 ValueId ones(GraphBuilder& graph, const Shape& shape) {
+  graph.spend(element_count(shape) / 4);
   QuantisedValues values{.codes = std::vector<std::int8_t>(element_count(shape), 1)};
   return graph.constant(std::make_shared<Constant>(TensorType{DType::Int8, shape}, std::move(values)));
 }
@@ -49,6 +50,7 @@ std::optional<Real> Int8Formula::along_axis(const std::vector<float>& numbers, i
   const int rank = static_cast<int>(shape.size());
   const Index extent = shape[resolve_axis(axis, rank)];
   require(std::ssize(numbers) >= extent, "it has {} scales for {} channels", numbers.size(), extent);
+  graph_.spend(extent);
   const ValueId vector = graph_.constant(Tensor::of_floats({extent}, std::span(numbers).first(extent)));
   return input(importer::along_axis(graph_, vector, axis, rank));
 }
@@ -126,6 +128,8 @@ ValueId convolve_codes(const Layer& layer, const mnn::ConvolutionGeometry& geome
   require(std::ssize(filters.scales) >= outputs && (filters.bias.empty() || std::ssize(filters.bias) >= outputs),
           "{} scales and {} biases don't suit {} output channels", filters.scales.size(), filters.bias.size(), outputs);
   require(from.zero >= -128 && from.zero <= 127, "its input's zero point, {}, is not an 8-bit number", from.zero);
+  // Each trip of a loop sums the codes again.
+  graph.spend(std::ssize(codes) / 256 + (std::ssize(filters.scales) + std::ssize(filters.bias)) / 16);
   plan.convolution.pad_value = static_cast<int>(std::lround(from.zero));
 
   // With x's zero point multiplied out, the result is `sum(q * code) * factor + sum(q) * window_factor + addend`.

@@ -22,8 +22,14 @@ const TensorList& list_input(const Layer& layer) {
 
 void emit_list(Layer& layer, TensorList list) {
   layer.tracer.count_step(std::ssize(list.items) / 1024);
+  // Each op makes a new list. Only those that are still held count.
+  layer.graph.spend(std::ssize(list.items));
+  const auto release = [&graph = layer.graph](const TensorList* held) {
+    graph.spend(-std::ssize(held->items));
+    delete held;
+  };
   const Operand operand{
-      .value = layer.graph.scalar(0), .layout = list.layout, .list = std::make_shared<TensorList>(std::move(list))};
+      .value = layer.graph.scalar(0), .layout = list.layout, .list = {new TensorList(std::move(list)), release}};
   layer.outputs.assign(layer.output_count(), operand);
 }
 
@@ -55,6 +61,7 @@ void create(Layer& layer) {
   const Index size = layer.input_integer(0);
   require(size >= 0 && size <= kMaxLoopTrips, "a list of {} tensors is past the limit of {}", size, kMaxLoopTrips);
   TensorList list{.items = std::vector<ValueId>(size, -1), .layout = layer.op.source_layout()};
+  checked_rank(size_of(parameters.element_shape()));
   const Shape shape = integers(parameters.element_shape());
   if (!shape.empty() && std::ranges::min(shape) >= 0) list.item_type = {dtype_of(parameters.element_type()), shape};
   emit_list(layer, std::move(list));
