@@ -7,6 +7,7 @@
 #include "app/commands.h"
 #include "app/files/file.h"
 #include "app/log.h"
+#include "app/output/destination.h"
 #include "app/seeded.h"
 #include "app/setup.h"
 #include "runtime/base/stopwatch.h"
@@ -144,6 +145,7 @@ std::vector<TimedDispatch> profile(const Workload& workload, double seconds) {
 
 int bench_command(const Options& options) {
   const BenchFlags& flags = options.bench;
+  refuse_to_overwrite_inputs(flags.trace, options);
   BenchReport report{.model = options.model, .batch = flags.batch.value_or(1)};
   Stopwatch clock;
   OpeningDevice opening(device_options(options.device));

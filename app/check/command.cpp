@@ -5,6 +5,7 @@
 #include "app/commands.h"
 #include "app/files/file.h"
 #include "app/log.h"
+#include "app/output/destination.h"
 #include "app/setup.h"
 #include "ops/reference.h"
 #include "runtime/base/stopwatch.h"
@@ -90,8 +91,13 @@ void compare_outputs(const Subject& subject, std::span<const Expectation> expect
 Finding compare_layers(const Subject& subject, Tolerance tolerance, Verdict& verdict) {
   std::vector<std::string> names;
   std::vector<const ModelLayer*> layers;
-  for (const ModelLayer& layer : subject.model.summary().layers) {
-    if (layer.type == "Input" || layer.type == "Const" || layer.type.starts_with("TensorArray")) continue;
+  const std::vector<ModelLayer>& all = subject.model.summary().layers;
+  const auto makes_a_list = [](const ModelLayer& layer) { return layer.type.starts_with("TensorArray"); };
+  const bool has_lists = std::ranges::any_of(all, makes_a_list);
+  for (const ModelLayer& layer : all) {
+    const bool may_pass_a_list = has_lists && (layer.type == "While" || layer.type == "If" || layer.type == "Identity");
+    if (layer.in_subgraph || !layer.is_needed || layer.type == "Const" || makes_a_list(layer) || may_pass_a_list)
+      continue;
     names.insert(names.end(), layer.outputs.begin(), layer.outputs.end());
     layers.resize(names.size(), &layer);
   }
@@ -136,6 +142,7 @@ void check(const Options& options, Verdict& verdict) {
 
 int check_command(const Options& options) {
   const Stopwatch clock;
+  refuse_to_overwrite_inputs(options.check.junit, options);
   Verdict verdict{.subject = options.model};
   const auto write_reports = [&] {
     if (options.json) print(to_json_line(verdict));

@@ -13,9 +13,12 @@ std::ptrdiff_t failures_in(const Verdict& verdict) {
   return std::ranges::count(verdict.findings, false, &Finding::passed);
 }
 
-/// XML can't hold control characters or broken UTF-8, even escaped. The JSON writer replaces the latter.
+/// XML can't hold control characters, U+FFFE, U+FFFF or broken UTF-8, even escaped. The JSON writer replaces the last.
 std::string xml_text(const std::string& text) {
-  const std::string valid = parse_json(json_line(printable(text))).get<std::string>();
+  std::string valid = parse_json(json_line(printable(text))).get<std::string>();
+  for (const char* forbidden : {"\uFFFE", "\uFFFF"}) {
+    for (std::size_t at = 0; (at = valid.find(forbidden, at)) != std::string::npos;) valid.replace(at, 3, "\uFFFD");
+  }
   std::string escaped;
   for (const char letter : valid) {
     if (std::string_view("&<>\"").find(letter) == std::string_view::npos) {

@@ -73,8 +73,9 @@ Destination choose_destination(const Options& options, bool many_items, std::str
 
 void refuse_to_overwrite_inputs(const fs::path& path, const Options& options) {
   std::vector<std::string> inputs = options.inputs;
-  inputs.insert(inputs.end(), {options.model, fs::path(options.model).replace_extension("json"), options.results.labels,
-                               options.dataset.list, options.dataset.truth});
+  inputs.insert(inputs.end(),
+                {options.model, fs::path(options.model).replace_extension("json"), options.results.labels,
+                 options.dataset.list, options.dataset.truth, options.check.expect, options.model + ".weight"});
   for (const std::string& assignment : options.tensors.files)
     inputs.push_back(assignment.substr(assignment.find('=') + 1));
   std::error_code ignored;
