@@ -15,7 +15,7 @@ PARAMETER(23, bool, ALIGN_CORNERS);
 
 float position_in_pixels(float coordinate, int extent) {
   float last = float(extent - 1), span = ALIGN_CORNERS ? last : last + 1.0;
-  precise float exact = coordinate * (span * 0.5) + last * 0.5;
+  precise float exact = nearby(coordinate) * (span * 0.5) + last * 0.5;
   float position = nearby(exact);
   if (PADDING == REFLECTION && span > 0.0) {
     float low = (last - span) * 0.5;

@@ -58,7 +58,8 @@ uvec4 pool_pixels(Coordinates c, ivec2 start, ivec2 last) {
 void main() {
   if (global_index() >= WORK_ITEMS) return;
   Coordinates c = own_pixel(), in_image = c;
-  precise vec4 box = boxes_float4(boxes_index(at(c[1], 0)), 4) * SCALE - (ALIGNED ? 0.5 : 0.0);
+  vec4 given = boxes_float4(boxes_index(at(c[1], 0)), 4);
+  precise vec4 box = vec4(nearby(given.x), nearby(given.y), nearby(given.z), nearby(given.w)) * SCALE - (ALIGNED ? 0.5 : 0.0);
   vec2 start = vec2(nearby(box.x), nearby(box.y)), end = vec2(nearby(box.z), nearby(box.w));
   in_image[1] = int(images_load(images_index(at(0, c[1]))));
   uvec4 result = uvec4(0);

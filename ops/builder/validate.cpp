@@ -226,11 +226,11 @@ class Validator {
   }
 
   void operator()(const RoiAlign& op) const {
-    pools_boxes();
+    pools_boxes(op.scale);
     check(within(op.samples, 0, kMaxRoiSamples), "the number of samples is out of range");
   }
 
-  void operator()(const RoiPool&) const { pools_boxes(); }
+  void operator()(const RoiPool& op) const { pools_boxes(op.scale); }
 
   void operator()(const Resample& op) const {
     takes(2);
@@ -314,8 +314,9 @@ class Validator {
     check(y_[axis] <= shape(0)[axis] || element_count(y_) == 0, "the axis is too short");
   }
 
-  void pools_boxes() const {
+  void pools_boxes(float scale) const {
     takes(3);
+    check(std::isfinite(scale), "its scale is not finite");
     check(!is_integer(dtype(0)) && !is_integer(dtype(1)) && is_integer(dtype(2)) && !is_integer(output_.dtype),
           "wrong types");
     check(y_.size() == 4 && shape(0).size() == 4 && shape(0)[1] == y_[1], "wrong result");

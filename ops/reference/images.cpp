@@ -39,6 +39,7 @@ double larger(double a, double b) {
   return a > b || std::isnan(a) ? a : b;
 }
 
+/// Coordinates take this before they are scaled too, since drivers differ on infinity times zero.
 float nearby(float position) {
   return std::isnan(position) ? -kFarAway : std::clamp(position, -kFarAway, kFarAway);
 }
@@ -112,7 +113,7 @@ double interpolate(const Plane& plane, float row, float column, Resize::Filter f
 float grid_position(const GridSample& op, float coordinate, Index extent) {
   const auto last = static_cast<float>(extent - 1);
   const float span = op.align_corners ? last : last + 1;
-  float position = nearby(coordinate * (span / 2) + last / 2);
+  float position = nearby(nearby(coordinate) * (span / 2) + last / 2);
   if (op.padding == GridSample::Padding::Reflection && span > 0) {
     const float low = (last - span) / 2;
     position = low + span - std::abs(std::fmod(std::abs(position - low), 2 * span) - span);
@@ -136,8 +137,8 @@ void map_bins(Inputs inputs, Tensor& y, Bin bin) {
 /// Where one bin of a box is sampled, along one axis.
 std::vector<float> bin_samples(const RoiAlign& op, float low, float high, Index bin, Index bins, Index extent) {
   const float shift = op.aligned ? 0.5F : 0.0F;
-  const float start = nearby(low * op.scale - shift);
-  const float size = nearby(high * op.scale - shift) - start;
+  const float start = nearby(nearby(low) * op.scale - shift);
+  const float size = nearby(nearby(high) * op.scale - shift) - start;
   const float bin_size = (op.aligned ? size : std::max(size, 1.0F)) / static_cast<float>(bins);
   const Index adaptive = std::clamp<Index>(static_cast<Index>(std::ceil(bin_size)), 0, 4 * extent);
   std::vector<float> positions(op.samples > 0 ? op.samples : adaptive);
@@ -149,8 +150,8 @@ std::vector<float> bin_samples(const RoiAlign& op, float low, float high, Index 
 }
 
 Run bin_pixels(const RoiPool& op, float low, float high, Index bin, Index bins, Index extent) {
-  const Index start = std::lround(nearby(low * op.scale));
-  const Index size = std::max<Index>(std::lround(nearby(high * op.scale)) - start + 1, 1);
+  const Index start = std::lround(nearby(nearby(low) * op.scale));
+  const Index size = std::max<Index>(std::lround(nearby(nearby(high) * op.scale)) - start + 1, 1);
   const Index first = std::clamp<Index>(start + bin * size / bins, 0, extent);
   return {first, std::clamp<Index>(start + divide_up((bin + 1) * size, bins), 0, extent) - first};
 }

@@ -222,6 +222,14 @@ TEST_P(ExtremeGraphs, StayInBoundsAndAgreeWithTheReference) {
   }
 }
 
+TEST_P(ExtremeGraphs, InfinityTimesZeroIsAPosition) {
+  const ValueId x = activation({1, 3, 1, 1}),
+                points = input(Tensor::of_floats({1, 4}, std::array{INFINITY, NAN, 0.F, 1.F}));
+  expect("grid", b.grid_sample(x, b.reshape(points, {1, 1, 2, 2}), {.align_corners = true}));
+  expect("box", b.roi_pool(x, points, input(Tensor({DType::Int32, {1}})), {.scale = 0}, {1, 1}));
+  check();
+}
+
 TEST(CheckedKernels, NoticeAReadPastABuffer) {
   if (std::getenv("RUNNER_TEST_BOUNDS") == nullptr) GTEST_SKIP() << "RUNNER_TEST_BOUNDS is not set";
   Device device({.overrides = "validate"});
