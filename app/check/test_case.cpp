@@ -8,6 +8,7 @@
 #include "app/json.h"
 #include "app/limits.h"
 #include "app/seeded.h"
+#include "ops/reference.h"
 
 namespace runner {
 namespace {
@@ -84,6 +85,18 @@ fs::path text_file_for(const fs::path& folder, const std::string& name) {
   return folder / relative;
 }
 
+bool is_from_tensorflow(const Model& model) {
+  return model.summary().source_framework == "TensorFlow" || model.summary().source_framework == "TFLite";
+}
+
+/// The converter's own tests give a packed input as TensorFlow had it. Only its shape can tell.
+Tensor in_declared_order(const Tensor& values, const ModelInput& input) {
+  const Shape& shape = values.shape();
+  const bool is_image = input.order == AxisOrder::Nchw && input.shape.size() == 4 && shape.size() == 4;
+  if (!is_image || shape[1] == input.shape[1] || shape[3] != input.shape[1]) return values;
+  return reference(Permute{{0, 3, 1, 2}}, {&values, 1}, {values.dtype(), {shape[0], shape[3], shape[1], shape[2]}});
+}
+
 Tensor read_mnn_input(const fs::path& folder, const ModelInput& input, const Json& entry) {
   const Shape shape = entry.value("shape", input.shape);
   require(shape.size() <= kMaxRank && std::ranges::count(shape, -1) == 0, "input '{}' is {}, and needs a whole shape",
@@ -105,8 +118,7 @@ Expectation read_mnn_output(const fs::path& folder, const Model& model, const st
   if (!has_tensor(model, name)) return {name, {}, "the model has no tensor of this name"};
   const fs::path named = text_file_for(folder, name), numbered = folder / format("{}.txt", position);
   // MNN writes a packed tensor in the order of the model's source framework.
-  const std::string& framework = model.summary().source_framework;
-  Expectation expectation{.name = name, .channels_last = framework == "TensorFlow" || framework == "TFLite"};
+  Expectation expectation{.name = name, .channels_last = is_from_tensorflow(model)};
   try {
     expectation.values =
         read_text_values(is_present(named) || !is_present(numbered) ? named : numbered, DType::Float32);
@@ -121,7 +133,8 @@ void read_mnn_case(const fs::path& folder, const Json& listing, const Model& mod
   for (const ModelInput& input : model.summary().inputs) {
     const auto entry =
         std::find_if(entries.begin(), entries.end(), [&](const Json& one) { return one.at("name") == input.name; });
-    test.inputs.push_back(read_mnn_input(folder, input, entry == entries.end() ? Json::object() : *entry));
+    const Tensor values = read_mnn_input(folder, input, entry == entries.end() ? Json::object() : *entry);
+    test.inputs.push_back(is_from_tensorflow(model) ? in_declared_order(values, input) : values);
   }
   for (const std::string& name : listing.value("outputs", model.summary().outputs)) {
     test.expectations.push_back(read_mnn_output(folder, model, name, test.expectations.size()));

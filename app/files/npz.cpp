@@ -75,7 +75,7 @@ std::string unpack_current(unzFile archive, ZPOS64_T size) {
   require(unzOpenCurrentFile(archive) == UNZ_OK, "damaged, or packed by a method other than deflate");
   std::string content;
   while (content.size() < size) {
-    const std::size_t start = content.size(), count = std::min<std::size_t>(size - start, kPiece);
+    const std::size_t start = content.size(), count = std::min<std::size_t>({size - start, start + 4096, kPiece});
     content.resize(start + count);
     require(unzReadCurrentFile(archive, &content[start], count) == static_cast<int>(count), "damaged or cut short");
   }

@@ -11,6 +11,20 @@
 namespace runner {
 namespace {
 
+constexpr std::string_view kSeparators = " \t,;";
+
+/// None for a comment, as NumPy writes above its numbers.
+std::vector<std::string_view> words_of(std::string_view line, std::string_view separators) {
+  if (line.starts_with("# ")) return {};
+  std::vector<std::string_view> words;
+  for (std::size_t start = line.find_first_not_of(separators); start != std::string_view::npos;) {
+    const std::size_t end = line.find_first_of(separators, start);
+    words.push_back(line.substr(start, end - start));
+    start = line.find_first_not_of(separators, end);
+  }
+  return words;
+}
+
 template <typename Integer>
 bool fits(double value) {
   using Limits = std::numeric_limits<Integer>;
@@ -21,6 +35,7 @@ void store(const Tensor& tensor, Index index, double value) {
   const DType dtype = tensor.dtype();
   if (dtype == DType::Float32) {
     tensor.floats()[index] = static_cast<float>(value);
+    require(std::isfinite(tensor.floats()[index]) || !std::isfinite(value), "the value {} doesn't fit float32", value);
     return;
   }
   const bool exact = dtype == DType::Int8    ? fits<std::int8_t>(value)
@@ -40,21 +55,39 @@ Tensor converted(const Tensor& tensor, DType dtype) {
 }
 
 Tensor parse_text_values(std::string_view text, DType dtype) {
-  constexpr std::string_view kSeparators = " \t,";
   std::vector<double> values;
   for (const std::string_view line : lines_of(text)) {
-    for (std::size_t start = line.find_first_not_of(kSeparators); start != std::string_view::npos;) {
-      const std::size_t end = line.find_first_of(kSeparators, start);
-      const std::string_view word = line.substr(start, end - start);
+    for (const std::string_view word : words_of(line, kSeparators)) {
       const auto value = parse_number(word);
       require(value.has_value(), "value {} is '{}', which is not a number", values.size() + 1, word.substr(0, 32));
       values.push_back(*value);
-      start = line.find_first_not_of(kSeparators, end);
     }
   }
   Tensor result({dtype, {std::ssize(values)}});
   for (Index i = 0; i < result.size(); ++i) store(result, i, values[i]);
   return result;
+}
+
+std::string doubt_about_commas(std::string_view text, DType dtype) {
+  if (text.find(',') == std::string_view::npos) return {};
+  bool may_be_decimal = !is_integer(dtype) && text.find('.') == std::string_view::npos;
+  std::string_view example;
+  std::size_t columns = 0;
+  for (const std::string_view line : lines_of(text)) {
+    const std::size_t count = words_of(line, kSeparators).size();
+    if (count == 0) continue;
+    if (columns != 0 && count != columns)
+      return format("the line '{}' may have an empty cell or a decimal comma", line.substr(0, 60));
+    columns = count;
+    for (const std::string_view word : words_of(line, " \t;")) {
+      const auto commas = std::ranges::count(word, ',');
+      may_be_decimal &= commas <= 1 && !word.ends_with(',');
+      if (commas == 1) example = word;
+    }
+  }
+  return may_be_decimal && !example.empty()
+             ? format("'{}' may be two numbers, or one with a decimal comma", example.substr(0, 32))
+             : "";
 }
 
 std::string to_text_values(const Tensor& tensor) {

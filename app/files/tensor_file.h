@@ -9,8 +9,10 @@ namespace runner {
 /// The same values as another type. Fails if one would change, other than by rounding to a float.
 Tensor converted(const Tensor& tensor, DType dtype);
 
-/// Numbers between spaces, commas or line breaks, as a flat tensor.
+/// Numbers between spaces, commas, semicolons or line breaks, as a flat tensor.
 Tensor parse_text_values(std::string_view text, DType dtype);
+/// Why the text may hold another number of values than that reads. Empty if it can't.
+std::string doubt_about_commas(std::string_view text, DType dtype);
 /// One line for each row of the last axis.
 std::string to_text_values(const Tensor& tensor);
 

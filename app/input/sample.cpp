@@ -73,6 +73,20 @@ Feed flat_feed(const ModelInput& input, const Tensor& values) {
   return feed_of(values.reshaped(shape));
 }
 
+Feed text_feed(const ModelInput& input, std::string_view text) {
+  const Tensor values = parse_text_values(text, input.dtype);
+  const bool is_open = std::ranges::count(input.shape, -1) > 0;
+  // A count that is known, and right, settles what the commas mean.
+  if (is_open || values.size() != element_count(input.shape)) {
+    const std::string doubt = doubt_about_commas(text, input.dtype);
+    require(doubt.empty(),
+            "the file reads as {} for input '{}' ({}), but {}; write decimal points and fill every cell{}",
+            counted(values.size(), "value"), input.name, describe_shape(input.shape), doubt,
+            is_open ? ", or give --shape" : "");
+  }
+  return flat_feed(input, values);
+}
+
 const NamedTensor* find_array(const std::vector<NamedTensor>& arrays, const std::string& name) {
   const auto found = std::ranges::find(arrays, name, &NamedTensor::name);
   return found == arrays.end() ? nullptr : &*found;
@@ -165,7 +179,7 @@ Feed SampleReader::read_feed(const Slot& slot, const std::string& path, std::str
   const ModelInput& input = slot.input;
   const std::string extension = extension_of(path);
   if (content.starts_with("\x93NUMPY")) return array_feed(input, parse_npy(as_bytes(content)));
-  if (extension == "txt") return flat_feed(input, parse_text_values(content, input.dtype));
+  if (extension == "txt") return text_feed(input, content);
   if (extension == "bin") {
     const Index size = input.dtype == DType::Int8 || input.dtype == DType::UInt8 ? 1 : 4;
     return flat_feed(input, parse_raw_values(as_bytes(content), {input.dtype, {std::ssize(content) / size}}));

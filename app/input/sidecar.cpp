@@ -4,6 +4,7 @@
 #include "app/input/preprocessing.h"
 #include "app/json.h"
 #include "app/limits.h"
+#include "app/log.h"
 #include "app/text.h"
 
 namespace runner {
@@ -64,8 +65,14 @@ std::vector<std::string> read_labels(const std::filesystem::path& path) {
   return naming_errors(path.string(), [&] {
     const std::string text = read_file(path, kMaxSettingsFileBytes);
     std::vector<std::string> labels;
-    for (const std::string_view line : lines_of(text)) labels.emplace_back(trim(line));
-    require(!labels.empty(), "it has no labels");
+    const std::vector<std::string_view> lines = lines_of(text);
+    require(!lines.empty(), "it has no labels");
+    for (const std::string_view line : lines) labels.emplace_back(trim(line));
+    if (std::count(lines.front().begin(), lines.back().begin(), '\n') >= std::ssize(lines)) {
+      log_warning("{}: blank lines are skipped, so give any class without a name a line such as '-'", path.string());
+    }
+    if (parse_json(json_line(text)) != text)
+      log_warning("{} is not UTF-8, so some letters will be wrong", path.string());
     return labels;
   });
 }

@@ -1,6 +1,7 @@
 """`runner bench` reports figures that fit together, and its caches never change a result."""
 
 import json
+import time
 
 import numpy as np
 import pytest
@@ -22,7 +23,9 @@ def bench(runner, *arguments, **options):
 
 
 def test_the_figures_fit_together(runner, model, tmp_path):
+    start = time.monotonic()
     report = bench(runner, model, "--profile", "--trace", "trace.json")
+    assert 0 < report["startup_total_ms"] + report["host_ms"]["min"] < 1000 * (time.monotonic() - start)
     for times in (report["gpu_ms"], report["host_ms"]):
         assert 0 < times["min"] <= times["median"] <= times["p90"] <= times["p99"]
     assert min(report["startup_ms"].values()) >= 0

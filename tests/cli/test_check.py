@@ -2,12 +2,14 @@
 
 import json
 import xml.etree.ElementTree as ET
+from pathlib import Path
 
 import numpy as np
 import pytest
 from layer_models import WEIGHTS, convolve, random_values, three_convolutions, three_convolutions_of
 
 from scripts.layers import Net
+from tests.graphs import MnnGraph
 
 X = random_values(1, 3, 6, 7)
 Y = three_convolutions_of(X)
@@ -81,6 +83,30 @@ def test_a_wrong_kernel_result_is_traced_to_its_layer(runner, model):
     assert not verdict["checks"][0]["passed"]
 
 
+def test_every_tensor_of_a_trained_model_is_compared_on_a_picture(runner):
+    models = Path(__file__).resolve().parents[2] / "models"
+    command = ["check", models / "digits.mnn", models / "seven.png", "--layers"]
+    (info,) = runner.json("info", models / "digits.mnn")
+    made = [layer for layer in info["layers"] if layer["type"] not in ("Input", "Const")]
+    assert f"all {len(made)} tensors agree" in runner(*command).stdout
+    victim = [layer["name"] for layer in made if layer["type"] == "Convolution"][1]
+    (verdict,) = runner.json(*command, env={"RUNNER_OVERRIDES": f"corrupt={victim}"}, status=1)
+    assert verdict["first_divergence"] == victim
+
+
+def test_infinities_must_have_the_same_sign(runner, negation, tmp_path):
+    x = np.float32([[[1, np.inf]]])
+    runner("check", negation, npz_case(tmp_path, x, y=-x), "--allow-nonfinite")
+    assert "y" in failures(runner, negation, npz_case(tmp_path, x, y=x * [-1, 1]), "--allow-nonfinite")
+
+
+@pytest.mark.parametrize("flags", [("check", "--junit"), ("bench", "--trace")])
+def test_a_report_never_replaces_the_model(runner, tmp_path, flags):
+    content = (model := three_convolutions(tmp_path / "model.mnn")).read_bytes()
+    assert "is an input" in runner(flags[0], model, flags[1], "model.mnn", status=2).stderr
+    assert model.read_bytes() == content
+
+
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_a_wrong_score_cannot_hide_beside_large_coordinates(runner, negation, tmp_path, precision):
     x = np.abs(random_values(1, 6, 100)) * np.float32([640, 640, 640, 640, 1, 1])[:, None]
@@ -136,6 +162,17 @@ def test_mnn_test_folders(runner, model, tmp_path):
 def test_a_tensorflow_models_folder_holds_images_channels_last(runner, tmp_path):
     model = three_convolutions(tmp_path / "tf.mnn", framework="TENSORFLOW")
     runner("check", model, mnn_case(tmp_path, {"x.txt": X, "last.txt": Y.transpose(0, 2, 3, 1)}))
+    runner("check", model, mnn_case(tmp_path, {"x.txt": X.transpose(0, 2, 3, 1)}, shape=[1, 6, 7, 3]))
+
+
+def test_an_mnn_folder_may_hold_integers_with_exponents(runner, tmp_path):
+    net = MnnGraph()
+    x = net.input(np.int32([0, 0]))
+    net.check(y := net.op("BinaryOp", x, x, table="BinaryOp", opType="ADD"))
+    model, files = net.convert(tmp_path), {f"{x}.txt": np.array([-3, 12000]), f"{y}.txt": np.array([-6, 24000])}
+    runner("check", model, mnn_case(tmp_path, files, [y]))
+    assert "1.2000" in (tmp_path / f"{x}.txt").read_text()
+    assert y in failures(runner, model, mnn_case(tmp_path, {f"{y}.txt": np.array([-6, 24001])}, [y]))
 
 
 @pytest.mark.parametrize(("name", "file", "status"), [("/head/y", "head/y.txt", 0), ("../y", "../y.txt", 3)])
@@ -147,7 +184,7 @@ def test_tensor_names_stay_inside_the_folder(runner, tmp_path, name, file, statu
 
 
 def test_junit_records_passes_failures_and_errors(runner, tmp_path):
-    name = '<猫> & "\x1b'
+    name = '<猫> & "\x1b\uffff'
     model = three_convolutions(tmp_path / "named.mnn", weights={name: WEIGHTS["first"]})
 
     def report(overrides, status):
@@ -156,11 +193,11 @@ def test_junit_records_passes_failures_and_errors(runner, tmp_path):
         assert int(suite.get("tests")) == len(suite.findall("testcase"))
         return suite.find("testcase").get("name"), len(suite.findall("*/failure")), len(suite.findall("*/error"))
 
-    assert report("", 0) == ('<猫> & "\\x1b', 0, 0)
+    assert report("", 0) == ('<猫> & "\\x1b\ufffd', 0, 0)
     assert report(f"corrupt={name}", 1)[1:] == (1, 0)
     assert report("lose-at=1", 6)[1:] == (0, 1)
 
 
 def test_corpus_folders_are_cases(runner, corpus):
     for name in ("mnist", "plate-head"):
-        runner("check", corpus / name / "model.mnn", corpus / name)
+        runner("check", corpus / name / "model.mnn", corpus / name, "--layers")

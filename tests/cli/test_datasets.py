@@ -214,6 +214,10 @@ def test_accuracy(runner, colours, tmp_path):
     for text in TRUTH_FILES:
         (tmp_path / "truth.csv").write_text(text)
         assert accuracy in runner(*command, "truth.csv").stderr
+    (tmp_path / "truth.csv").write_text("0000.png,red\n0001\u00a0.png,green\n")
+    assert (
+        "leaves out 3 items with no truth or no class scores, first in/0001.png" in runner(*command, "truth.csv").stderr
+    )
     (tmp_path / "truth.csv").write_text("0000.png,mauve\n")
     assert "0000.png,mauve" in runner(*command, "truth.csv", status=3).stderr
 

@@ -67,7 +67,7 @@ def loop_trips(folder):
 def pixels(folder):
     header = b"IHDR" + struct.pack(">IIBBBBB", 16385, 16384, 8, 2, 0, 0, 0)
     (folder / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\x0d" + header + struct.pack(">I", zlib.crc32(header)))
-    return [negations(folder), "a.png"]
+    return [negations(folder), holes(folder / "a.png", 2**29)]
 
 
 def picture_bytes(folder):
@@ -75,7 +75,7 @@ def picture_bytes(folder):
 
 
 def tensor_bytes(folder):
-    return [negations(folder), holes(folder / "a.npy", 2**32 + 1)]
+    return [negations(folder), holes(folder / "a.npy", 2**31 + 1)]
 
 
 def unpacked_bytes(folder):
@@ -83,8 +83,37 @@ def unpacked_bytes(folder):
     with zipfile.ZipFile(folder / "a.npz", "w", zipfile.ZIP_DEFLATED) as archive:
         for name in "xy":
             archive.writestr(f"{name}.npy", array.getvalue())
-            archive.filelist[-1].file_size = 2**31 + 1
+            archive.filelist[-1].file_size = 2**30 + 1
     return [negations(folder), "a.npz"]
+
+
+def elements_in_a_large_file(folder):
+    with (folder / "a.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": (2**16, 2**16)})
+    return [negations(folder), holes(folder / "a.npy", 2**30)]
+
+
+def array_count(folder):
+    with zipfile.ZipFile(folder / "a.npz", "w") as archive:
+        for index in range(2**16 + 1):
+            archive.writestr(str(index), "")
+    return [negations(folder), "a.npz"]
+
+
+def list_bytes(folder):
+    return [negations(folder), "--list", holes(folder / "list.txt", 2**32 + 1)]
+
+
+def label_bytes(folder):
+    return [negations(folder), "--labels", holes(folder / "labels.txt", 2**23 + 1)]
+
+
+def recurrent_steps(folder):
+    net = OnnxGraph()
+    net.check(
+        net.RNN(net.input(20_001, 1, 2), net.values(1, 2, 2), net.values(1, 2, 2), net.values(1, 4), hidden_size=2)
+    )
+    return ["info", net.convert(folder, "--useOriginRNNImpl")]
 
 
 def json_depth(folder):
@@ -92,8 +121,9 @@ def json_depth(folder):
     return ["check", negations(folder)]
 
 
-CASES = [model_bytes, op_count, rank, elements, binding, nesting, loop_trips]
-CASES += [pixels, picture_bytes, tensor_bytes, unpacked_bytes, json_depth]
+CASES = [model_bytes, op_count, rank, elements, binding, nesting, loop_trips, recurrent_steps]
+CASES += [pixels, picture_bytes, tensor_bytes, elements_in_a_large_file, unpacked_bytes, array_count]
+CASES += [list_bytes, label_bytes, json_depth]
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -38,6 +38,22 @@ def distance(got, picture):
     return np.abs(got - expected).max()
 
 
+def png_of_16_bits(picture):
+    """No library here writes all four kinds."""
+
+    def chunk(content):
+        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+    kind = {"L": 0, "RGB": 2, "LA": 4, "RGBA": 6}[picture.mode]
+    rows = b"".join(b"\0" + (row.astype(int) * 256 + 100).astype(">u2").tobytes() for row in np.asarray(picture))
+    chunks = [
+        b"IHDR" + struct.pack(">IIBBBBB", *picture.size, 16, kind, 0, 0, 0),
+        b"IDAT" + zlib.compress(rows),
+        b"IEND",
+    ]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks))
+
+
 @pytest.mark.parametrize(("model", "mode"), [("open", "RGB"), ("grey", "L")])
 def test_every_kind_of_file_gives_pillows_pixels(models, seen, tmp_path, model, mode):
     picture, folder = scene(37, 21), tmp_path / "in"
@@ -56,9 +72,9 @@ def test_every_kind_of_file_gives_pillows_pixels(models, seen, tmp_path, model, 
     picture.save(folder / "really a png.jpg", "PNG")
     picture.save(folder / "写真 ñ", "PNG")
     expected = {path.name: Image.open(path).convert("RGBA").convert("RGB").convert(mode) for path in folder.iterdir()}
-    for name, source in {"grey16.png": picture.convert("L"), "rgba16.png": translucent}.items():
-        levels = np.asarray(source).astype(np.uint16) * 257
-        cv2.imwrite(str(folder / name), levels if levels.ndim == 2 else levels[..., [2, 1, 0, 3]])
+    for kind in ("L", "LA", "RGB", "RGBA"):
+        name, source = f"{kind}16.png", translucent.convert(kind)
+        (folder / name).write_bytes(png_of_16_bits(source))
         expected[name] = source.convert(mode)
 
     got = seen(models[model], "--preset", "pixels")
@@ -204,3 +220,9 @@ def test_a_claim_of_too_many_pixels_is_refused(runner, models, tmp_path):
     (tmp_path / "a.jpg").write_bytes(content.replace(b"\x08\0\x08\0\x08\x03", b"\x08\xea\x60\xea\x60\x03"))
     for name in ("a.png", "a.jpg"):
         assert "60000x60000 is past the limit" in runner(models["fixed"], name, status=3).stderr
+
+
+@pytest.mark.parametrize(("size", "fit"), [((2**20 + 1, 1), "stretch"), ((1, 40_000), "crop")])
+def test_a_side_too_long_to_resample_is_refused(runner, models, tmp_path, size, fit):
+    Image.new("L", size, 200).save(tmp_path / "a.png")
+    assert "1048576 pixels on a side" in runner(models["fixed"], "a.png", "--fit", fit, status=3).stderr

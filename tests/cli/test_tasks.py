@@ -114,6 +114,24 @@ def test_an_ultralytics_export_needs_no_flags(runner, tmp_path, wide):
     assert len(boxes(runner.json(model, wide, "--conf", 0.1, "--iou", 0.95)[0])) == 4
 
 
+def test_boxes_are_upright_in_every_orientation(runner, tmp_path, wide):
+    model = small_models.fixed_outputs(tmp_path, "m", {"y": yolo_v8_head()}, flags=ultralytics("detect"))
+    picture, exif = Image.open(tmp_path / wide), Image.Exif()
+    for orientation in range(1, 9):
+        exif[0x112] = orientation
+        stored = picture.transpose(Image.Transpose.TRANSPOSE) if orientation >= 5 else picture
+        stored.save(tmp_path / f"{orientation}.png", exif=exif)
+    assert [boxes(record) for record in runner.json(model, *(f"{n}.png" for n in range(1, 9)))] == [FOUND] * 8
+
+
+def test_a_doubtful_label_file_gets_a_warning(runner, tmp_path, wide):
+    model = small_models.fixed_outputs(tmp_path, "m", {"y": [[0.2, 0.8]]})
+    for content, warning in [(b"\na\r\nb\n\n", None), (b"a\n\nb", "blank lines"), (b"a\nb\xe9", "not UTF-8")]:
+        (tmp_path / "labels.txt").write_bytes(content)
+        said = runner(model, wide, "--labels", "labels.txt").stderr
+        assert warning in said if warning else "labels.txt" not in said
+
+
 def test_instance_masks_stay_inside_their_boxes(runner, tmp_path, wide):
     head, prototypes = yolo_v8_head(extra_rows=1), np.ones((1, 1, 16, 16))
     head[0, 6, [0, 2]], prototypes[..., 5:] = (1, -1), -1

@@ -67,6 +67,8 @@ BAD_FILES = {
     "object.npy": (saved(VALUES.astype(object)), "'|O'"),
     "wide.npy": (saved(VALUES * 1e300), "doesn't fit float32"),
     "short.txt": (b"1 2 3", "3 values"),
+    "wide.txt": (b"1e39 " * 24, "doesn't fit float32"),
+    "german.txt": (b"0,5;1,25\n" * 12, "'1,25' may be two numbers, or one with a decimal comma"),
     "word.txt": (b"1 2 three", "'three'"),
     "short.npz": (archive("x.npy", saved(VALUES))[:-30], "not a complete .npz"),
     "name.npz": (archive("w.npy", saved(VALUES)), "no array for input 'x'; the file has 'w'"),
@@ -93,6 +95,28 @@ def test_integers_stay_exact_and_decide_an_open_extent(runner, models, tmp_path)
     assert (tmp_path / "y.txt").read_text() == "30 10\n"
     for name in ("large.npy", "fraction.npy"):
         assert "doesn't fit int32" in runner(models["lookup"], name, status=3).stderr
+
+
+def test_text_of_an_open_length_is_never_guessed_at(runner, tmp_path):
+    model = small_models.identity(tmp_path, "open", [1, "n"])
+
+    def read(text, *flags, status=0):
+        (tmp_path / "x.txt").write_text(text)
+        done = runner(model, "x.txt", "-o", "y.npy", *flags, status=status)
+        return done.stderr if status else np.load(tmp_path / "y.npy")[0].tolist()
+
+    for text in ["# a, b\n1.5,2\n3,4\n", "1.5;2\n3;4", "1.5, 2,\n,\n3, 4,", "15e-1,2,3,4"]:
+        assert read(text) == [1.5, 2, 3, 4]
+    for text in ["1,5\n2,25\n", "1,5 2,25", "1,5;2\n3;4", "1.5,2,3\n4,,6\n"]:
+        assert "decimal comma" in read(text, status=3)
+    assert read("1,5\n2,25\n", "--shape", "1x4") == [1, 5, 2, 25]
+
+
+def test_a_long_signal_is_not_taken_for_a_picture(runner, tmp_path):
+    signal = np.arange(2**24, dtype=np.float32).reshape(1, 1, 1, -1)
+    np.save(tmp_path / "x.npy", signal)
+    runner(small_models.identity(tmp_path, "signal", list(signal.shape)), "x.npy", "-o", "y.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), signal)
 
 
 def test_shape_overrides_the_declared_one(runner, models, tmp_path):

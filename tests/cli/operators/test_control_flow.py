@@ -38,6 +38,10 @@ def test_recurrent(runner, kind, flags):
     compare(runner, net, *flags)
 
 
+def assert_layers_agree(runner, model):
+    assert "tensors agree" in runner("check", model, "inputs.npz", "--layers", "--precision", "fp32").stdout
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_branches(runner, sign):
     net = OnnxGraph()
@@ -49,7 +53,7 @@ def test_branches(runner, sign):
         return net.Add(net.If(condition, then_branch=first, else_branch=second), 1.0)
 
     net.check(choose(net.Greater(net.ReduceSum(y, keepdims=0), 0.0)), choose(net.Equal(net.Size(x), 6 * sign)))
-    compare(runner, net)
+    assert_layers_agree(runner, compare(runner, net))
 
 
 def test_loops(runner):
@@ -68,7 +72,7 @@ def test_loops(runner):
     net.check(*net.Loop(4, True, x, body=net.subgraph(arguments, counted), outputs=2))
     net.check(*net.Loop(net.input(np.array(3)), True, x, body=net.subgraph(arguments, counted), outputs=2))
     net.check(*net.Loop(1000, True, x, body=net.subgraph(arguments, until_large), outputs=2))
-    compare(runner, net)
+    assert_layers_agree(runner, compare(runner, net))
 
 
 def test_tensorflow_loop_over_a_tensor_array(runner):
@@ -103,7 +107,7 @@ def test_tensorflow_loop_over_a_tensor_array(runner):
     )
     net.check(total, expected=rows.sum(0))
     net.check(net.op("TensorArrayGather", handle, [3, 0, 1], flow, **array), expected=rows.cumsum(0)[[3, 0, 1]])
-    compare(runner, net)
+    assert_layers_agree(runner, compare(runner, net))
 
 
 def lowered_network():
