@@ -1,6 +1,8 @@
 """Writes the fuzzers' first inputs: SEEDS/model, weights, arrays and sidecar."""
 
 import argparse
+import contextlib
+import copy
 import hashlib
 import io
 import itertools
@@ -8,20 +10,58 @@ import json
 import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
+import flatbuffers
+import mnn_generated  # scripts/fuzz makes it from the schema.
 import numpy as np
 
-LARGEST_MODEL_BYTES = 8192
+LARGEST_SOURCE_BYTES, LARGEST_MODEL_BYTES = 2**21, 8192
 DENSE_TABLE, SPARSE_TABLE, HALVES, BYTES = 1, 2, 3, 4
 
 
+def _only_for(net: Any, output: int) -> Any:
+    """The part of a model that makes one tensor, with its tensors numbered again."""
+    needed, ops = {output}, []
+    for op in reversed(net.ops):
+        if needed.intersection(_numbers(op.outputs)):
+            ops.insert(0, copy.copy(op))
+            needed.update(_numbers(op.inputs), _numbers(op.outputs))
+    tensors = sorted(needed - {-1})
+    numbers = {old: new for new, old in enumerate(tensors)} | {-1: -1}
+    part = copy.copy(net)
+    part.ops, part.tensorNames, part.outputNames = ops, [str(new) for new in range(len(tensors))], None
+    part.facts = [copy.copy(facts) for facts in net.facts or [] if facts.tensor in needed]
+    part.bizCode = None
+    for facts in part.facts:
+        facts.tensor = numbers[facts.tensor]
+    for op in ops:
+        op.inputs, op.outputs = ([numbers[old] for old in _numbers(olds)] for olds in (op.inputs, op.outputs))
+        op.name = None
+    return part
+
+
+def _numbers(values: Any) -> list[int]:
+    return [] if values is None else [int(value) for value in values]
+
+
+def _parts(content: bytes) -> Iterator[bytes]:
+    """A test's model has many outputs. One each makes small seeds, in which a mutation is likely to matter."""
+    net = mnn_generated.NetT.InitFromPackedBuf(content)
+    for name in net.outputNames or []:
+        builder = flatbuffers.Builder()
+        builder.Finish(_only_for(net, net.tensorNames.index(name)).Pack(builder))
+        yield bytes(builder.Output())
+
+
 def models(folders: Iterable[Path]) -> Iterator[bytes]:
-    for folder in folders:
-        yield from (path.read_bytes() for path in folder.rglob("*.mnn") if _is_small_file(path))
-
-
-def _is_small_file(path: Path) -> bool:
-    return path.is_file() and path.stat().st_size <= LARGEST_MODEL_BYTES
+    for path in itertools.chain.from_iterable(folder.rglob("*.mnn") for folder in folders):
+        if not path.is_file() or path.stat().st_size > LARGEST_SOURCE_BYTES:
+            continue
+        seeds = [path.read_bytes()]
+        with contextlib.suppress(struct.error, TypeError, ValueError):  # Some tests damage their models.
+            seeds += _parts(seeds[0])
+        yield from (seed for seed in seeds if len(seed) <= LARGEST_MODEL_BYTES)
 
 
 def _coded_layer(encoding: int, asymmetric: bool, stream: bytes, positions: bytes = b"") -> bytes:

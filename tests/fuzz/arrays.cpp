@@ -15,12 +15,13 @@ void expect_round_trip(const Tensor& tensor) {
 }
 
 void exercise(std::span<const std::byte> file) {
-  allowing_refusal([&] { expect_round_trip(parse_npy(file)); });
-  allowing_refusal([&] {
+  if (as_text(file).starts_with("PK")) {
     for (const NamedTensor& array : parse_npz(file)) expect_round_trip(array.tensor);
-  });
-  for (const DType dtype : {DType::Float32, DType::Int32}) {
-    allowing_refusal([&] { expect_round_trip(parse_text_values(as_text(file), dtype)); });
+  } else if (as_text(file).starts_with("\x93")) {
+    expect_round_trip(parse_npy(file));
+  } else {
+    doubt_about_commas(as_text(file), DType::Float32);
+    expect_round_trip(parse_text_values(as_text(file), static_cast<DType>(file.size() % 4)));
   }
 }
 
@@ -28,6 +29,6 @@ void exercise(std::span<const std::byte> file) {
 }  // namespace runner
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  runner::exercise(runner::fuzz_bytes(data, size));
+  runner::allowing_refusal([&] { runner::exercise(runner::fuzz_bytes(data, size)); });
   return 0;
 }

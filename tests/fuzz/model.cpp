@@ -1,8 +1,13 @@
 // A .mnn file through to its plan: verification, import, the host reference, lowering, weight packing and the arena.
 #include "runtime/model/model.h"
 
-#include <algorithm>
+#include <unistd.h>
 
+#include <algorithm>
+#include <numeric>
+
+#include "app/files/file.h"
+#include "app/text.h"
 #include "ops/compile.h"
 #include "ops/reference.h"
 #include "runtime/graph/describe.h"
@@ -41,17 +46,54 @@ class FrugalHost : public Evaluator {
   double operations_ = 0;
 };
 
-/// The least device, or one like a large GPU.
+/// The least device, or one like a large GPU, with an option for each further bit of `kind`.
 Target target_of_kind(std::uint64_t kind) {
-  if (kind % 3 == 0) return {};
-  const Capabilities gpu{.narrow_storage = true,
-                         .integer_dot = true,
-                         .half_matrix = {16, 16, 16},
-                         .int8_matrix = {16, 16, 32},
-                         .subgroup_size = 32,
-                         .max_threads = 1024,
-                         .max_shared_bytes = 49152};
-  return {.device = gpu, .precision = Precision::Fp16, .low_memory = kind % 3 == 2};
+  if (kind % 4 == 0) return {};
+  const auto has = [kind](int option) { return (kind >> (2 + option) & 1) != 0; };
+  Capabilities gpu{.narrow_storage = true,
+                   .integer_dot = true,
+                   .half_matrix = {16, 16, 16},
+                   .int8_matrix = {16, 16, 32},
+                   .subgroup_size = 32,
+                   .max_threads = 1024,
+                   .max_shared_bytes = 49152};
+  gpu.half_quads = gpu.int8_quads = has(0);
+  if (has(1)) gpu.winograd = Winograd::Always;
+  Target target{.device = gpu, .precision = Precision::Fp16, .low_memory = has(2)};
+  target.int8_activations = has(3);
+  return target;
+}
+
+/// A temporary folder with a weight file, for the models that ask for one.
+class Folder {
+ public:
+  Folder() {
+    std::filesystem::create_directories(path_);
+    std::string weights(4096, '\0');
+    std::iota(weights.begin(), weights.end(), 1);
+    write_file(path_ / "model.mnn.weight", weights);
+  }
+  ~Folder() { std::filesystem::remove_all(path_); }
+
+  std::filesystem::path with_model(std::span<const std::byte> file) const {
+    write_file(path_ / "model.mnn", as_text(file));
+    return path_ / "model.mnn";
+  }
+
+ private:
+  std::filesystem::path path_ = std::filesystem::temp_directory_path() / format("runner-fuzz-{}", getpid());
+};
+
+/// From memory if it can be, where ASan sees a read past the end.
+Model load(std::span<const std::byte> file) {
+  const LoadOptions options{.random_weights = 1, .allowance = kMostElements};
+  try {
+    return Model::from_bytes({file.begin(), file.end()}, options);
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find("model in memory") == std::string_view::npos) throw;
+  }
+  static const Folder folder;
+  return Model::load(folder.with_model(file), options);
 }
 
 void plan(const Graph& graph, const Target& target) {
@@ -73,7 +115,7 @@ void plan(const Graph& graph, const Target& target) {
 }
 
 void exercise(std::span<const std::byte> file) {
-  const Model model = Model::from_bytes({file.begin(), file.end()}, {.random_weights = 1});
+  const Model model = load(file);
   GraphBuilder builder;
   std::vector<ValueId> values;
   std::vector<Tensor> inputs;

@@ -1,5 +1,5 @@
 // Sidecars and the metadata inside a model, through to the preprocessing that they ask for.
-#include "app/input/preprocessing.h"
+#include "app/input/framing.h"
 #include "app/text.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -14,6 +14,10 @@ void apply(const ModelNotes& notes) {
       const Preprocessing preprocessing = choose_preprocessing(input, false, std::span(&notes, 1));
       expect(preprocessing.scale.size() == preprocessing.mean.size(), "every channel has a mean and a scale");
       expect(!to_string(preprocessing).empty(), "it can be described");
+      const PictureFrame frame = frame_picture({.width = 640, .height = 3}, preprocessing).frame;
+      for (const int side : {frame.resized_width, frame.resized_height}) {
+        expect(side >= 1 && side <= PictureFrame::kMaxSide, "kernels take the resized picture");
+      }
     });
   }
 }

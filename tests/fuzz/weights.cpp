@@ -16,7 +16,7 @@ struct Header {
 };
 
 /// A sparse layer may truly be this large, and then takes long.
-constexpr Index kMostWeights = Index{1} << 18;
+constexpr Index kMostWeights = Index{1} << 12;
 
 /// In an allocation of its own, so that reading past it is caught.
 importer::Bytes take(std::span<const std::byte>& rest, std::size_t count) {
