@@ -22,7 +22,8 @@ DENSE_TABLE, SPARSE_TABLE, HALVES, BYTES = 1, 2, 3, 4
 
 def _only_for(net: Any, output: int) -> Any:
     """The part of a model that makes one tensor, with its tensors numbered again."""
-    needed, ops = {output}, []
+    needed = {output}
+    ops: list[Any] = []
     for op in reversed(net.ops):
         if needed.intersection(_numbers(op.outputs)):
             ops.insert(0, copy.copy(op))

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "ops/builder/host_cost.h"
 #include "ops/reference.h"
+#include "runtime/graph/describe.h"
+#include "runtime/graph/uses.h"
 
 // The two graphs are walked side by side. In the batched one, every value that depends on the inputs has a run length:
 // its row-major element i belongs to item (i / run) % count. A reshape keeps that. Any other node must find the items
@@ -66,24 +69,41 @@ bool maps_along(const Op& op, const Op& twin, int axis, int rank, const std::vec
 
 /// A graph, with what depends on its inputs.
 struct Dataflow {
-  explicit Dataflow(const Graph& of) : graph(of), producer(of.values.size()), varies(of.values.size()) {
+  explicit Dataflow(const Graph& of) : graph(of), varies(of.values.size()), recipes(of.values.size()) {
     for (const ValueId input : graph.inputs) varies[input] = true;
     for (const Node& node : graph.nodes) {
-      producer[node.output] = &node;
       varies[node.output] = std::ranges::any_of(node.inputs, [&](ValueId input) -> bool { return varies[input]; });
+      if (varies[node.output]) continue;
+      Hasher recipe;
+      recipe.add(fingerprint({.values = {graph.values[node.output]}, .nodes = {{.op = node.op}}}));
+      for (const ValueId input : node.inputs) recipe.add(graph.shape(input), recipe_of(input));
+      recipes[node.output] = recipe.finish();
     }
   }
 
-  Tensor evaluate(ValueId constant) const {
+  /// Equal for two values that are made in the same way from equal constants.
+  Digest recipe_of(ValueId value) const {
+    return graph.constant(value) ? graph.constant(value)->digest() : recipes[value];
+  }
+
+  /// Nothing once that has taken too long in all.
+  std::optional<Tensor> evaluate(ValueId constant) const {
     if (graph.constant(constant)) return graph.constant(constant)->tensor().reshaped(graph.shape(constant));
-    std::vector<Tensor> inputs;
-    for (const ValueId input : producer[constant]->inputs) inputs.push_back(evaluate(input));
-    return reference(producer[constant]->op, inputs, graph.type(constant));
+    constexpr Index kElementsPerNode = 16;
+    allowance -= kElementsPerNode * std::ssize(graph.values);
+    if (allowance < 0) return std::nullopt;
+    Graph part{.values = graph.values, .nodes = graph.nodes, .outputs = {constant}};
+    remove_dead_nodes(part);
+    for (const Node& node : part.nodes) {
+      if ((allowance -= host_cost(part, node)) < 0) return std::nullopt;
+    }
+    return HostEvaluator().evaluate(part, {}).front();
   }
 
   const Graph& graph;
-  std::vector<const Node*> producer;
   std::vector<bool> varies;
+  std::vector<Digest> recipes;               ///< Of the values that nodes make from constants alone.
+  mutable Index allowance = Index{1} << 27;  ///< In elements, as `host_cost` counts them.
 };
 
 class Proof {
@@ -142,10 +162,7 @@ class Proof {
   bool same_constant(ValueId value, ValueId twin) const {
     if (batched_.graph.type(value) != single_.graph.type(twin)) return false;
     const ConstantPtr &ours = batched_.graph.constant(value), &theirs = single_.graph.constant(twin);
-    if (ours || theirs) return ours == theirs || (ours && theirs && ours->digest() == theirs->digest());
-    const Node &node = *batched_.producer[value], &twin_node = *single_.producer[twin];
-    return node.op.index() == twin_node.op.index() &&
-           std::ranges::equal(node.inputs, twin_node.inputs, [&](ValueId a, ValueId b) { return same_constant(a, b); });
+    return (ours && ours == theirs) || batched_.recipe_of(value) == single_.recipe_of(twin);
   }
 
   /// As a class token is, once it has been expanded to the batch.
@@ -153,7 +170,9 @@ class Proof {
     if (item_shape(value, where.axis) != single_.graph.shape(twin) ||
         where.axis >= std::ssize(single_.graph.shape(twin)))
       return false;
-    const Tensor all = batched_.evaluate(value), one = single_.evaluate(twin);
+    const std::optional<Tensor> repeated = batched_.evaluate(value), once = single_.evaluate(twin);
+    if (!repeated || !once) return false;
+    const Tensor &all = *repeated, &one = *once;
     const Index run = where.width * row_major_strides(all.shape())[where.axis];
     for (Index i = 0; i < all.size(); ++i) {
       const Index in_item = i / (run * count_) * run + i % run;

@@ -57,6 +57,27 @@ TEST(Independence, RefusesConstantsThatDependOnTheBatch) {
       [](GraphBuilder& b, ValueId x, Index count) { return b.apply(ScalarOp::Add, {x, counting(b, {count, 4, 1})}); }));
 }
 
+/// Too large to be folded, so the batch shows only in the attributes of a node.
+TEST(Independence, RefusesAViewOfAConstantThatMovesWithTheBatch) {
+  const auto weights_from = [](bool moves) {
+    return is_proved([moves](GraphBuilder& b, ValueId x, Index count) {
+      return b.matmul(x, b.slice(counting(b, {6, 20'002}), 1, moves ? count : 1, 20'000));
+    });
+  };
+  EXPECT_TRUE(weights_from(false));
+  EXPECT_FALSE(weights_from(true));
+}
+
+TEST(Independence, FollowsALongChainOfUnfoldedConstantsOnce) {
+  EXPECT_TRUE(is_proved([](GraphBuilder& b, ValueId x, Index) {
+    b.set_allowance({.folding = 0});
+    ValueId offsets = counting(b, {1, 4, 6});
+    for (int step = 0; step < 100; ++step)
+      offsets = b.apply(ScalarOp::Add, {offsets, b.apply(ScalarOp::Sin, {offsets})});
+    return b.apply(ScalarOp::Add, {x, offsets});
+  }));
+}
+
 TEST(Independence, RefusesOutputsThatInterleaveItems) {
   EXPECT_FALSE(is_proved([](GraphBuilder& b, ValueId x, Index) { return b.permute(x, {1, 0, 2}); }));
 }
