@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <cstdlib>
+#include <filesystem>
 #include <iostream>
 
 #include "runtime/base/error.h"
@@ -220,6 +221,12 @@ bool is_command(const CLI::App& app, const std::string& word) {
   return !app.get_subcommands([&](const CLI::App* command) { return command->get_name() == word; }).empty();
 }
 
+/// It doesn't look like a path, and no file has that name.
+bool is_stray_word(const std::string& word) {
+  std::error_code ignored;
+  return word.find_first_of("./") == std::string::npos && !std::filesystem::exists(word, ignored);
+}
+
 }  // namespace
 
 std::optional<Options> parse_command_line(std::vector<std::string> arguments) {
@@ -234,6 +241,10 @@ std::optional<Options> parse_command_line(std::vector<std::string> arguments) {
   if (arguments.empty()) {
     std::cerr << app.help();
     fail(Fault::Usage, "name a model or a command");
+  }
+  if (arguments.front() == "help" && is_stray_word("help")) {
+    arguments.erase(arguments.begin());
+    arguments.emplace_back("--help");
   }
   const std::string first = arguments.front();
   if (!is_command(app, first) && first != "-h" && first != "--help" && first != "--version") {
@@ -250,6 +261,9 @@ std::optional<Options> parse_command_line(std::vector<std::string> arguments) {
   }
   if (first != command && is_command(app, options.model)) {
     fail(Fault::Usage, "put the command before its flags: runner {} ...", options.model);
+  }
+  if (first != command && is_stray_word(options.model)) {
+    fail(Fault::BadInput, "'{}' is neither a command nor a file (see runner --help)", options.model);
   }
   if (const char* overrides = std::getenv("RUNNER_OVERRIDES")) options.device.overrides = overrides;
   return options;

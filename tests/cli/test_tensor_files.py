@@ -182,6 +182,12 @@ def test_usage_errors(runner, pair, flags, cause):
     assert cause in done.stderr and done.stdout == ""
 
 
+def test_a_newcomers_guesses_get_help(runner):
+    assert runner("help").stdout == runner("--help").stdout
+    assert runner("help", "bench").stdout == runner("bench", "--help").stdout
+    assert "'doctr' is neither a command nor a file" in runner("doctr", status=3).stderr
+
+
 def test_help_and_info_need_no_vulkan(runner, models):
     without = {"VK_DRIVER_FILES": "/nonexistent"}
     assert runner("--help", env=without).stdout.startswith("Examples:")
