@@ -95,7 +95,8 @@ struct Dataflow {
     Graph part{.values = graph.values, .nodes = graph.nodes, .outputs = {constant}};
     remove_dead_nodes(part);
     for (const Node& node : part.nodes) {
-      if ((allowance -= host_cost(part, node)) < 0) return std::nullopt;
+      allowance -= host_cost(part, node);
+      if (allowance < 0) return std::nullopt;
     }
     return HostEvaluator().evaluate(part, {}).front();
   }

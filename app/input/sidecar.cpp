@@ -67,6 +67,7 @@ std::vector<std::string> read_labels(const std::filesystem::path& path) {
     std::vector<std::string> labels;
     const std::vector<std::string_view> lines = lines_of(text);
     require(!lines.empty(), "it has no labels");
+    labels.reserve(lines.size());
     for (const std::string_view line : lines) labels.emplace_back(trim(line));
     if (std::count(lines.front().begin(), lines.back().begin(), '\n') >= std::ssize(lines)) {
       log_warning("{}: blank lines are skipped, so give any class without a name a line such as '-'", path.string());
