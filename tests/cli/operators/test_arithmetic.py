@@ -55,7 +55,8 @@ def test_binary(runner):
     compare(runner, net)
 
 
-@pytest.mark.parametrize(("batch", "channels"), [(1, 1), (2, 3), (1, 4), (2, 5)])
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize("channels", [1, 3, 4, 5])
 def test_broadcasting_between_convolutions(runner, batch, channels):
     """The operands have the image layout, whose channels are padded."""
     net = OnnxGraph()
@@ -63,7 +64,16 @@ def test_broadcasting_between_convolutions(runner, batch, channels):
     x = net.Conv(net.input(*full, low=1, high=2), net.values(channels, channels, 1, 1, low=0.2, high=0.4))
     for shape in [(), (1, 1, 1, 1), (1, channels, 1, 1), (1, 1, 3, 2), full]:
         other = net.input(*shape, low=1, high=2)
-        kinds = [net.Add, net.Sub, net.Mul, net.Div, net.Pow, net.Min, net.Max]
+        kinds = [
+            net.Add,
+            net.Sub,
+            net.Mul,
+            net.Div,
+            net.Pow,
+            net.Min,
+            net.Max,
+            lambda a, b: net.Cast(net.Less(a, b), to=FLOAT),
+        ]
         results = [kind(*operands) for kind in kinds for operands in [(x, other), (other, x)]]
         # Weights that differ keep one result's error from cancelling another's.
         total = net.Sum(*[net.Mul(result, 1 + index / 7) for index, result in enumerate(results)])

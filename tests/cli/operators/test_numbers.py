@@ -105,6 +105,15 @@ def test_overflow_of_fp16(runner):
     assert large in runner(model, "inputs.npz", "--precision", "fp16", status=1).stderr
 
 
+def test_a_large_factor_that_a_small_one_undoes(runner):
+    """Both are applied to a product's fp32 sums, so nothing overflows."""
+    net = OnnxGraph()
+    identity = np.eye(8, dtype=np.float32).reshape(8, 8, 1, 1)
+    large = net.Mul(net.Abs(net.Conv(net.input(1, 8, 4, 4, low=1, high=2), identity)), 1e5)
+    net.check(net.Conv(net.Mul(net.Abs(large), 1e-5), identity))
+    assert_matches_onnx(runner, net, "fp16")
+
+
 def small_network(net, x):
     y = net.Relu(net.Conv(x, net.values(6, 3, 3, 3), net.values(6), pads=[1] * 4, strides=[2, 2]))
     y = net.Mul(y, net.Sigmoid(net.GlobalAveragePool(y)))

@@ -101,6 +101,22 @@ def test_offline_quantiser_op_by_op(runner, tmp_path, method):
         assert np.abs(tensor - want[name]).max() <= 1.01 * steps.get(name, widest), name
 
 
+@pytest.mark.parametrize(
+    "flags", [[], ["--fp16"], ["--weightQuantBits", "8"], ["--weightQuantBits", "4"]], ids=" ".join
+)
+def test_the_same_network_with_float_activations(runner, tmp_path, flags):
+    net = network()
+    model, (name,) = net.convert(tmp_path, *flags), net.checks
+    got = run_model(runner, model, net.inputs, "--precision", "fp32")[name]
+    assert relative_error(got, run_mnn(model, net.inputs, [name])[name]) < 1e-3
+
+
+def test_a_fault_in_a_quantised_op_names_it(runner, tmp_path):
+    net = MnnGraph()
+    net.check(y := net.op("FloatToInt8", net.input(1, 2, 3, 3), table="QuantizedFloatParam"))
+    assert f"FloatToInt8 '{y}': its scales are missing" in runner("info", net.convert(tmp_path), status=3).stderr
+
+
 def test_sizes_in_an_annotated_graph_are_not_rounded(runner, tmp_path):
     net = MnnGraph()
     x = net.input(net.integers(1, 2, 3, 3).astype(np.float32) / 100, layout="NC4HW4")
