@@ -64,6 +64,18 @@ def loop_trips(folder):
     return with_inputs(folder, net)
 
 
+def unrolled_ops(folder):
+    net = OnnxGraph()
+
+    def step(_trip, going, x):
+        for _ in range(100):
+            x = net.Sin(x)
+        return [net.Identity(going), x]
+
+    net.check(net.Loop(19_999, True, net.input(2), body=net.subgraph([(INT64, []), (BOOL, []), (FLOAT, [2])], step)))
+    return with_inputs(folder, net)
+
+
 def pixels(folder):
     header = b"IHDR" + struct.pack(">IIBBBBB", 16385, 16384, 8, 2, 0, 0, 0)
     (folder / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\x0d" + header + struct.pack(">I", zlib.crc32(header)))
@@ -121,7 +133,7 @@ def json_depth(folder):
     return ["check", negations(folder)]
 
 
-CASES = [model_bytes, op_count, rank, elements, binding, nesting, loop_trips, recurrent_steps]
+CASES = [model_bytes, op_count, rank, elements, binding, nesting, loop_trips, unrolled_ops, recurrent_steps]
 CASES += [pixels, picture_bytes, tensor_bytes, elements_in_a_large_file, unpacked_bytes, array_count]
 CASES += [list_bytes, label_bytes, json_depth]
 

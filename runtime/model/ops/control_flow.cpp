@@ -76,6 +76,27 @@ void branch(Layer& layer) {
   }
 }
 
+/// Whether an ONNX body gives back the condition that it took, so that only the trip limit ends the loop.
+bool keeps_condition(const Scope& body) {
+  int tensor = body.outputs.front();
+  for (auto op = body.schedule.ops.rbegin(); op != body.schedule.ops.rend(); ++op) {
+    const auto& outputs = each((*op)->outputs());
+    if ((*op)->parameters_as_Loop() != nullptr) return false;  // It may write to any of its tensors.
+    if (std::find(outputs.begin(), outputs.end(), tensor) == outputs.end()) continue;
+    if ((*op)->type() != OpType::Identity || outputs.size() != 1 || size_of((*op)->inputs()) != 1) return false;
+    tensor = (*op)->inputs()->Get(0);
+  }
+  return tensor == body.inputs[1];
+}
+
+/// Such a loop is refused before the time and memory of unrolling it are spent.
+void check_counted_loop(const Scope& body, Index trips) {
+  if (!keeps_condition(body)) return;
+  check_trips(trips - 1);
+  require(trips * std::ssize(body.schedule.ops) <= kMaxUnrolledSize,
+          "with its loops unrolled, the model is past the limit of {} steps", kMaxUnrolledSize);
+}
+
 /// The body takes (trip, condition, carried...) and gives (condition, carried..., scanned...).
 void onnx_loop(Layer& layer) {
   GraphBuilder& graph = layer.graph;
@@ -94,6 +115,7 @@ void onnx_loop(Layer& layer) {
     check_trips(trip);
     state[0] = {graph.scalar(static_cast<double>(trip), DType::Int32)};
     const std::vector<Operand> results = call(layer, body, state);
+    if (trip == 0) check_counted_loop(body, limit);
     std::copy_n(results.begin(), 1 + carried, state.begin() + 1);
     for (std::size_t scan = 0; scan < scans.size(); ++scan) {
       scans[scan].push_back(results[1 + carried + scan].value);
