@@ -62,11 +62,15 @@ Launch& Launch::bind(const std::string& name, const View& view, Access access, i
   if (view.rank() > kAxes) fail(Fault::Internal, "tensor {} of kernel {} has too many axes", name, dispatch_.kernel);
   std::array<Index, kAxes> strides{};
   double elements = 1;
+  Index last = view.offset;
   for (int axis = 0; axis < view.rank(); ++axis) {
     if (view.shape[axis] == 1 || view.strides[axis] == 0) continue;
     strides[kAxes - view.rank() + axis] = view.strides[axis];
     elements *= static_cast<double>(view.shape[axis]);
+    last += (view.shape[axis] - 1) * std::max<Index>(view.strides[axis], 0);
   }
+  constexpr Index kLongestLoad = 64;
+  require(last < kMaxElements - kLongestLoad, "tensor {} reaches past the 32-bit limit of kernels", name);
   set(name + "_type", static_cast<Index>(view.storage));
   set(name + "_vector", lanes == 4 && strides.back() == 1 && view.has_vectors(view.rank() - 1, 4));
   set(name + "_wide", lanes == 4 && strides.back() == 1 && view.has_vectors(view.rank() - 1, 8));

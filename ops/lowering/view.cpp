@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "runtime/base/arithmetic.h"
+#include "runtime/base/error.h"
 
 namespace runner {
 namespace {
@@ -149,11 +150,16 @@ std::vector<std::vector<View>> fit_axes(std::vector<View> views, int first, int 
     }
     return {views};
   }
+  // Each piece is a dispatch, so the shortest axes are the ones to go.
+  constexpr Index kMaxPieces = 16384;
+  const auto axes = std::span(views[0].shape).subspan(first, remaining);
+  const int shortest = first + static_cast<int>(std::ranges::min_element(axes) - axes.begin());
   std::vector<std::vector<View>> pieces;
-  for (Index i = 0; i < views[0].shape[first]; ++i) {
+  for (Index i = 0; i < views[0].shape[shortest]; ++i) {
     std::vector<View> part = views;
-    for (View& view : part) view = view.sliced(first, i, 1);
+    for (View& view : part) view = view.sliced(shortest, i, 1);
     for (auto& piece : fit_axes(part, first, first + remaining, count)) pieces.push_back(std::move(piece));
+    require(std::ssize(pieces) <= kMaxPieces, "its axes need more dispatches than the limit of {}", kMaxPieces);
   }
   return pieces;
 }

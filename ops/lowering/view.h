@@ -47,7 +47,7 @@ struct View {
 View lay_out(Shape shape, Storage storage, const Order& order, Index alignment = 1);
 
 /// Rewrites axes [first, end), which have the same extents in all views, as exactly `count` axes: it merges those that
-/// are contiguous in every view, and adds axes of extent 1 in front. If more than `count` remain, the slowest are cut
+/// are contiguous in every view, and adds axes of extent 1 in front. If more than `count` remain, the shortest are cut
 /// up, and each piece takes a dispatch of its own.
 std::vector<std::vector<View>> fit_axes(std::vector<View> views, int first, int end, int count);
 

@@ -1,6 +1,7 @@
 #include "ops/passes/patterns/branch.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace runner {
 namespace {
@@ -127,7 +128,10 @@ ValueId merge_branches(Rewriter& rewriter, std::span<const Branch> branches, Val
     std::vector<ConstantPtr> parts;
     for (const Branch& branch : branches) parts.push_back(graph.constant(constant_of(branch)));
     const TensorType type{DType::Float32, widened(constant_of(branches[0]), axis)};
-    return append_constant(graph, std::make_shared<const Constant>(type, join(parts, type)), type.shape);
+    Hasher key;
+    for (const ConstantPtr& part : parts) key.add(std::bit_cast<std::uintptr_t>(part.get()));
+    return rewriter.derive(key.add(type.shape).finish(),
+                           [&] { return std::make_shared<const Constant>(type, join(parts, type)); });
   };
 
   const Branch& first = branches[0];

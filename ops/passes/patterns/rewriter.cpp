@@ -12,7 +12,7 @@ std::optional<std::pair<ValueId, float>> ScalarCall::with_number(ScalarOp commut
 
 Rewriter::Rewriter(Graph& graph) : graph_(graph), uses_(graph), nodes_(std::exchange(graph.nodes, {})) {}
 
-void Rewriter::apply(Graph& graph, Rule rule) {
+void Rewriter::apply(Graph& graph, const Rule& rule) {
   Rewriter rewriter(graph);
   bool changed = false;
   for (const Node& node : rewriter.nodes_) {
@@ -65,6 +65,12 @@ ValueId Rewriter::repeat_views(std::span<const Node* const> views, ValueId x) {
 ValueId Rewriter::add(Op op, std::vector<ValueId> inputs, Shape shape) {
   const DType dtype = graph_.dtype(inputs[0]);
   return append_node(graph_, std::move(op), std::move(inputs), {dtype, std::move(shape)}, layer_);
+}
+
+ValueId Rewriter::derive(const Digest& key, const std::function<ConstantPtr()>& make) {
+  ConstantPtr& constant = derived_[key];
+  if (!constant) constant = make();
+  return append_constant(graph_, constant, constant->type().shape);
 }
 
 ValueId Rewriter::reshape(ValueId x, Shape shape) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 
 #include "runtime/graph/uses.h"
@@ -21,8 +22,8 @@ struct ScalarCall {
 class Rewriter {
  public:
   /// Returns none to keep the node, or else the last value that it added, which takes the place of the node's result.
-  using Rule = std::optional<ValueId> (*)(Rewriter&, const Node&);
-  static void apply(Graph& graph, Rule rule);
+  using Rule = std::function<std::optional<ValueId>(Rewriter&, const Node&)>;
+  static void apply(Graph& graph, const Rule& rule);
 
   Graph& graph() const { return graph_; }
   // By value, since adding a node moves the graph's storage.
@@ -52,6 +53,8 @@ class Rewriter {
   ValueId add(Op op, std::vector<ValueId> inputs, Shape shape);
   ValueId reshape(ValueId x, Shape shape);
   ValueId permute(ValueId x, std::vector<int> order);
+  /// A constant made from others. It is made once for each key, as many layers may share their weights.
+  ValueId derive(const Digest& key, const std::function<ConstantPtr()>& make);
   /// Names the nodes that are added from now on, until the next node's turn.
   void set_layer(const std::string& name) { layer_ = name; }
 
@@ -61,6 +64,7 @@ class Rewriter {
   Graph& graph_;
   const Uses uses_;
   const std::vector<Node> nodes_;
+  std::map<Digest, ConstantPtr> derived_;
   std::string layer_;
 };
 
