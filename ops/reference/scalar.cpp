@@ -143,6 +143,7 @@ std::uint32_t apply_scalar_op(ScalarOp op, bool on_integers, std::uint32_t a, st
     case ScalarOp::Select: return a != 0 ? b : c;
     case ScalarOp::ToFloat: return to_word(x, DType::Float32);
     case ScalarOp::ToInt: return to_word(x, DType::Int32);
+    case ScalarOp::Quantise: return to_word(std::nearbyint(std::fmin(std::fmax(x, y), number(c))), DType::Int32);
     case ScalarOp::Equal: return x == y ? 1 : 0;
     case ScalarOp::NotEqual: return x != y ? 1 : 0;
     case ScalarOp::Less: return x < y ? 1 : 0;

@@ -18,6 +18,7 @@ class ExpressionWriter {
     Term apply(ScalarOp op, double number) const;
     Term clamp(double low, double high) const { return apply(ScalarOp::Maximum, low).apply(ScalarOp::Minimum, high); }
     Term to_float() const;
+    Term quantised(double low, double high) const;
 
     Term operator+(Term other) const { return apply(ScalarOp::Add, other); }
     Term operator-(Term other) const { return apply(ScalarOp::Subtract, other); }
@@ -39,6 +40,7 @@ class ExpressionWriter {
   const std::vector<ValueId>& inputs() const { return inputs_; }
 
  private:
+  Term constant(double number, bool integer);
   Term append(Step step, bool gives_integer);
 
   const Graph& graph_;

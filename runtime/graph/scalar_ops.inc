@@ -79,4 +79,6 @@ SCALAR_OP(ShiftLeft, 60, 2)  // By b modulo 32.
 SCALAR_OP(ShiftRight, 61, 2)  // Keeps the sign.
 
 // Three operands.
-SCALAR_OP(Select, 62, 3)  // b where the integer a is not 0, else c.
+// The integer nearest to the float a, in the range from b to c, which lies within 2^22. Halves go to even, and NaN to b.
+SCALAR_OP(Quantise, 62, 3)
+SCALAR_OP(Select, 63, 3)  // b where the integer a is not 0, else c.

@@ -48,6 +48,14 @@ void await_operands(Operands operands) {
   EACH_OPERAND(AWAIT)
 }
 
+// Whether the step gives an 8-bit number, or thereabouts.
+bool is_small(uint code) {
+  uint op = code & 0x7Fu, a = (code >> 8) & 0xFFu;
+#define IS_BYTES(t, i) if (op == OP_Input && a == i + 1 && t##_type == INT8) return true;
+  EACH_OPERAND(IS_BYTES)
+  return op == OP_Quantise;
+}
+
 uvec4 apply_epilogue(uvec4 result, Operands operands) {
 #define UNPACK4(t, i) if (OPERAND_COUNT > i) operands.words[i] = t##_unpack4(operands.words[i]);
   EACH_OPERAND(UNPACK4)
@@ -58,9 +66,12 @@ uvec4 apply_epilogue(uvec4 result, Operands operands) {
     uint op = codes[i] & 0x7Fu, a = (codes[i] >> 8) & 0xFFu, b = (codes[i] >> 16) & 0xFFu, c = codes[i] >> 24;
     if (op == OP_Input) last = a == 0u ? result : operands.words[max(a, 1u) - 1u];
     else if (op == OP_Constant) last = uvec4(constants[i]);
+    else if (op == OP_ToFloat && is_small(codes[a])) last = small_to_float(values[a]);
     else last = apply_scalar_op(op, (codes[i] & 0x80u) != 0u, values[a], values[b], values[c]);
     values[i] = last;
   }
+  // This cancels the op's last subtraction, which the low byte doesn't need.
+  if (y_type == INT8) if (STEP_COUNT > 0) if ((codes[max(STEP_COUNT - 1, 0)] & 0x7Fu) == OP_Quantise) last += as_word(WHOLE);
   return last;
 }
 

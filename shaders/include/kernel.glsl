@@ -1,5 +1,6 @@
 // What every kernel starts with. Specialization constant ids: kernels own 0-99, tensors 100-299, the epilogue 300-399.
 #extension GL_EXT_control_flow_attributes : require
+#extension GL_EXT_spirv_intrinsics : require
 #if NARROW
 #extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_shader_8bit_storage : require

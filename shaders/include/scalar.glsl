@@ -116,11 +116,25 @@ int integer_op(uint op, int a, int b) {
 
 int saturated_int(float a) { return is_nan(a) ? 0 : a >= 2147483648.0 ? 0x7FFFFFFF : int(max(a, -2147483648.0)); }
 
+// Past this number floats are whole, and their low bits count. An addition thus converts, far faster than a cast does.
+const float WHOLE = 12582912.0;
+spirv_instruction(set = "GLSL.std.450", id = 79) float min_of_numbers(float a, float b);
+spirv_instruction(set = "GLSL.std.450", id = 80) float max_of_numbers(float a, float b);
+
+uint quantise(float a, float low, float high) { return as_word(min_of_numbers(max_of_numbers(a, low), high) + WHOLE) - as_word(WHOLE); }
+
+// For integers within 2^22.
+uvec4 small_to_float(uvec4 a) {
+  precise vec4 number = as_float(a + as_word(WHOLE)) - WHOLE;
+  return as_word(number);
+}
+
 uint word_op(uint op, bool on_integers, uint a, uint b, uint c) {
   float x = as_float(a), z = as_float(b);
   uint y = on_integers ? uint(integer_op(op, int(a), int(b))) : as_word(float_op(op, x, z));
   WHEN(ToFloat) y = as_word(float(int(a)));
   WHEN(ToInt) y = uint(saturated_int(x));
+  WHEN(Quantise) y = quantise(x, z, as_float(c));
   WHEN(Equal) y = uint(on_integers ? a == b : x == z && !is_nan(x));
   WHEN(NotEqual) y = uint(on_integers ? a != b : x != z || is_nan(x));
   WHEN(Less) y = uint(on_integers ? int(a) < int(b) : x < z);

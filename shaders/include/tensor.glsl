@@ -27,8 +27,12 @@ uvec2 narrow(uvec4 words, int type) {
 }
 
 uint narrow_bytes(uvec4 words) {
+#if NARROW
+  return pack32(u8vec4(words));
+#else
   uvec4 placed = (words & 0xFFu) << uvec4(0, 8, 16, 24);
   return placed.x | placed.y | placed.z | placed.w;
+#endif
 }
 
 // Infinities are exact in fp16, so only finite values can overflow. The sum drops the sign and wraps the others

@@ -23,6 +23,15 @@ bool is_uniform(const std::vector<float>& numbers) {
   return std::ranges::adjacent_find(numbers, std::not_equal_to()) == numbers.end();
 }
 
+/// The input of the newest node, if that is a ReLU and gives `x`.
+std::optional<ValueId> just_rectified(const Graph& graph, ValueId x) {
+  if (graph.nodes.empty() || graph.nodes.back().output != x) return std::nullopt;
+  const auto* elementwise = std::get_if<Elementwise>(&graph.nodes.back().op);
+  const Expression relu{{.op = ScalarOp::Input}, {.op = ScalarOp::Relu}};
+  if (elementwise == nullptr || elementwise->expression != relu) return std::nullopt;
+  return graph.nodes.back().inputs[0];
+}
+
 std::optional<Grid> annotated_grid(const Scope& scope, const List<int>* tensors, int index) {
   const int tensor = index < size_of(tensors) ? tensors->Get(index) : -1;
   const mnn::Annotation* annotation = tensor >= 0 ? scope.annotations[tensor] : nullptr;
@@ -76,7 +85,7 @@ ValueId Int8Formula::codes(Real whole, const Grid& grid) {
 }
 
 ValueId Int8Formula::lifted_codes(Real lifted, const Grid& grid) {
-  lifted.apply(ScalarOp::ToInt).clamp(as_code(grid.low) + 128, as_code(grid.high) + 128).apply(ScalarOp::Subtract, 128);
+  lifted.quantised(as_code(grid.low), as_code(grid.high));
   return finish(DType::Int8);
 }
 
@@ -88,6 +97,12 @@ ValueId Int8Formula::finish(DType dtype) {
 
 ValueId quantise(GraphBuilder& graph, ValueId x, const Grid& grid) {
   Int8Formula formula(graph);
+  // A ReLU only raises the lowest code, which costs nothing.
+  if (const std::optional<ValueId> source = just_rectified(graph.graph(), x); source && grid.scale > 0) {
+    Grid range = grid;
+    range.low = std::max(grid.low, std::floor(grid.zero + 0.5));
+    return formula.quantised(formula.input(*source), range);
+  }
   return formula.quantised(formula.input(x), grid);
 }
 

@@ -40,13 +40,13 @@ class Int8Formula {
   ValueId codes(Real whole, const Grid& grid);
   /// Rounds halves away from zero.
   ValueId nearest_codes(Real steps, const Grid& grid) { return codes(steps.apply(ScalarOp::Round), grid); }
-  /// Rounds halves up. `lifted` is a number of steps plus `kLift`, so truncation rounds it, at a third of the cost.
+  /// Rounds halves up. `lifted` is a number of steps plus `kLift`, which tips halves over at a fraction of the cost.
   ValueId lifted_codes(Real lifted, const Grid& grid);
   ValueId quantised(Real real, const Grid& grid) {
     return lifted_codes(real * grid.reciprocal() + (grid.zero + kLift), grid);
   }
 
-  static constexpr double kLift = 128.5;
+  static constexpr double kLift = 0x1p-16;
 
  private:
   std::optional<Real> along_axis(const std::vector<float>& numbers, int axis);

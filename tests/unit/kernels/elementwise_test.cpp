@@ -64,6 +64,16 @@ TEST_P(Scalars, TwoFloatOperands) {
   check();
 }
 
+TEST_P(Scalars, QuantisingIsExact) {
+  const std::vector<float> values =
+      signed_values({0, 0.49999997F, 0.5F, 1.5F, 2.5F, 99.50001F, 127.5F, 3e9F, INFINITY});
+  const ValueId x = input(Tensor::of_floats({std::ssize(values)}, values));
+  const auto quantised = [&] { return b.apply(ScalarOp::Quantise, {x, b.scalar(-100), b.scalar(127)}); };
+  expect("integers", quantised());
+  expect("floats again", b.apply(ScalarOp::ToFloat, {quantised()}), kExact);
+  check();
+}
+
 TEST_P(Scalars, IntegersAreExact) {
   const std::array values{0, 1, -1, 2, -2, 3, 7, -7, 31, 32, 46341, 16777217, INT32_MAX, INT32_MIN};
   const ValueId rows = input(Tensor::of_ints({values.size(), 1}, values));
