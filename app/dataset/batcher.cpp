@@ -75,18 +75,15 @@ Index picture_bytes_of(const Sample& sample) {
 
 void copy_in(CompiledGraph& graph, const Sample& sample, Index place, Index first_byte) {
   std::size_t input = 0;
-  const auto put = [&](std::span<const std::byte> bytes) {
-    std::ranges::copy(bytes, graph.input(input++).data() + place * bytes.size());
-  };
   for (const Feed& feed : sample) {
     if (!feed.picture) {
-      put(feed.tensor.bytes());
+      graph.write_input(input++, feed.tensor, place);
       continue;
     }
     std::memcpy(&graph.input(input++)[first_byte], feed.picture->pixels.data(), feed.picture->pixels.size());
     PictureFrame frame = feed.framing.frame;
     frame.first_byte = static_cast<std::int32_t>(first_byte);
-    put(std::as_bytes(std::span(&frame, 1)));
+    std::memcpy(&graph.input(input++)[place * sizeof frame], &frame, sizeof frame);
   }
 }
 

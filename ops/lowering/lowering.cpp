@@ -10,6 +10,7 @@ namespace runner {
 namespace {
 
 constexpr Index kVectorBytes = 16;
+constexpr std::size_t kMaxDispatches = 500'000;
 
 Storage host_storage(DType dtype) {
   return is_integer(dtype) ? Storage::Int32 : Storage::Fp32;
@@ -48,9 +49,12 @@ void remove_unused_buffers(Program& program) {
 Lowering::Lowering(const Graph& graph, const Target& target)
     : graph_(graph), target_(target), uses_(graph), needs_(find_needs(graph, target)), views_(graph.values.size()) {
   for (const ValueId input : graph.inputs) {
-    program_.inputs.push_back(add_buffer(Buffer::Role::Input, element_count(graph.shape(input)) * 4));
+    const bool halves = needs_[input].storage == Storage::Fp16;
+    program_.inputs.push_back(add_buffer(Buffer::Role::Input, element_count(graph.shape(input)) * (halves ? 2 : 4)));
+    program_.buffers.back().holds_halves = halves;
     program_.input_types.push_back(graph.type(input));
     views_[input] = host_view(program_.inputs.back(), graph.type(input));
+    if (halves) views_[input]->storage = Storage::Fp16;
   }
   for (const ValueId output : graph.outputs) {
     program_.outputs.push_back(add_buffer(Buffer::Role::Output, element_count(graph.shape(output)) * 4));
@@ -194,6 +198,7 @@ void Lowering::report_overflow() {
 }
 
 void Lowering::add(Dispatch dispatch) {
+  require(program_.dispatches.size() < kMaxDispatches, "the model is past the limit of {} dispatches", kMaxDispatches);
   dispatch.layer = layer_;
   program_.dispatches.push_back(std::move(dispatch));
 }

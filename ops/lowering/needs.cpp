@@ -20,6 +20,7 @@ bool is_product(const Node& node) {
 struct Demand {
   bool product = false;    ///< A product reads these very numbers.
   bool precision = false;  ///< They reach an output or an index with no product in between.
+  bool other = false;      ///< So does something else.
   int vector_axis = -1;
 };
 
@@ -52,7 +53,7 @@ bool samples_at_inputs(const Node& node) {
 
 std::vector<Demand> find_demands(const Graph& graph) {
   std::vector<Demand> demands(graph.values.size());
-  for (const ValueId output : graph.outputs) demands[output].precision = true;
+  for (const ValueId output : graph.outputs) demands[output] = {.precision = true, .other = true};
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const Demand after = demands[node->output];
     const bool precise = after.precision || graph.dtype(node->output) == DType::Int32;
@@ -63,14 +64,24 @@ std::vector<Demand> find_demands(const Graph& graph) {
         demand.product = true;
       } else {
         demand.product |= moves && after.product;
+        demand.other |= !is_view(node->op) || after.other;
         demand.precision |= precise || (i > 0 && samples_at_inputs(*node));
       }
       if (demand.vector_axis < 0) demand.vector_axis = vector_axis_of_input(graph, *node, i, after.vector_axis);
     }
-    if (is_product(*node)) continue;
-    for (const ValueId operand : node->epilogue.operands) demands[operand].precision |= precise;
+    for (const ValueId operand : node->epilogue.operands) {
+      demands[operand].precision |= precise && !is_product(*node);
+      demands[operand].other = true;
+    }
   }
   return demands;
+}
+
+/// Products round what they read, so the host can do it for them.
+bool is_uploaded_in_half(const TensorType& type, const Demand& demand, const Target& target) {
+  constexpr Index kWorthRounding = 4096;
+  return target.half_inputs && target.precision == Precision::Fp16 && !is_integer(type.dtype) && demand.product &&
+         !demand.other && element_count(type.shape) >= kWorthRounding;
 }
 
 }  // namespace
@@ -84,6 +95,9 @@ Storage operand_storage(const Target& target, bool integers) {
 std::vector<Need> find_needs(const Graph& graph, const Target& target) {
   const std::vector<Demand> demands = find_demands(graph);
   std::vector<Need> needs(graph.values.size());
+  for (const ValueId input : graph.inputs) {
+    if (is_uploaded_in_half(graph.type(input), demands[input], target)) needs[input].storage = Storage::Fp16;
+  }
   std::vector<bool> rounded(graph.values.size());  // Already carries a product's rounding.
   for (const Node& node : graph.nodes) {
     const ValueId value = node.output;

@@ -23,12 +23,18 @@ namespace {
   return done;
 }
 
-[[gnu::target("f16c,avx")]] std::size_t narrow_with_f16c(std::span<const float> floats, std::byte* halves) {
+[[gnu::target("f16c,avx")]] std::size_t narrow_with_f16c(std::span<const float> floats, std::byte* halves, bool& fits) {
+  const __m256 sign = _mm256_set1_ps(-0.0F), largest = _mm256_set1_ps(kLargestHalf),
+               infinity = _mm256_set1_ps(INFINITY);
+  __m256 overflows = _mm256_setzero_ps();
   std::size_t done = 0;
   for (; done + 8 <= floats.size(); done += 8) {
-    const __m128i packed = _mm256_cvtps_ph(_mm256_loadu_ps(&floats[done]), _MM_FROUND_TO_NEAREST_INT);
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(halves + done * 2), packed);
+    const __m256 values = _mm256_loadu_ps(&floats[done]), sizes = _mm256_andnot_ps(sign, values);
+    overflows = _mm256_or_ps(overflows, _mm256_and_ps(_mm256_cmp_ps(sizes, largest, _CMP_GT_OQ),
+                                                      _mm256_cmp_ps(sizes, infinity, _CMP_LT_OQ)));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(halves + done * 2), _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
   }
+  fits = _mm256_movemask_ps(overflows) == 0;
   return done;
 }
 #endif
@@ -63,11 +69,19 @@ std::uint16_t float_to_bfloat(float value) {
   return (bits + 0x7FFFU + ((bits >> 16) & 1U)) >> 16;
 }
 
+bool converts_halves_quickly() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx2");
+#else
+  return false;
+#endif
+}
+
 void halves_to_floats(const void* halves, std::span<float> floats) {
   const auto* bytes = static_cast<const std::byte*>(halves);
   std::size_t done = 0;
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) done = widen_with_f16c(bytes, floats);
+  if (converts_halves_quickly()) done = widen_with_f16c(bytes, floats);
 #endif
   for (; done < floats.size(); ++done) {
     std::uint16_t half = 0;
@@ -76,16 +90,19 @@ void halves_to_floats(const void* halves, std::span<float> floats) {
   }
 }
 
-void floats_to_halves(std::span<const float> floats, void* halves) {
+bool floats_to_halves(std::span<const float> floats, void* halves) {
+  bool fits = true;
   auto* bytes = static_cast<std::byte*>(halves);
   std::size_t done = 0;
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) done = narrow_with_f16c(floats, bytes);
+  if (converts_halves_quickly()) done = narrow_with_f16c(floats, bytes, fits);
 #endif
   for (; done < floats.size(); ++done) {
     const std::uint16_t half = float_to_half(floats[done]);
     std::memcpy(bytes + done * 2, &half, 2);
+    fits &= std::fabs(floats[done]) <= kLargestHalf || !std::isfinite(floats[done]);
   }
+  return fits;
 }
 
 }  // namespace runner

@@ -15,6 +15,9 @@ std::uint16_t float_to_bfloat(float value);
 
 /// Bulk forms. `halves` need not be aligned.
 void halves_to_floats(const void* halves, std::span<float> floats);
-void floats_to_halves(std::span<const float> floats, void* halves);
+/// False if a finite value was past `kLargestHalf`. It only writes `halves`, which may be a device's memory.
+bool floats_to_halves(std::span<const float> floats, void* halves);
+/// Whether the processor converts in bulk as fast as it copies.
+bool converts_halves_quickly();
 
 }  // namespace runner

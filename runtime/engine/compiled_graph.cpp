@@ -13,13 +13,15 @@ namespace runner {
 namespace {
 
 /// One core can't fill the bus, but starting another pays only for this much.
-constexpr std::size_t kBytesPerCopyThread = std::size_t{4} << 20;
+constexpr Index kWordsPerCopyThread = Index{1} << 20;
 
-void copy_bytes(std::span<const std::byte> from, std::span<std::byte> to) {
-  const std::size_t parts = divide_up(std::ssize(from), kBytesPerCopyThread);
+/// Calls `copy(first, count)` for parts that cover `words`.
+template <typename Copy>
+void copy_in_parts(Index words, const Copy& copy) {
+  const std::size_t parts = divide_up(words, kWordsPerCopyThread);
   const auto copy_part = [&](std::size_t part) {
-    const std::size_t start = part * kBytesPerCopyThread;
-    std::memcpy(&to[start], &from[start], std::min(kBytesPerCopyThread, from.size() - start));
+    const Index first = static_cast<Index>(part) * kWordsPerCopyThread;
+    copy(first, std::min(kWordsPerCopyThread, words - first));
   };
   if (parts == 1) return copy_part(0);
   parallel_for(parts, copy_part);
@@ -29,7 +31,9 @@ std::vector<Tensor> outputs_of(const Executable& executable) {
   std::vector<Tensor> outputs;
   for (const TensorType& type : executable.program().output_types) {
     const std::span<const std::byte> bytes = executable.output(outputs.size());
-    copy_bytes(bytes, outputs.emplace_back(type).bytes());
+    const std::span<std::uint32_t> words = outputs.emplace_back(type).words();
+    copy_in_parts(std::ssize(words),
+                  [&](Index first, Index count) { std::memcpy(&words[first], &bytes[first * 4], count * 4); });
   }
   return outputs;
 }
@@ -62,6 +66,7 @@ struct CompiledGraph::State {
     report_overflow(overflowing_layer, "a value");
     if (!in_fp32) in_fp32 = std::make_unique<Executable>(device, compile_in_fp32());
     in_fp32->copy_inputs_from(*fast);
+    for (const auto& [index, values] : unrounded) in_fp32->write_input(index, 0, values.words());
     in_fp32->submit();
     in_fp32->wait();
     return *in_fp32;
@@ -73,6 +78,7 @@ struct CompiledGraph::State {
   EngineOptions options;
   double compile_ms = 0;
   std::unique_ptr<Executable> fast, in_fp32;
+  std::map<std::size_t, Tensor> unrounded;  ///< The inputs that `fast` holds in halves.
   std::string overflowing_layer;
   std::set<std::string> reported;
   Phases phases;
@@ -104,7 +110,7 @@ std::vector<Tensor> CompiledGraph::run(std::span<const Tensor> inputs) {
       fail(Fault::BadInput, "input {} is {} {}, and {} {} is needed", index, to_string(given.dtype),
            to_string(given.shape), to_string(needed.dtype), to_string(needed.shape));
     }
-    copy_bytes(inputs[index].bytes(), input(index));
+    write_input(index, inputs[index]);
   }
   state_->phases.upload_ms = clock.lap();
   submit();
@@ -113,6 +119,17 @@ std::vector<Tensor> CompiledGraph::run(std::span<const Tensor> inputs) {
   std::vector<Tensor> outputs = outputs_of(finished);
   state_->phases.download_ms = clock.lap();
   return outputs;
+}
+
+void CompiledGraph::write_input(std::size_t index, const Tensor& values, Index place) {
+  const Program& program = executable().program();
+  if (program.buffers[program.inputs.at(index)].holds_halves &&
+      values.size() == element_count(program.input_types[index].shape)) {
+    state_->unrounded[index] = values;
+  }
+  copy_in_parts(values.size(), [&](Index first, Index count) {
+    executable().write_input(index, place * values.size() + first, values.words().subspan(first, count));
+  });
 }
 
 std::span<std::byte> CompiledGraph::input(std::size_t index) {

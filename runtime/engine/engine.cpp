@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "runtime/base/error.h"
+#include "runtime/base/half.h"
 #include "runtime/engine/plan_cache.h"
 #include "runtime/engine/tuning.h"
 #include "runtime/graph/describe.h"
@@ -37,6 +38,7 @@ Target target_for(const Device& device, const EngineOptions& options) {
           .fuse = options.fuse,
           .low_memory = options.low_memory,
           .int8_activations = options.int8_activations,
+          .half_inputs = !capabilities.software && converts_halves_quickly(),
           .tuned = load_tuning(device, precision)};
 }
 

@@ -43,6 +43,9 @@ class CompiledGraph {
   std::vector<Tensor> run(std::span<const Tensor> inputs);
 
   // The steps of `run`, for callers that overlap several runs.
+  /// `values` are all of the input, or one of its equal parts: the one at `place`. Only whole inputs can be collected.
+  void write_input(std::size_t index, const Tensor& values, Index place = 0);
+  /// Of integers, which the caller packs.
   std::span<std::byte> input(std::size_t index);
   void submit();
   /// On overflow it runs again in fp32 and warns, or fails with `Fault::Mismatch` if the precision was forced.

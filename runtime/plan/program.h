@@ -17,10 +17,11 @@ struct Buffer {
   enum class Role : std::uint8_t {
     Scratch,  ///< Lives in the arena from its first writer to its last reader.
     Weights,  ///< Filled once, and shared by every program with the same `content`.
-    Input,    ///< The host writes it: dense, row-major, four bytes an element.
+    Input,    ///< The host writes it: dense, row-major, and four bytes an element unless it `holds_halves`.
     Output,   ///< The host reads it, in the same form. No kernel reads it.
   } role = Role::Scratch;
-  Index bytes = 0;  ///< A positive multiple of 16.
+  Index bytes = 0;            ///< A positive multiple of 16.
+  bool holds_halves = false;  ///< An input that the host rounds to fp16 as it writes it.
   std::string name;
   Digest content;
   /// Writes every byte of the weights. It may read them too, and runs beside other buffers' fills.

@@ -26,7 +26,8 @@ struct Capabilities {
   FragmentSize bfloat_matrix;   ///< bf16 into fp32.
   /// Their elements lie as shaders/include/quads.glsl needs, which a test on the device has shown.
   bool half_quads = false, int8_quads = false;
-  bool bfloat = false;  ///< VK_KHR_shader_bfloat16.
+  bool emulates_quads = false;  ///< Their kernels run in plain arithmetic, which lets any device test them.
+  bool bfloat = false;          ///< VK_KHR_shader_bfloat16.
   /// Every pipeline is pinned to full subgroups of this size, with arithmetic and shuffle operations.
   /// 0 if that can't be promised.
   int subgroup_size = 0;
@@ -48,6 +49,8 @@ struct Target {
   bool fuse = true;
   bool low_memory = false;        ///< Keep all quantised weights packed.
   bool int8_activations = false;  ///< Quantise the inputs of products whose weights are quantised.
+  bool half_inputs = false;       ///< The host may round large inputs to fp16, which halves their upload.
+  bool fold_all_strides = false;  ///< Even in first layers that are too small to gain by it, as tests need.
   /// Measured kernel variants that override the cost model: `Dispatch::problem` to one of `Dispatch::variants`.
   std::map<std::string, std::string> tuned;
 };

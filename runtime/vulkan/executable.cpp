@@ -1,11 +1,13 @@
 #include "runtime/vulkan/executable.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <future>
 #include <set>
 
 #include "runtime/base/error.h"
+#include "runtime/base/half.h"
 #include "runtime/base/stopwatch.h"
 #include "runtime/vulkan/recorder.h"
 #include "runtime/vulkan/state.h"
@@ -18,8 +20,16 @@ namespace {
 constexpr double kProfileIntervalMs = 0.15;
 constexpr double kMostRepeats = 32;
 
-std::span<std::byte> elements_in(const Range& range, const TensorType& type) {
-  return range.span().first(element_count(type.shape) * 4);
+bool holds_halves(const Program& program, std::size_t input) {
+  return program.buffers[program.inputs.at(input)].holds_halves;
+}
+
+/// The first dispatch that binds the buffer.
+int first_user(const Program& program, BufferId buffer) {
+  const auto binds = [&](const Dispatch& each) {
+    return std::ranges::count(each.bindings, buffer, &Binding::buffer) > 0;
+  };
+  return static_cast<int>(std::ranges::find_if(program.dispatches, binds) - program.dispatches.begin());
 }
 
 }  // namespace
@@ -74,10 +84,12 @@ struct Executable::State {
 
   /// Clears the status words, and returns the first layer that had set its own.
   std::string take_overflow() {
+    const BufferId input = overflowing_input.exchange(-1);
+    const int reader = input < 0 ? -1 : first_user(program, input);
     std::string layer;
     for (int index = 0; index < std::ssize(program.dispatches); ++index) {
       auto& word = *reinterpret_cast<std::uint32_t*>(workspace.status(index).mapped);
-      if (word == 0) continue;
+      if (word == 0 && index != reader) continue;
       word = 0;
       const Dispatch& dispatch = program.dispatches[index];
       if (layer.empty()) layer = dispatch.layer.empty() ? dispatch.kernel : dispatch.layer;
@@ -107,6 +119,7 @@ struct Executable::State {
   std::unique_ptr<Commands> untimed, timed, profiled;
   std::vector<int> repeats;     ///< Of each dispatch in `profiled`.
   Timing timing = Timing::Off;  ///< Of the latest run.
+  std::atomic<BufferId> overflowing_input = -1;
   Statistics statistics;
 };
 
@@ -132,16 +145,28 @@ const Executable::Statistics& Executable::statistics() const {
 }
 
 std::span<std::byte> Executable::input(std::size_t index) {
-  return elements_in(state_->workspace.on_host(program().inputs.at(index)), program().input_types.at(index));
+  const Index bytes = element_count(program().input_types.at(index).shape) * (holds_halves(program(), index) ? 2 : 4);
+  return state_->workspace.on_host(program().inputs[index]).span().first(bytes);
+}
+
+void Executable::write_input(std::size_t index, Index first, std::span<const std::uint32_t> words) {
+  if (!holds_halves(program(), index)) {
+    std::ranges::copy(std::as_bytes(words), input(index).begin() + first * 4);
+  } else if (!floats_to_halves({reinterpret_cast<const float*>(words.data()), words.size()},
+                               &input(index)[first * 2])) {
+    state_->overflowing_input = program().inputs[index];
+  }
 }
 
 std::span<const std::byte> Executable::output(std::size_t index) const {
-  return elements_in(state_->workspace.on_host(program().outputs.at(index)), program().output_types.at(index));
+  const Index bytes = element_count(program().output_types.at(index).shape) * 4;
+  return state_->workspace.on_host(program().outputs[index]).span().first(bytes);
 }
 
 void Executable::copy_inputs_from(const Executable& other) {
   Commands commands(state_->device);
   for (std::size_t index = 0; index < program().inputs.size(); ++index) {
+    if (holds_halves(program(), index) != holds_halves(other.program(), index)) continue;
     const Range& from = other.state_->workspace.on_host(other.program().inputs.at(index));
     const Range& to = state_->workspace.on_host(program().inputs[index]);
     commands.copy(from.part(0, std::min(from.bytes, to.bytes)), to);

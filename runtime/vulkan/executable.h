@@ -32,7 +32,11 @@ class Executable {
 
   /// Mapped memory, best written in order and never read. What was written stays for later runs.
   std::span<std::byte> input(std::size_t index);
-  /// Takes the inputs of another executable of the same graph, without the host reading them.
+  /// Writes four-byte values into an input, from its element `first` on. If that holds halves and one doesn't fit, the
+  /// next `wait` reports it. Threads may write different parts at once.
+  void write_input(std::size_t index, Index first, std::span<const std::uint32_t> words);
+  /// Takes the inputs of another executable of the same graph, without the host reading them: those that both hold in
+  /// the same form.
   void copy_inputs_from(const Executable& other);
 
   enum class Timing : std::uint8_t { Off, On };  ///< Timestamps add a few microseconds to a run.

@@ -88,6 +88,32 @@ TEST(Engine, WeightsPastFp16RunInFp32UnlessItWasForced) {
   EXPECT_THROW(Engine(device, {.precision = Precision::Fp16}).compile(graph), Error);
 }
 
+TEST(Engine, InputsThatTheHostRoundsRunAgainUnroundedOnOverflow) {
+  const std::array input{random({64, 64})};
+  const Graph graph = linear_layer(input[0], random({64, 8}, 1));
+  Device device({});
+  const Target target{.device = device.info().capabilities, .precision = Precision::Fp16, .half_inputs = true};
+  CompiledGraph compiled(device, graph, target, {});
+  ASSERT_EQ(compiled.executable().input(0).size(), input[0].bytes().size() / 2);
+  for (const float value : {1.0F, 7e4F, 2.0F}) {
+    input[0].floats()[5] = value;
+    const Tensor got = compiled.run(input)[0].reshaped({512}), expected = HostEvaluator().evaluate(graph, input)[0];
+    const bool overflows = value > 6e4F;
+    EXPECT_EQ(compiled.overflowing_layer(), overflows ? "layer" : "");
+    // Rows after the first don't read the large value, so they show whether the others were rounded.
+    for (Index i = 8; i < got.size(); ++i) ASSERT_NEAR(got.number(i), expected.number(i), overflows ? 2e-5 : 2e-2);
+  }
+}
+
+TEST(Engine, AnInputStaysInFp32IfMoreThanProductsReadIt) {
+  const Tensor input = random({64, 64});
+  const Graph graph =
+      graph_on(input, [](GraphBuilder& b, ValueId x) { return b.apply(ScalarOp::Add, {b.matmul(x, x), x}); });
+  Device device({});
+  const Target target{.device = device.info().capabilities, .precision = Precision::Fp16, .half_inputs = true};
+  EXPECT_EQ(CompiledGraph(device, graph, target, {}).executable().input(0).size(), input.bytes().size());
+}
+
 TEST(Engine, RefusesInputsOfAnotherType) {
   Device device({});
   const auto compiled = Engine(device, {}).compile(window_at(random({8}), 1));

@@ -27,5 +27,17 @@ TEST(Half, BulkAndSingleConversionsRoundAlike) {
   EXPECT_TRUE(std::isinf(half_to_float(halves[1])));
 }
 
+TEST(Half, OnlyFiniteValuesOverflowWhereverTheyLie) {
+  constexpr std::size_t kCount = 19;
+  std::array<std::uint16_t, kCount> halves{};
+  for (std::size_t place = 0; place < kCount; ++place) {
+    for (const float value : {kLargestHalf, INFINITY, -INFINITY, NAN, 65505.0F, -1e30F}) {
+      std::array<float, kCount> values{};
+      values[place] = value;
+      EXPECT_EQ(floats_to_halves(values, halves.data()), value != 65505.0F && value != -1e30F) << value;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace runner
