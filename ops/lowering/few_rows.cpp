@@ -17,6 +17,44 @@ struct Team {
   bool operator==(const Team&) const = default;
 };
 
+/// The weights in one load of shaders/product_few_rows_dot.comp, or 0 if that kernel doesn't suit the product.
+Index integer_run(const Target& target, const Product& product) {
+  const std::optional<PackedCodes>& codes = product.codes;
+  if (!codes || !codes->has_vectors() || (codes->bits != 4 && codes->bits != 8)) return 0;
+  const Index run = 128 / codes->bits;
+  // Its 16-bit integers are finer than fp16, and coarser than fp32.
+  const bool suits = target.device.integer_dot && target.precision != Precision::Fp32 && !product.gate &&
+                     product.convolution.window == Window{} && product.x.has_vectors(5, 8) &&
+                     codes->scale_block % run == 0 && product.channels() >= run * target.device.subgroup_size;
+  return suits ? run : 0;
+}
+
+Dispatch integer_dispatch(const Target& target, const Product& product, Index run, Launch& launch) {
+  const Capabilities& device = target.device;
+  const Index runs = product.channels() / run, quads = divide_up(product.columns(), kColumns);
+  const Index steps = divide_up(runs, std::min<Index>(kMostThreads, device.max_threads));
+  const Index threads = round_up(divide_up(runs, steps), device.subgroup_size);
+  // The more columns share a run of x, the less it costs, as long as every multiprocessor has subgroups enough.
+  constexpr Index kBusyThreads = 1024, kMostQuads = 16;
+  const Index most = std::min(kMostQuads, threads / product.rows());
+  const Index likeliest = divide_up(product.groups() * quads * threads, kBusyThreads * device.compute_units);
+  std::vector<Index> shares{std::min(likeliest, most)};
+  for (Index share = 1; share <= most; share += 1 + share / 6) {
+    if (share != shares.front()) shares.push_back(share);
+  }
+  Choice choice{format("few rows in integers {}x{}x{} {}-bit", product.rows(), product.groups() * product.columns(),
+                       product.channels(), product.codes->bits)};
+  for (const Index share : shares) choice.variants.push_back(format("{} columns", share * kColumns));
+  const Index share = shares[choice.pick(target)];
+
+  launch.set_threads(threads).set("SUBGROUPS", threads / device.subgroup_size).set("RUN", run).set("BAND", 1);
+  launch.set("TILE_M", product.rows()).set("TILE_N", share * kColumns).set("TILE_K", threads * run);
+  Dispatch dispatch = launch.in_groups(product.groups() * divide_up(quads, share));
+  dispatch.kernel += "_dot";
+  choice.record(dispatch);
+  return dispatch;
+}
+
 }  // namespace
 
 bool has_few_rows(const Lowering& lowering, const Product& product) {
@@ -30,6 +68,8 @@ Dispatch few_rows_dispatch(const Target& target, const Product& product, Launch&
   const std::optional<PackedCodes>& codes = product.codes;
   const Index groups = product.groups() * divide_up(product.columns(), kColumns);
   const bool is_wide = groups >= Index{8} * device.compute_units;
+  if (const Index run = is_wide ? integer_run(target, product) : 0)
+    return integer_dispatch(target, product, run, launch);
   const bool long_runs = is_wide && codes && codes->has_vectors() && codes->bits <= 4 && codes->scale_block % 16 == 0;
   const Index run = long_runs ? 2 * kShortRun : kShortRun, runs = divide_up(product.channels(), run);
 

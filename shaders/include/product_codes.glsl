@@ -21,13 +21,16 @@ uvec2 load_numbers(int first, int count) {
 
 uvec2 load_scale(int pair) { return scales_type == FP16 ? uvec2(scales_words.data[pair], 0u) : scales_pairs.data[pair]; }
 
+// Zero past the depth.
+uvec2 load_scale(int column, int k) {
+  int block = SCALE_BLOCK >= CHANNELS || !within_depth(k) ? 0 : quotient(split_depth(k).z, SCALE_BLOCK);
+  uvec2 scale = load_scale(quotient(column, COLUMN_SPAN) * DIVIDE_UP(CHANNELS, SCALE_BLOCK) + block);
+  return within_depth(k) ? scale : uvec2(0u);
+}
+
 // A run of a column's weights, still packed: numbers in xy, and their scale in zw.
 uvec4 load_codes(int column, int k, int count) {
-  bool found = within_depth(k);
-  k = found ? k : 0;
-  int block = SCALE_BLOCK >= CHANNELS ? 0 : quotient(split_depth(k).z, SCALE_BLOCK);
-  uvec2 scale = load_scale(quotient(column, COLUMN_SPAN) * DIVIDE_UP(CHANNELS, SCALE_BLOCK) + block);
-  return uvec4(load_numbers(column + k, count), found ? scale : uvec2(0u));
+  return uvec4(load_numbers(column + (within_depth(k) ? k : 0), count), load_scale(column, k));
 }
 
 vec2 scale_of(uvec4 codes) { return scales_type == FP16 ? unpackHalf2x16(codes.z) : as_float(codes.zw); }

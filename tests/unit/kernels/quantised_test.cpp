@@ -99,6 +99,21 @@ TEST_P(PackedWeights, WideVectors) {
   check();
 }
 
+TEST_P(PackedWeights, WideVectorsInIntegers) {
+  target.device.compute_units = 1;
+  expect("4 bits", convolve(activation({1, 1088, 1, 1}), quantised({35, 1088, 1, 1}, 4, 64, true)));
+  expect("8 bits, in two steps", convolve(activation({3, 4112, 1, 1}), quantised({42, 4112, 1, 1}, 8, 4112, false)));
+  const Tensor uneven = random_floats({2, 2048, 1, 1}, 0, 0.01);
+  std::ranges::fill(uneven.floats().first(100), 0.0F);
+  uneven.floats()[2050] = 60000;
+  const ValueId rows = convolve(activation(uneven), quantised({36, 2048, 1, 1}, 4, 32, true));
+  expect("zeros and small values", b.slice(rows, 0, 0, 1));
+  expect("one large value", b.slice(rows, 0, 1, 1));
+  const bool uses_integers = target.precision != Precision::Fp32 && target.device.integer_dot;
+  EXPECT_EQ(dispatches_of("product_few_rows_dot"), uses_integers ? 3 : 0);
+  check_variants();
+}
+
 TEST_P(PackedWeights, FewRowsOfFloats) {
   for (const Shape& shape : {Shape{1, 8, 1, 1}, Shape{1, 2051, 1, 1}, Shape{2, 77, 1, 2}, Shape{3, 300, 1, 1}}) {
     const ValueId product = convolve(activation(shape), weights({11, shape[1], 1, 1}));
