@@ -44,6 +44,7 @@ Program compile(Graph graph, const Target& target) {
   remove_dead_nodes(graph);
   if (target.fuse) recognise_patterns(graph);
   if (target.int8_activations) quantise_activations(graph);
+  if (target.fuse && !target.low_memory) fold_strides(graph, target);
   expand_pads(graph);
   expand_attention(graph, target);
   if (target.fuse) {

@@ -9,6 +9,10 @@ namespace runner {
 /// A convolution with quantised weights becomes an integer one, on inputs that are scaled to int8 as it runs.
 void quantise_activations(Graph& graph);
 
+/// A large, strided first layer reads a copy of the picture in which each stride's block of pixels is one pixel. That
+/// has channels enough to be loaded in vectors.
+void fold_strides(Graph& graph, const Target& target);
+
 /// Pad becomes a concatenation with its borders, so that the producer writes the middle in place.
 void expand_pads(Graph& graph);
 
