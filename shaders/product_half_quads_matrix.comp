@@ -7,7 +7,7 @@
 #include "epilogue.glsl"
 #include "quads.glsl"
 
-HALF_QUADS(quads)
+#define ELEMENT float16_t
 #define ELEMENT_TYPE FP16
 #define VECTOR 8
 #define SUM float

@@ -7,7 +7,7 @@
 #include "epilogue.glsl"
 #include "quads.glsl"
 
-BYTE_QUADS(quads)
+#define ELEMENT int8_t
 #define ELEMENT_TYPE INT8
 #define VECTOR 16
 #define SUM int

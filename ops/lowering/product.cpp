@@ -33,6 +33,10 @@ Kernel choose_kernel(const Lowering& lowering, const Product& product) {
   const Capabilities& device = lowering.device();
   const Storage storage = operand_storage(lowering.target(), holds_integers(product.x.storage));
   if (has_few_rows(lowering, product)) return {FewRows, "product_few_rows", storage};
+  if (device.emulates_quads && storage == Storage::Fp16)
+    return {Quads, "product_half_quads_emulated", storage, 8, {16, 16, 16}};
+  if (device.emulates_quads && storage == Storage::Int8)
+    return {Quads, "product_int8_quads_emulated", storage, 16, {16, 16, 32}};
   if (storage == Storage::Fp16 && device.half_quads)
     return {Quads, "product_half_quads_matrix", storage, 8, device.half_matrix};
   if (storage == Storage::Int8 && device.int8_quads)
@@ -72,28 +76,31 @@ bool is_linear_in_depth(const View& w, Index span) {
   return (w.shape[4] == 1 || w.strides[4] == span) && (w.shape[3] == 1 || w.strides[3] == w.shape[4] * span);
 }
 
-/// Brings w into the kernel's form, and binds it. Returns whether its columns load in vectors.
-bool bind_weights(Lowering& lowering, Product& product, const Kernel& kernel, Index span, Launch& launch) {
+/// How a kernel loads a column's weights.
+enum class WeightLoads : std::uint8_t { Gathered, Vectors, Fragments };
+
+/// Brings w into the kernel's form, and binds it.
+WeightLoads bind_weights(Lowering& lowering, Product& product, const Kernel& kernel, Index span, Launch& launch) {
   const bool streams = kernel.kind == Kernel::Kind::FewRows;
   product.codes = pack_codes(lowering, product.w, {kernel.storage, streams ? 8 : kernel.vector, span, streams});
   if (product.codes) {
     product.codes->bind(launch);
-    return product.codes->has_vectors();
+    return product.codes->has_vectors() ? WeightLoads::Vectors : WeightLoads::Gathered;
   }
   const auto loads_columns = [&] {
     return kernel.loads_vectors(product.w) && is_linear_in_depth(product.w, span) &&
            (product.taps() == 1 || span % kernel.vector == 0);
   };
   const bool packed = lowering.constant_in(product.w.buffer) != nullptr;
+  const bool as_fragments = packed && kernel.kind == Kernel::Kind::Quads && product.columns() % kFragmentLines == 0;
   if (packed) {
-    const bool paired = kernel.kind == Kernel::Kind::Quads && product.columns() % 2 == 0;
-    product.w = pack_weights(lowering, product.w, kernel.storage, span, paired);
-    launch.set("W_PAIRED", paired);
+    product.w = pack_weights(lowering, product.w, kernel.storage, span, as_fragments);
   } else if (is_worth_aligning(product) && !loads_columns()) {
     product.w = aligned_copy(lowering, product.w, kernel);
   }
-  launch.read("w", product.w).set("W_PACKED", packed);
-  return packed || loads_columns();
+  launch.read("w", product.w).set("W_PACKED", packed).set("W_FRAGMENTS", as_fragments);
+  if (as_fragments) return WeightLoads::Fragments;
+  return packed || loads_columns() ? WeightLoads::Vectors : WeightLoads::Gathered;
 }
 
 Index bytes_per_result(const Result& result) {
@@ -112,7 +119,8 @@ ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& ke
   const bool x_vectors = kernel.loads_vectors(product.x) &&
                          (!product.gate || (kernel.storage != Storage::Bf16 && kernel.loads_vectors(*product.gate)));
   const Index span = round_up(product.channels(), x_vectors ? kernel.vector : product.channels() > 2 ? 4 : 1);
-  const bool w_vectors = bind_weights(lowering, product, kernel, span, launch);
+  const WeightLoads w_loads = bind_weights(lowering, product, kernel, span, launch);
+  const bool w_vectors = w_loads != WeightLoads::Gathered;
 
   launch.read("x", product.x).set("CHANNEL_SPAN", span).set("PAD_VALUE", product.convolution.pad_value);
   launch.set("X_VECTORS", x_vectors).set("W_VECTORS", w_vectors).set("GATED", product.gate.has_value());
@@ -121,8 +129,15 @@ ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& ke
   if (kernel.kind == Kernel::Kind::Portable) launch.set("INTEGERS", holds_integers(kernel.storage));
   if (kernel.kind == Kernel::Kind::Matrix && kernel.storage == Storage::Int8) launch.set("VECTOR", kernel.vector);
   const Index element_bytes = kernel.fragment ? 16 / kernel.vector : bytes_per_element(kernel.storage);
-  return {product.groups(), product.rows(),           product.columns(), product.taps() * span,
-          element_bytes,    !x_vectors || !w_vectors, product.taps(),    bytes_per_result(product.result)};
+  return {product.groups(),
+          product.rows(),
+          product.columns(),
+          product.taps() * span,
+          element_bytes,
+          !x_vectors || !w_vectors,
+          product.taps(),
+          bytes_per_result(product.result),
+          w_loads == WeightLoads::Fragments};
 }
 
 }  // namespace

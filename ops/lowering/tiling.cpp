@@ -24,10 +24,17 @@ std::vector<Tiling> all_tilings(ProductKernel kernel, const FragmentSize& fragme
 }
 
 std::vector<Tiling> likeliest_tilings(ProductKernel kernel, const FragmentSize& fragment, const ProductSize& size,
-                                      const Capabilities& device) {
-  std::vector<Tiling> tilings = all_tilings(kernel, fragment, size, device);
+                                      const Target& target, const std::string& problem) {
+  std::vector<Tiling> tilings = all_tilings(kernel, fragment, size, target.device);
   std::ranges::stable_sort(tilings, {}, &Tiling::cycles);
-  tilings.resize(std::min(tilings.size(), kWorthMeasuring));
+  if (tilings.size() <= kWorthMeasuring) return tilings;
+  // One that was asked for by name keeps a place, however unlikely.
+  if (const auto tuned = target.tuned.find(problem); tuned != target.tuned.end()) {
+    const auto named =
+        std::ranges::find(tilings.begin() + kWorthMeasuring, tilings.end(), tuned->second, &Tiling::name);
+    if (named != tilings.end()) tilings[kWorthMeasuring - 1] = *named;
+  }
+  tilings.resize(kWorthMeasuring);
   return tilings;
 }
 
@@ -41,6 +48,7 @@ void set_tiling(Launch& launch, ProductKernel kernel, const FragmentSize& fragme
   launch.set("SPLIT_M", tiling.split_m).set("SPLIT_N", tiling.split_n);
   if (kernel == ProductKernel::Quads) {
     launch.set("PREFETCH", tiling.prefetch).set("STAGED", tiling.slabs > 0).set("PASS_ITEMS", tiling.pass_size);
+    launch.set("W_STAGED", tiling.slabs > 0 && !tiling.direct_weights);
   } else {
     launch.set("FRAGMENT_M", fragment.m).set("FRAGMENT_N", fragment.n).set("FRAGMENT_K", fragment.k);
     launch.set("SLABS", tiling.slabs).set("PASS_FRAGMENTS", tiling.pass_size);
@@ -50,14 +58,17 @@ void set_tiling(Launch& launch, ProductKernel kernel, const FragmentSize& fragme
 }  // namespace
 
 std::string Tiling::name() const {
-  return format("{}x{}x{}/{}x{}x{}/{}{}", m, n, k, split_m, split_n, split_k, prefetch, slabs == 0 ? "d" : "");
+  return format("{}x{}x{}/{}x{}x{}/{}{}", m, n, k, split_m, split_n, split_k, prefetch,
+                slabs == 0       ? "d"
+                : direct_weights ? "w"
+                                 : "");
 }
 
 Dispatch tile_product(Launch& launch, const std::string& kernel_name, ProductKernel kernel,
                       const FragmentSize& fragment, const ProductSize& size, const Target& target) {
-  const std::vector<Tiling> tilings = likeliest_tilings(kernel, fragment, size, target.device);
   Choice choice{format("{} {}x{}x{}x{} taps {} bytes {} {}{}", kernel_name, size.groups, size.rows, size.columns,
                        size.depth, size.taps, size.element_bytes, size.result_bytes, size.gathers ? " gathered" : "")};
+  const std::vector<Tiling> tilings = likeliest_tilings(kernel, fragment, size, target, choice.problem);
   for (const Tiling& tiling : tilings) choice.variants.push_back(tiling.name());
   const Tiling& tiling = tilings[choice.pick(target)];
   set_tiling(launch, kernel, fragment, tiling);

@@ -9,7 +9,8 @@ struct ProductSize {
   Index element_bytes = 2;
   bool gathers = false;  ///< An operand is loaded one element at a time.
   Index taps = 1;
-  Index result_bytes = 2;  ///< Written and read for each result, the epilogue's operands included.
+  Index result_bytes = 2;    ///< Written and read for each result, the epilogue's operands included.
+  bool w_fragments = false;  ///< Weights lie as the quad kernels multiply them.
 };
 
 /// The families of product kernels. All but FewRows work in tiles.
@@ -19,8 +20,9 @@ enum class ProductKernel : std::uint8_t { Portable, FewRows, Dot, Matrix, Quads 
 struct Tiling {
   Index m = 0, n = 0, k = 0;                    ///< Its rows and columns, and the depth of one step.
   Index split_m = 1, split_n = 1, split_k = 1;  ///< How its subgroups share them; in the portable kernel, its threads.
-  Index prefetch = 1;                           ///< Steps whose loads are in flight.
-  Index slabs = 1;                              ///< Steps that shared memory holds. With none, loads are direct.
+  Index prefetch = 1;           ///< Steps whose loads are in flight; with direct weights, their half slices.
+  Index slabs = 1;              ///< Steps that shared memory holds. With none, loads are direct.
+  bool direct_weights = false;  ///< Only x is staged.
 
   // These follow from the above.
   Index threads = 0;

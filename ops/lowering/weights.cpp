@@ -37,14 +37,21 @@ void pack(const Constant& constant, const View& source, const View& packed, Inde
   }
 }
 
-constexpr Index kSliceBytes = 64;
-
-void interleave_pairs(std::span<std::byte> memory, Index line_bytes) {
-  std::vector<std::byte> lines(2 * line_bytes);
-  for (auto pair = memory.begin(); pair != memory.end(); pair += 2 * line_bytes) {
-    std::copy_n(pair, lines.size(), lines.begin());
-    for (Index slice = 0; slice < 2 * line_bytes / kSliceBytes; ++slice) {
-      std::copy_n(&lines[slice % 2 * line_bytes + slice / 2 * kSliceBytes], kSliceBytes, pair + slice * kSliceBytes);
+/// Every four lines take turns by a slice, so that a subgroup's load uses whole cache lines. Within a slice, lines c
+/// and c + 2 trade halves of each 16 bytes, which makes each load one fragment: first halves lie at c, and second at c
+/// + 2.
+void order_as_fragments(std::span<std::byte> memory, Index line_bytes) {
+  constexpr Index kHalf = 8;
+  std::vector<std::byte> lines(kFragmentLines * line_bytes);
+  for (auto next = memory.begin(); next != memory.end();) {
+    std::copy_n(next, lines.size(), lines.begin());
+    for (Index slice = 0; slice < line_bytes; slice += kSliceBytes) {
+      for (Index turn = 0; turn < kFragmentLines; ++turn) {
+        for (Index vector = 0; vector < kSliceBytes; vector += 2 * kHalf) {
+          const std::byte* from = &lines[turn % 2 * line_bytes + slice + vector + turn / 2 * kHalf];
+          next = std::copy_n(from + 2 * line_bytes, kHalf, std::copy_n(from, kHalf, next));
+        }
+      }
     }
   }
 }
@@ -96,23 +103,23 @@ View lay_out_lines(const View& source, Storage storage, Index span, Index line_s
   return view;
 }
 
-View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span, bool paired) {
+View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span, bool as_fragments) {
   const ConstantPtr constant = lowering.constant_in(source.buffer);
   if (storage == Storage::Fp16 && !fits_half(*constant)) lowering.report_overflow();
 
   const int rank = source.rank();
   const View distinct = without_repeats(source);
   const Index line_bytes = round_up(source.shape[rank - 3] * source.shape[rank - 2] * span * bytes_per_element(storage),
-                                    paired ? kSliceBytes : 16);
+                                    as_fragments ? kSliceBytes : 16);
   const Index line_size = line_bytes / bytes_per_element(storage);
   const Index lines = element_count({distinct.shape.begin(), distinct.shape.end() - 3});
   View packed = lay_out_lines(distinct, storage, span, line_size);
 
   Hasher content;
-  content.add(constant->digest(), storage, span, paired, distinct.offset, distinct.shape, distinct.strides);
+  content.add(constant->digest(), storage, span, as_fragments, distinct.offset, distinct.shape, distinct.strides);
   packed.buffer = lowering.weights(content.finish(), lines * line_bytes, [=](std::span<std::byte> memory) {
     pack(*constant, distinct, packed, line_size, memory);
-    if (paired) interleave_pairs(memory, line_bytes);
+    if (as_fragments) order_as_fragments(memory, line_bytes);
   });
   return packed.broadcast(source.shape);
 }

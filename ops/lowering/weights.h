@@ -4,6 +4,10 @@
 
 namespace runner {
 
+/// The depth of each line that a subgroup of shaders/include/product_quads.glsl loads at once.
+inline constexpr Index kSliceBytes = 64;
+inline constexpr Index kFragmentLines = 4;
+
 /// Whether every finite value survives rounding to fp16.
 bool fits_half(const Constant& constant);
 
@@ -21,8 +25,7 @@ View lay_out_lines(const View& source, Storage storage, Index span, Index line_s
 
 /// Packs a view of a constant, on the host, into the order that a kernel reads. The last axis takes `span` elements.
 /// Lines start on 16 bytes, and all padding is zero.
-/// If `paired`, every two lines take turns by 64 bytes, so that a kernel that reads that much of each uses whole cache
-/// lines. Their number must then be even.
-View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span, bool paired = false);
+/// `as_fragments` is the order of shaders/include/product_quads.glsl, and needs a multiple of `kFragmentLines` lines.
+View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span, bool as_fragments = false);
 
 }  // namespace runner

@@ -14,6 +14,9 @@ constexpr std::uint32_t kPreferredSubgroupSize = 32;
 /// A slow multiprocessor does this many operations in about half a second.
 constexpr double kWorkPerComputeUnit = 1e10;
 
+/// What shaders/include/quads_emulated.glsl takes for the largest workgroup.
+constexpr Index kEmulationSharedBytes = Index{18} << 10;
+
 /// Asks a device about its optional parts. A part that it lacks reads as all zeros.
 class Survey {
  public:
@@ -156,6 +159,8 @@ Capabilities find_capabilities(const Survey& survey, const Physical& physical, c
     find_matrices(survey, physical, found);
   }
   find_compute_units(survey, found);
+  found.emulates_quads = overrides.emulate_quads;
+  if (found.emulates_quads) found.max_shared_bytes -= kEmulationSharedBytes;
   return found;
 }
 

@@ -18,6 +18,7 @@ constexpr std::pair<std::string_view, bool Overrides::*> kSwitches[] = {
     {"no-host-visible", &Overrides::no_host_visible},
     {"winograd", &Overrides::winograd},
     {"no-winograd", &Overrides::no_winograd},
+    {"emulate-quads", &Overrides::emulate_quads},
     {"pretend-gpu", &Overrides::pretend_gpu},
     {"validate", &Overrides::validate},
     {"poison", &Overrides::poison},

@@ -19,7 +19,7 @@ PARAMETER(28, int, TILE_K);
 PARAMETER(29, int, BAND);  // Neighbouring workgroups cover this many row tiles, so that they share columns in cache.
 PARAMETER(30, int, PAD_VALUE);
 PARAMETER(31, bool, GATED);
-layout(constant_id = 32) const bool W_PAIRED = false;  // Every two columns take turns by 64 bytes.
+layout(constant_id = 32) const bool W_FRAGMENTS = false;  // See `order_as_fragments` in ops/lowering/weights.cpp.
 
 const int ROWS = IMAGES * OUT_H * OUT_W;
 const int DEPTH = TAPS * CHANNEL_SPAN;
@@ -80,8 +80,8 @@ Row find_row(Tile tile, int row) {
 
 int find_column(Tile tile, int column) {
   column = COLUMNS % TILE_N == 0 ? tile.column + column : min(tile.column + column, COLUMNS - 1);
-  int second = W_PAIRED ? column & 1 : 0;
-  return w_index(Coordinates(tile.group.x, tile.group.y, column - second, 0, 0, 0)) + second * (w_type == INT8 ? 64 : 32);
+  int turn = W_FRAGMENTS ? column & 3 : 0;
+  return w_index(Coordinates(tile.group.x, tile.group.y, column - turn, 0, 0, 0)) + turn * (w_type == INT8 ? 64 : 32);
 }
 
 bool within_depth(int k) { return DEPTH % TILE_K == 0 || k < DEPTH; }

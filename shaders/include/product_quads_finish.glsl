@@ -39,7 +39,7 @@ void fetch_operands(int pass) {
   }
 }
 
-const bool EARLY_OPERANDS = (BATCH <= 4 ? 0 : STEPS) <= PREFETCH;  // They would hold registers through a long loop.
+const bool EARLY_OPERANDS = (BATCH <= 4 ? 0 : STEPS) <= (STAGED ? 1 : PREFETCH);  // They would hold registers through a long loop.
 
 void finish_item(ivec2 position, uvec4 results) {
   int count = result_count(tile, position.x, position.y);

@@ -53,6 +53,8 @@ uvec4 load_x_vector(Row row, int k) {
     UNROLL for (int i = 0; i < 4; ++i) vector[i] = packFloat2x16(unpackFloat2x16(vector[i]) * unpackFloat2x16(gates[i]));
   }
 #endif
+  // Any byte is finite, so zero weights are mask enough.
+  if (BYTES) if (W_PACKED) if (W_BITS == 0) return vector;
   return CHANNELS % VECTOR == 0 ? vector : keep_first(vector, CHANNELS - split_depth(k).z);
 }
 
@@ -66,7 +68,7 @@ uvec4 load_w_vector(int column, int k) {
     return vector;
   }
   if (W_BITS != 0) return load_codes(column, k, VECTOR);
-  int along = quotient(k, VECTOR), index = quotient(column, VECTOR) + along + (W_PAIRED ? along & ~3 : 0);
+  int index = quotient(column, VECTOR) + quotient(k, VECTOR);
   if (within_depth(k)) vector = HALF_VECTORS ? w_pairs.data[index].xyxy : w_quads.data[index];
   return W_PACKED || CHANNELS % VECTOR == 0 ? vector : keep_first(vector, CHANNELS - split_depth(k).z);
 }

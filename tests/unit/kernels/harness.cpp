@@ -58,7 +58,8 @@ void PrintTo(const Path& path, std::ostream* stream) {
 }
 
 void KernelTest::SetUp() {
-  target = {.device = devices.open(GetParam()).info().capabilities, .precision = GetParam().precision};
+  target = {
+      .device = devices.open(GetParam()).info().capabilities, .precision = GetParam().precision, .half_inputs = true};
   if ((target.precision == Precision::Fp16 && !target.device.narrow_storage) ||
       (target.precision == Precision::Bf16 && !target.device.bfloat)) {
     GTEST_SKIP() << "the device lacks " << to_string(target.precision);

@@ -223,5 +223,70 @@ TEST_P(Products, EveryVariant) {
   check_variants();
 }
 
+TEST_P(Products, FoldedStrides) {
+  const auto bytes = [&](const Shape& shape) { return b.cast(input(random_ints(shape, -128, 127)), DType::Int8); };
+  const Layer uneven{{1, 2, 12, 18}, 8, {{5, 7}, {2, 3}, {1, 1}, {1, 4}}};
+  for (const Layer& layer : {Layer{{2, 3, 22, 20}, 16, square(7, 2)}, uneven}) {
+    expect_activation(layer.name(), layer.apply(b, activation(layer.x), weights(layer.filters())));
+    const ValueId filters = b.constant(random_ints(layer.filters(), -128, 127, DType::Int8));
+    expect(layer.name() + ", int8", layer.apply(b, bytes(layer.x), filters, -7));
+  }
+  const auto channels_read = [&] {
+    std::vector<Index> counts;
+    for (const Dispatch& dispatch : compiled().dispatches) {
+      if (dispatch.kernel.starts_with("product"))
+        counts.push_back(std::ranges::find(dispatch.parameters, "CHANNELS", &Parameter::name)->bits);
+    }
+    return counts;
+  };
+  EXPECT_EQ(channels_read(), (std::vector<Index>{3, 3, 2, 2}));
+  target.fold_all_strides = true;
+  EXPECT_EQ(channels_read(), (std::vector<Index>{12, 12, 12, 12}));
+  check();
+}
+
+class QuadTilings : public KernelTest {
+ protected:
+  void check_tilings(std::initializer_list<const char*> variants) {
+    const std::vector<Dispatch> dispatches = compiled().dispatches;
+    const Dispatch& product =
+        *std::ranges::find_if(dispatches, [](const Dispatch& d) { return d.kernel.starts_with("product"); });
+    if (product.kernel.find("quads") == std::string::npos) GTEST_SKIP() << "the device's matrices have another layout";
+    for (const char* variant : variants) {
+      SCOPED_TRACE(target.tuned[product.problem] = variant);
+      ASSERT_EQ(std::ranges::count(compiled().dispatches, variant, &Dispatch::variant), 1);
+      check();
+    }
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Kernel, QuadTilings, testing::Values(kFp16, kEmulatedQuads),
+                         testing::PrintToStringParamName());
+
+TEST_P(QuadTilings, OverhangEveryEdge) {
+  const Layer layer{{2, 36, 7, 5}, 76, square(3)};
+  const ValueId sums = layer.apply(b, activation(layer.x), weights(layer.filters()));
+  expect_activation(layer.name(), b.apply(ScalarOp::Add, {sums, activation(b.shape(sums))}));
+  check_tilings(
+      {"32x32x96/1x1x3/4d", "32x64x32/2x2x1/4d", "32x64x32/2x2x1/1", "32x64x64/1x2x1/1w", "32x64x96/1x2x1/6w"});
+}
+
+TEST_P(QuadTilings, WholeTiles) {
+  expect_activation("product", b.matmul(activation({64, 256}, -1), weights({256, 128})), -1);
+  check_tilings({"32x32x64/1x1x2/4d", "32x128x64/1x2x1/1w", "32x128x32/1x2x1/1w", "16x64x128/1x2x1/8w"});
+}
+
+TEST_P(QuadTilings, WeightsThatAreInputs) {
+  expect_activation("product", b.matmul(activation({40, 104}, -1), b.permute(activation({50, 104}, -1), {1, 0})), -1);
+  check_tilings({"16x32x32/1x1x1/4d", "32x32x32/2x1x1/1"});
+}
+
+TEST_P(QuadTilings, Int8) {
+  const Layer layer{{2, 36, 7, 5}, 76, square(3)};
+  const ValueId x = b.cast(input(random_ints(layer.x, -128, 127)), DType::Int8);
+  expect(layer.name(), layer.apply(b, x, b.constant(random_ints(layer.filters(), -128, 127, DType::Int8)), -7));
+  check_tilings({"32x32x128/1x1x2/4d", "32x64x64/2x2x1/1", "32x64x128/1x2x1/4w"});
+}
+
 }  // namespace
 }  // namespace runner::kernel_test

@@ -1,0 +1,89 @@
+// The main loop of product_quads.glsl for large products. Each block of x is loaded once, and shared. So are the
+// weights if W_STAGED. Otherwise they are in fragment order, and each subgroup multiplies them as it loads them.
+//
+// Shared memory is 16 lines, along which lie two slabs of fragments: the step that is being multiplied, and the next.
+// An odd pitch spreads the lines over the banks.
+const int PITCH = SHARED_VECTORS / 16;
+const int STAGED_BLOCKS = BLOCKS_M + (W_STAGED ? BLOCKS_N : 0);
+const int HALVES = 2 * SLICES;
+// The last step has no next to load. Among many it loads itself again, since a copy of the loop would cost registers.
+const bool LAST_APART = STEPS < 8;
+
+uvec4 direct_weights[PREFETCH * PART_N];
+
+int staged_at(int step, int block, int half_slice) { return (((step & 1) * STAGED_BLOCKS + block) * HALVES + half_slice) * 2; }
+
+void stage_fragment(int at, uvec4 words) {
+  UNROLL for (int i = 0; i < 4; ++i) staging[(i / 2 * 8 + quad) * PITCH + at + i % 2][quad_lane] = words[i];
+}
+
+void fetch_for_staging(int step) {
+  UNROLL for (int slot = 0; slot < SLICES; ++slot) {
+    if (W_STAGED) fetch_w(slot, step * SLICES + slot);
+    fetch_x(slot, step * SLICES + slot);
+  }
+}
+
+void stage(int step) {
+  UNROLL for (int i = 0; i < (W_STAGED ? HALVES * W_BLOCKS : 0); ++i) {
+    stage_fragment(staged_at(step, BLOCKS_M + w_block(i / HALVES), i % HALVES), w_fragment(i % HALVES / 2, i / HALVES, i % 2));
+  }
+  UNROLL for (int i = 0; i < HALVES * X_BLOCKS; ++i) {
+    stage_fragment(staged_at(step, x_block(i / HALVES), i % HALVES), x_fragment(i % HALVES / 2, i / HALVES, i % 2));
+  }
+}
+
+void read_staged(int step, int half_slice) {
+  UNROLL for (int i = 0; i < (W_STAGED ? PART_N : 0); ++i) {
+    load_right(right[half_slice % 2 * PART_N + i], staging, staged_at(step, BLOCKS_M + part.y * PART_N + i, half_slice), PITCH);
+  }
+  UNROLL for (int i = 0; i < PART_M; ++i) {
+    load_left(left[half_slice % 2 * PART_M + i], staging, staged_at(step, part.x * PART_M + i, half_slice), PITCH);
+  }
+}
+
+// `half_slice` may reach into the next step.
+void fetch_direct_weights(int step, int half_slice) {
+  int slice = step * SLICES + half_slice / 2;
+  if (!LAST_APART && half_slice >= HALVES) slice = min(slice, STEPS * SLICES - 1);
+  UNROLL for (int i = 0; i < PART_N; ++i) direct_weights[half_slice % PREFETCH * PART_N + i] = load_w(2 * i + half_slice % 2, slice);
+}
+
+void multiply_staged(int step, int half_slice, bool has_next) {
+  UNROLL for (int i = 0; i < (W_STAGED ? 0 : PART_N); ++i) {
+    fill(right[half_slice % 2 * PART_N + i], direct_weights[half_slice % PREFETCH * PART_N + i]);
+  }
+  multiply(half_slice % 2);
+  if (!W_STAGED && (has_next || half_slice + PREFETCH < HALVES)) fetch_direct_weights(step, half_slice + PREFETCH);
+}
+
+// Fragments are read half a slice early, so that there are products to do on both sides of the barrier.
+void multiply_all_but_last(int step, bool has_next) {
+  UNROLL for (int half_slice = 0; half_slice + 1 < HALVES; ++half_slice) {
+    read_staged(step, half_slice + 1);
+    if (half_slice == 0 && has_next) fetch_for_staging(min(step + 1, STEPS - 1));
+    multiply_staged(step, half_slice, has_next);
+  }
+}
+
+void start_staged() {
+  UNROLL for (int i = 0; i < (W_STAGED ? 0 : PREFETCH); ++i) fetch_direct_weights(0, i);
+  fetch_for_staging(0);
+}
+
+void run_staged() {
+  stage(0);
+  barrier();
+  read_staged(0, 0);
+  [[dont_unroll]] for (int step = 0; step < STEPS - (LAST_APART ? 1 : 0); ++step) {
+    multiply_all_but_last(step, true);
+    stage(step + 1);
+    barrier();
+    read_staged(step + 1, 0);
+    multiply_staged(step, HALVES - 1, true);
+  }
+  if (LAST_APART) {
+    multiply_all_but_last(STEPS - 1, false);
+    multiply_staged(STEPS - 1, HALVES - 1, false);
+  }
+}
