@@ -125,7 +125,7 @@ std::optional<PackedCodes> pack_codes(Lowering& lowering, const View& w, const W
   PackedCodes packed{.codes = w, .bits = values->bits <= 4 ? std::max(values->bits, 2) : 8};
   if (packed.bits >= 8 * bytes_per_element(reader.storage)) return std::nullopt;
 
-  const View distinct = without_repeats(w);
+  const View distinct = without_repeats(w, 3);
   const Index block = channels_per_scale(distinct, values->group_size, reader.vector);
   const bool pays = block > 0 && (reader.streams || element_count(distinct.shape) >= kWorthKeepingPacked);
   if (!pays && !lowering.target().low_memory) return std::nullopt;

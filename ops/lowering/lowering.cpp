@@ -57,6 +57,7 @@ Lowering::Lowering(const Graph& graph, const Target& target)
     if (halves) views_[input]->storage = Storage::Fp16;
   }
   for (const ValueId output : graph.outputs) {
+    output_positions_.try_emplace(output, program_.outputs.size());
     program_.outputs.push_back(add_buffer(Buffer::Role::Output, element_count(graph.shape(output)) * 4));
     program_.output_types.push_back(graph.type(output));
   }
@@ -140,7 +141,7 @@ std::optional<View> Lowering::final_place(ValueId value, const Order& order) {
 std::optional<View> Lowering::place_among_readers(ValueId value, const Order& order) {
   const std::vector<int>& readers = uses_.readers[value];
   if (uses_.is_output[value] && readers.empty()) {
-    return output_view(std::ranges::find(graph_.outputs, value) - graph_.outputs.begin());
+    return output_view(output_positions_.at(value));
   }
   for (const int reader : readers) {
     const Node& node = graph_.nodes[reader];
@@ -181,7 +182,14 @@ std::optional<View> Lowering::place_in_concat(ValueId value, const Node& concat,
 }
 
 Result Lowering::result(const Node& node, const Order& order) {
-  Result result{{place(node.output, order)}, node.epilogue.expression};
+  const View output = place(node.output, order);
+  Result result = inner_result(node);
+  result.views.front() = output;
+  return result;
+}
+
+Result Lowering::inner_result(const Node& node) {
+  Result result{{host_view(-1, graph_.type(node.output))}, node.epilogue.expression};
   for (const ValueId operand : node.epilogue.operands) {
     result.views.push_back(view(operand).broadcast(graph_.shape(node.output)));
   }

@@ -4,6 +4,7 @@
 
 #include "ops/lowering/launch.h"
 #include "ops/lowering/needs.h"
+#include "ops/lowering/tiling.h"
 #include "runtime/graph/uses.h"
 
 namespace runner {
@@ -17,6 +18,7 @@ class Lowering {
   const Graph& graph() const { return graph_; }
   const Target& target() const { return target_; }
   const Capabilities& device() const { return target_.device; }
+  Tiler& tiler() { return tiler_; }
   const Need& need(ValueId value) const { return needs_[value]; }
 
   /// Where a value lies. A constant is uploaded row-major, four bytes an element.
@@ -30,6 +32,8 @@ class Lowering {
   View place(ValueId value, const Order& order);
   /// `place`s the node's output, and gathers its epilogue.
   Result result(const Node& node, const Order& order);
+  /// The same for a node whose results stay inside a kernel: the output has a shape, and no memory.
+  Result inner_result(const Node& node);
   /// For kernels that work in any order: the one that readers want, else `otherwise`.
   Order preferred_order(ValueId value, const Order& otherwise) const;
 
@@ -58,6 +62,8 @@ class Lowering {
   Uses uses_;
   std::vector<Need> needs_;
   std::vector<std::optional<View>> views_;
+  std::map<ValueId, std::size_t> output_positions_;
+  Tiler tiler_;
   std::map<Digest, BufferId> weights_;
   std::map<BufferId, ConstantPtr> constants_;
   struct ConcatPart {

@@ -58,11 +58,7 @@ Kernel choose_kernel(const Lowering& lowering, const Product& product) {
 
 /// A copy with aligned channels, of only the elements that differ.
 View aligned_copy(Lowering& lowering, const View& view, const Kernel& kernel) {
-  View distinct = view;
-  for (int axis = 0; axis < 5; ++axis) {
-    if (view.strides[axis] == 0) distinct.shape[axis] = 1;
-  }
-  return copied(lowering, distinct, kernel.storage, row_major(6), kernel.vector).broadcast(view.shape);
+  return copied(lowering, without_repeats(view, 5), kernel.storage, row_major(6), kernel.vector).broadcast(view.shape);
 }
 
 /// A copy costs a dispatch, and pays for it once gathering would be the slower part of a large product.
@@ -152,9 +148,10 @@ void add_product(Lowering& lowering, Product product) {
   const ProductSize size = bind_operands(lowering, product, kernel, launch);
   set_window(launch, product.convolution.window, product.convolution.transposed, product.x, product.result.output());
   launch.set("COLUMNS", size.columns).set("INNER_GROUPS", product.x.shape[1]).result(product.result);
-  Dispatch dispatch = kernel.kind == Kernel::Kind::FewRows
-                          ? few_rows_dispatch(lowering.target(), product, launch)
-                          : tile_product(launch, kernel.name, kernel.kind, kernel.fragment, size, lowering.target());
+  Dispatch dispatch =
+      kernel.kind == Kernel::Kind::FewRows
+          ? few_rows_dispatch(lowering.target(), product, launch)
+          : lowering.tiler().tile(launch, kernel.name, kernel.kind, kernel.fragment, size, lowering.target());
   dispatch.flops = 2.0 * static_cast<double>(size.groups * size.rows * size.columns) *
                    static_cast<double>(product.taps() * product.channels());
   lowering.add(std::move(dispatch));

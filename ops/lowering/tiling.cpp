@@ -64,11 +64,13 @@ std::string Tiling::name() const {
                                  : "");
 }
 
-Dispatch tile_product(Launch& launch, const std::string& kernel_name, ProductKernel kernel,
-                      const FragmentSize& fragment, const ProductSize& size, const Target& target) {
-  Choice choice{format("{} {}x{}x{}x{} taps {} bytes {} {}{}", kernel_name, size.groups, size.rows, size.columns,
-                       size.depth, size.taps, size.element_bytes, size.result_bytes, size.gathers ? " gathered" : "")};
-  const std::vector<Tiling> tilings = likeliest_tilings(kernel, fragment, size, target, choice.problem);
+Dispatch Tiler::tile(Launch& launch, const std::string& kernel_name, ProductKernel kernel, const FragmentSize& fragment,
+                     const ProductSize& size, const Target& target) {
+  Choice choice{format("{} {}x{}x{}x{} taps {} bytes {} {}{}{}", kernel_name, size.groups, size.rows, size.columns,
+                       size.depth, size.taps, size.element_bytes, size.result_bytes, size.gathers ? " gathered" : "",
+                       size.w_fragments ? " fragments" : "")};
+  std::vector<Tiling>& tilings = likeliest_[choice.problem];
+  if (tilings.empty()) tilings = likeliest_tilings(kernel, fragment, size, target, choice.problem);
   for (const Tiling& tiling : tilings) choice.variants.push_back(tiling.name());
   const Tiling& tiling = tilings[choice.pick(target)];
   set_tiling(launch, kernel, fragment, tiling);

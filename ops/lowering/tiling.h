@@ -33,9 +33,16 @@ struct Tiling {
   std::string name() const;
 };
 
-/// Chooses the product's tiling, by measurement or else by the cost model, and completes the launch with it.
-Dispatch tile_product(Launch& launch, const std::string& kernel_name, ProductKernel kernel,
-                      const FragmentSize& fragment, const ProductSize& size, const Target& target);
+/// Tiles the products of one program. Networks repeat their layers, so it ranks each problem's tilings only once.
+class Tiler {
+ public:
+  /// Chooses the product's tiling, by measurement or else by the cost model, and completes the launch with it.
+  Dispatch tile(Launch& launch, const std::string& kernel_name, ProductKernel kernel, const FragmentSize& fragment,
+                const ProductSize& size, const Target& target);
+
+ private:
+  std::map<std::string, std::vector<Tiling>> likeliest_;
+};
 
 // The tilings that a device can run, with their costs. Never empty.
 std::vector<Tiling> portable_tilings(const ProductSize& size, const Capabilities& device);

@@ -141,6 +141,13 @@ View lay_out(Shape shape, Storage storage, const Order& order, Index alignment) 
   return {-1, storage, 0, std::move(shape), std::move(strides)};
 }
 
+View without_repeats(View view, int axes) {
+  for (int axis = 0; axis < axes; ++axis) {
+    if (view.strides[axis] == 0) view.shape[axis] = 1;
+  }
+  return view;
+}
+
 std::vector<std::vector<View>> fit_axes(std::vector<View> views, int first, int end, int count) {
   const int remaining = merge_axes(views, first, end);
   if (remaining <= count) {

@@ -46,6 +46,9 @@ struct View {
 /// A view of no buffer yet. The fastest axis is padded to a multiple of `alignment`.
 View lay_out(Shape shape, Storage storage, const Order& order, Index alignment = 1);
 
+/// The view with extent 1 where any of its first `axes` axes only repeats.
+View without_repeats(View view, int axes);
+
 /// Rewrites axes [first, end), which have the same extents in all views, as exactly `count` axes: it merges those that
 /// are contiguous in every view, and adds axes of extent 1 in front. If more than `count` remain, the shortest are cut
 /// up, and each piece takes a dispatch of its own.

@@ -86,14 +86,6 @@ Index line_offset(const View& view, Index line) {
   return offset;
 }
 
-View without_repeats(const View& view) {
-  View distinct = view;
-  for (int axis = 0; axis < view.rank() - 3; ++axis) {
-    if (view.strides[axis] == 0) distinct.shape[axis] = 1;
-  }
-  return distinct;
-}
-
 View lay_out_lines(const View& source, Storage storage, Index span, Index line_size) {
   Shape lines(source.shape.begin(), source.shape.end() - 3);
   lines.push_back(line_size);
@@ -108,7 +100,7 @@ View pack_weights(Lowering& lowering, const View& source, Storage storage, Index
   if (storage == Storage::Fp16 && !fits_half(*constant)) lowering.report_overflow();
 
   const int rank = source.rank();
-  const View distinct = without_repeats(source);
+  const View distinct = without_repeats(source, rank - 3);
   const Index line_bytes = round_up(source.shape[rank - 3] * source.shape[rank - 2] * span * bytes_per_element(storage),
                                     as_fragments ? kSliceBytes : 16);
   const Index line_size = line_bytes / bytes_per_element(storage);
@@ -122,6 +114,13 @@ View pack_weights(Lowering& lowering, const View& source, Storage storage, Index
     if (as_fragments) order_as_fragments(memory, line_bytes);
   });
   return packed.broadcast(source.shape);
+}
+
+View pack_matrix(Lowering& lowering, const View& matrix) {
+  const View lines = matrix.reshaped({matrix.shape[0], 1, 1, matrix.shape[1]}).value();
+  return pack_weights(lowering, lines, operand_storage(lowering.target()), matrix.shape[1])
+      .reshaped(matrix.shape)
+      .value();
 }
 
 }  // namespace runner

@@ -18,8 +18,6 @@ void encode(std::span<const float> values, Storage storage, std::byte* memory);
 
 /// Where a line starts, counting lines in row-major order.
 Index line_offset(const View& view, Index line);
-/// Only the lines that differ.
-View without_repeats(const View& view);
 /// A view of no buffer yet, with `source`'s shape. A line takes `line_size` elements, and its last axis `span`.
 View lay_out_lines(const View& source, Storage storage, Index span, Index line_size);
 
@@ -27,5 +25,7 @@ View lay_out_lines(const View& source, Storage storage, Index span, Index line_s
 /// Lines start on 16 bytes, and all padding is zero.
 /// `as_fragments` is the order of shaders/include/product_quads.glsl, and needs a multiple of `kFragmentLines` lines.
 View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span, bool as_fragments = false);
+/// A float matrix in the target's precision, with rows that start on 16 bytes.
+View pack_matrix(Lowering& lowering, const View& matrix);
 
 }  // namespace runner

@@ -107,12 +107,10 @@ class EpilogueFusion {
       const Order back = inverse(permute->order);
       return append_as({Permute{back}, {operand}, 0, view.name, {}}, {type.dtype, dense.permuted(back).shape});
     }
-    auto moved = dense.broadcast(graph_.shape(view.output)).reshaped(graph_.shape(view.inputs[0]));
+    const auto moved = dense.broadcast(graph_.shape(view.output)).reshaped(graph_.shape(view.inputs[0]));
     if (!moved) return std::nullopt;
-    for (int axis = 0; axis < moved->rank(); ++axis) {
-      if (moved->strides[axis] == 0) moved->shape[axis] = 1;
-    }
-    return append_as({Reshape{}, {operand}, 0, view.name, {}}, {type.dtype, moved->shape});
+    return append_as({Reshape{}, {operand}, 0, view.name, {}},
+                     {type.dtype, without_repeats(*moved, moved->rank()).shape});
   }
 
   bool fuse(const Node& node, Feed feed) {
