@@ -1,5 +1,6 @@
 #include "ops/compile.h"
 
+#include "ops/lowering/blocks.h"
 #include "ops/lowering/general.h"
 #include "ops/lowering/primitives.h"
 #include "ops/lowering/weights.h"
@@ -26,7 +27,6 @@ void digest_large_constants(const Graph& graph, const Target& target) {
 }
 
 void lower_node(Lowering& lowering, const Node& node) {
-  lowering.set_layer(node.name);
   std::visit(
       [&](const auto& primitive) {
         if constexpr (requires { lower(lowering, node, primitive); }) {
@@ -56,7 +56,13 @@ Program compile(Graph graph, const Target& target) {
 
   digest_large_constants(graph, target);
   Lowering lowering(graph, target);
-  for (const Node& node : graph.nodes) naming_errors(node.name, [&] { lower_node(lowering, node); });
+  Blocks blocks(graph, target);
+  for (const Node& node : graph.nodes) {
+    lowering.set_layer(node.name);
+    naming_errors(node.name, [&] {
+      if (!blocks.lower(lowering, node)) lower_node(lowering, node);
+    });
+  }
   return lowering.finish();
 }
 

@@ -99,6 +99,19 @@ Launch& Launch::result(const Result& result, int lanes, Access access) {
   return set_bits("USED_OPS0", used_ops).set_bits("USED_OPS1", used_ops >> 32);
 }
 
+Launch& Launch::results(const Result& inner, const Result& last) {
+  const Index steps = std::ssize(inner.expression), operands = std::ssize(inner.views) - 1;
+  Result both{last.views, inner.expression};
+  both.views.insert(both.views.begin() + 1, inner.views.begin() + 1, inner.views.end());
+  for (Step step : last.expression) {
+    const std::array earlier{&step.a, &step.b, &step.c};
+    for (int i = 0; i < operand_count(step.op); ++i) *earlier[i] += steps;
+    if (step.op == ScalarOp::Input && step.a > 0) step.a += operands;
+    both.expression.push_back(step);
+  }
+  return result(both).set("INNER_STEPS", steps).set("INNER_OPERANDS", operands);
+}
+
 Dispatch Launch::in_groups(Index groups) const {
   if (groups > kMaxElements) fail(Fault::BadInput, "{} workgroups are past the limit of {}", groups, kMaxElements);
   Dispatch dispatch = dispatch_;

@@ -39,6 +39,8 @@ class Launch {
   Launch& bind(const std::string& name, const View& view, Access access, int lanes = 4);
   /// Binds what epilogue.glsl declares.
   Launch& result(const Result& result, int lanes = 4, Access access = Access::Write);
+  /// For a kernel that runs two layers. The output of `inner` is not bound.
+  Launch& results(const Result& inner, const Result& last);
 
   Dispatch in_groups(Index groups) const;
   /// One thread an item. It sets WORK_ITEMS.

@@ -64,6 +64,25 @@ void set_window(Launch& launch, const Window& window, bool transposed, const Vie
   launch.set("IMAGES", in[0]).set("CHANNELS", in[3]).set("TRANSPOSED", transposed).set("LEAVES_INPUT", leaves_input);
 }
 
+bool is_pointwise(const Graph& graph, const Node& node) {
+  const auto* convolution = std::get_if<Convolution>(&node.op);
+  if (convolution == nullptr || convolution->window != Window{} || convolution->groups != 1) return false;
+  const Shape &x = graph.shape(node.inputs[0]), &y = graph.shape(node.output);
+  return !convolution->transposed && node.inputs.size() == 2 && x[2] == y[2] && x[3] == y[3] &&
+         graph.dtype(node.inputs[0]) == DType::Float32;
+}
+
+bool can_share_kernel(const Graph& graph, const Node& first, const Node& second, const Target& target) {
+  const auto has_plain_weights = [&](const Node& node) {
+    const ConstantPtr& weights = graph.constant(node.inputs[1]);
+    return weights && !(target.low_memory && weights->quantised() != nullptr);
+  };
+  return has_plain_weights(first) && has_plain_weights(second) && !is_integer(graph.dtype(first.output)) &&
+         !is_integer(graph.dtype(second.output)) &&
+         first.epilogue.expression.size() + second.epilogue.expression.size() <= kMaxEpilogueSteps &&
+         first.epilogue.operands.size() + second.epilogue.operands.size() <= kMaxEpilogueOperands;
+}
+
 void add_depthwise(Lowering& lowering, const Convolution& convolution, const View& x, View w, const Result& result) {
   const bool integers = holds_integers(x.storage);
   if (lowering.constant_in(w.buffer)) {

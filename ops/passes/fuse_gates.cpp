@@ -2,20 +2,13 @@
 #include <cmath>
 #include <limits>
 
+#include "ops/lowering/window.h"
 #include "ops/passes/formula.h"
 #include "ops/passes/passes.h"
 #include "runtime/graph/uses.h"
 
 namespace runner {
 namespace {
-
-bool is_plain_pointwise(const Graph& graph, const Node& node) {
-  const auto* convolution = std::get_if<Convolution>(&node.op);
-  if (convolution == nullptr || convolution->window != Window{} || convolution->groups != 1) return false;
-  const Shape& x = graph.shape(node.inputs[0]);
-  const Shape& y = graph.shape(node.output);
-  return graph.dtype(node.inputs[0]) == DType::Float32 && x[1] > 4 && x[2] == y[2] && x[3] == y[3];
-}
 
 bool multiplies_two_inputs(const Node& node) {
   const auto* elementwise = std::get_if<Elementwise>(&node.op);
@@ -53,7 +46,7 @@ bool gives_fractions(const Node& node) {
 void fuse_gates(Graph& graph) {
   const Uses uses(graph);
   for (Node& node : graph.nodes) {
-    if (!is_plain_pointwise(graph, node)) continue;
+    if (!is_pointwise(graph, node) || graph.shape(node.inputs[0])[1] <= 4) continue;
     const ValueId gated = node.inputs[0];
     if (uses.producer[gated] < 0 || uses.sole_reader(gated) < 0) continue;
     const Node& product = graph.nodes[uses.producer[gated]];

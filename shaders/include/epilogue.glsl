@@ -24,18 +24,24 @@ STEP(30) STEP(31) STEP(32) STEP(33) STEP(34) STEP(35) STEP(36) STEP(37) STEP(38)
     p##20, p##21, p##22, p##23, p##24, p##25, p##26, p##27, p##28, p##29, \
     p##30, p##31, p##32, p##33, p##34, p##35, p##36, p##37, p##38, p##39)
 layout(constant_id = 301) const int OPERAND_COUNT = 0;
+// A kernel that runs two layers has an inner epilogue between them. Its steps and its operands come first.
+layout(constant_id = 304) const int INNER_STEPS = 0;
+layout(constant_id = 305) const int INNER_OPERANDS = 0;
 
 // The expression's other inputs for up to four results. Loading them early hides their latency.
 struct Operands { uvec4 words[5]; };
 
 #define EACH_OPERAND(action) action(operand1, 0) action(operand2, 1) action(operand3, 2) action(operand4, 3) action(operand5, 4)
 
-Operands load_operands(Coordinates c, int count) {
+Operands load_operands(Coordinates c, int count, bool inner) {
   Operands operands;
-#define FETCH4(t, i) if (OPERAND_COUNT > i) operands.words[i] = t##_fetch4(t##_index(c), count);
+#define FETCH4(t, i) if (OPERAND_COUNT > i) if (inner == (INNER_OPERANDS > i)) operands.words[i] = t##_fetch4(t##_index(c), count);
   EACH_OPERAND(FETCH4)
   return operands;
 }
+
+Operands load_operands(Coordinates c, int count) { return load_operands(c, count, false); }
+Operands load_inner_operands(Coordinates c, int count) { return load_operands(c, count, true); }
 
 // For eight results, from a multiple of eight.
 void load_operands8(Coordinates c, out Operands first, out Operands second) {
@@ -56,13 +62,13 @@ bool is_small(uint code) {
   return op == OP_Quantise;
 }
 
-uvec4 apply_epilogue(uvec4 result, Operands operands) {
+uvec4 apply_steps(int first, int end, uvec4 result, Operands operands) {
 #define UNPACK4(t, i) if (OPERAND_COUNT > i) operands.words[i] = t##_unpack4(operands.words[i]);
   EACH_OPERAND(UNPACK4)
   uint codes[MAX_STEPS] = ALL_STEPS(code), constants[MAX_STEPS] = ALL_STEPS(bits);
   uvec4 values[MAX_STEPS];
   uvec4 last = result;
-  UNROLL for (int i = 0; i < STEP_COUNT; ++i) {
+  UNROLL for (int i = first; i < end; ++i) {
     uint op = codes[i] & 0x7Fu, a = (codes[i] >> 8) & 0xFFu, b = (codes[i] >> 16) & 0xFFu, c = codes[i] >> 24;
     if (op == OP_Input) last = a == 0u ? result : operands.words[max(a, 1u) - 1u];
     else if (op == OP_Constant) last = uvec4(constants[i]);
@@ -70,8 +76,16 @@ uvec4 apply_epilogue(uvec4 result, Operands operands) {
     else last = apply_scalar_op(op, (codes[i] & 0x80u) != 0u, values[a], values[b], values[c]);
     values[i] = last;
   }
+  return last;
+}
+
+uvec4 apply_inner_epilogue(uvec4 result, Operands operands) { return apply_steps(0, INNER_STEPS, result, operands); }
+
+uvec4 apply_epilogue(uvec4 result, Operands operands) {
+  uint codes[MAX_STEPS] = ALL_STEPS(code);
+  uvec4 last = apply_steps(INNER_STEPS, STEP_COUNT, result, operands);
   // This cancels the op's last subtraction, which the low byte doesn't need.
-  if (y_type == INT8) if (STEP_COUNT > 0) if ((codes[max(STEP_COUNT - 1, 0)] & 0x7Fu) == OP_Quantise) last += as_word(WHOLE);
+  if (y_type == INT8) if (STEP_COUNT > INNER_STEPS) if ((codes[max(STEP_COUNT - 1, 0)] & 0x7Fu) == OP_Quantise) last += as_word(WHOLE);
   return last;
 }
 

@@ -77,8 +77,6 @@ void fetch(int slot, int slice) {
   fetch_x(slot, slice);
 }
 
-uvec4 half_of(uvec4 upper, uvec4 lower, int second) { return second == 0 ? uvec4(upper.xy, lower.xy) : uvec4(upper.zw, lower.zw); }
-
 uvec4 x_fragment(int slot, int block, int second) {
   int first = (slot * X_BLOCKS + block) * 2;
   return half_of(x_ahead[first], x_ahead[first + 1], second);

@@ -1,0 +1,121 @@
+#include <cmath>
+
+#include "tests/unit/kernels/harness.h"
+
+namespace runner::kernel_test {
+namespace {
+
+class Blocks : public KernelTest {
+ protected:
+  ValueId finished(ValueId sums, ScalarOp activation) {
+    return b.apply(activation, {b.apply(ScalarOp::Add, {sums, weights({b.shape(sums)[1], 1, 1})})});
+  }
+
+  ValueId pointwise(ValueId x, Index outputs) {
+    const Shape shape = b.shape(x);
+    const double size = 2 / std::sqrt(static_cast<double>(shape[1]));
+    return b.convolution(x, b.constant(random_floats({outputs, shape[1], 1, 1}, -size, size)), {},
+                         {shape[2], shape[3]});
+  }
+
+  ValueId depthwise(ValueId x, const Window& window) {
+    const Shape shape = b.shape(x);
+    const auto side = [&](int i) { return (shape[2 + i] + 2 * window.pad[i] - window.size[i]) / window.stride[i] + 1; };
+    return b.convolution(x, weights({shape[1], 1, window.size[0], window.size[1]}), {window, shape[1]},
+                         {side(0), side(1)});
+  }
+
+  ValueId gates(ValueId x, Index units) {
+    const ValueId hidden = finished(pointwise(b.reduce(x, Reduce::Kind::Mean, {2, 3}), units), ScalarOp::Silu);
+    return finished(pointwise(hidden, b.shape(x)[1]), ScalarOp::Sigmoid);
+  }
+
+  /// Leaves out the harness's own depthwise layers, and copies to outputs.
+  std::string kernels() const {
+    std::string names;
+    for (const Dispatch& dispatch : compiled().dispatches) {
+      if (dispatch.kernel != "depthwise" && dispatch.variant != "copy")
+        names += dispatch.kernel.substr(0, dispatch.kernel.find('_')) + " ";
+    }
+    return names;
+  }
+
+  bool has_quads() const { return target.device.half_quads || target.device.emulates_quads; }
+};
+
+class SqueezeExcite : public Blocks {};
+INSTANTIATE_TEST_SUITE_P(Kernel, SqueezeExcite, testing::Values(kFp32, kLeastDevice, kFp16, kBf16),
+                         testing::PrintToStringParamName());
+
+TEST_P(SqueezeExcite, TakesTwoDispatches) {
+  expect("odd sizes", gates(activation({2, 20, 5, 7}, 1, 0, 1), 5));
+  expect("several chunks", gates(activation({1, 8, 37, 31}, 1, 0, 1), 2));
+  expect("many units", gates(activation({1, 260, 2, 3}, 1, 0, 1), 67));
+  EXPECT_EQ(kernels(), "squeeze excite squeeze excite squeeze excite ");
+  check_variants();
+}
+
+TEST_P(SqueezeExcite, SeesThroughReshapes) {
+  const ValueId mean = b.reduce(activation({2, 12, 3, 3}), Reduce::Kind::Mean, {2, 3});
+  const ValueId hidden = pointwise(b.reshape(b.reshape(mean, {2, 12}), {2, 12, 1, 1}), 3);
+  expect("no epilogues", pointwise(hidden, 8));
+  EXPECT_EQ(kernels(), "squeeze excite ");
+  check();
+}
+
+TEST_P(SqueezeExcite, IsLeftAloneIfOthersReadItsMiddle) {
+  const ValueId hidden = pointwise(b.reduce(activation({1, 16, 3, 3}), Reduce::Kind::Mean, {2, 3}), 8);
+  expect("hidden", hidden);
+  expect("gates", pointwise(hidden, 16));
+  EXPECT_EQ(kernels().find("excite"), std::string::npos);
+  check();
+}
+
+class ExpandDepthwise : public Blocks {
+ protected:
+  void SetUp() override {
+    Blocks::SetUp();
+    if (!has_quads()) GTEST_SKIP() << "the device's matrices have another layout";
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Kernel, ExpandDepthwise, testing::Values(kFp16, kEmulatedQuads),
+                         testing::PrintToStringParamName());
+
+TEST_P(ExpandDepthwise, PadsTheExpandedTensorWithZeros) {
+  const auto block = [&](const Shape& x, Index channels, const Window& window) {
+    const ValueId wide = finished(pointwise(activation(x), channels), ScalarOp::Sigmoid);
+    expect_activation(to_string(x), finished(depthwise(wide, window), ScalarOp::HardSwish));
+  };
+  block({2, 24, 9, 11}, 36, {.size = {3, 3}, .pad = {1, 1}});
+  block({1, 64, 10, 7}, 16, {.size = {5, 5}, .stride = {2, 2}, .pad = {2, 2}});
+  block({1, 8, 3, 20}, 4, {.size = {1, 4}, .stride = {1, 2}, .pad = {0, -1}});
+  EXPECT_EQ(kernels(), "expand expand expand ");
+  check_variants();
+}
+
+TEST_P(ExpandDepthwise, TakesOperandsOnBothSides) {
+  const ValueId wide =
+      b.apply(ScalarOp::Add, {pointwise(activation({2, 16, 6, 5}), 24), input(random_floats({2, 24, 6, 5}))});
+  const ValueId narrow = depthwise(wide, {.size = {3, 3}, .stride = {2, 2}, .pad = {1, 1}});
+  expect_activation("residuals", b.apply(ScalarOp::Multiply, {narrow, input(random_floats({2, 24, 3, 3}))}));
+  EXPECT_EQ(kernels(), "expand ");
+  check();
+}
+
+TEST_P(ExpandDepthwise, LeavesLargeBatchesApart) {
+  expect("large", depthwise(pointwise(activation({64, 16, 56, 56}), 96), {.size = {3, 3}, .pad = {1, 1}}));
+  EXPECT_EQ(kernels(), "product ");
+}
+
+TEST_P(ExpandDepthwise, SqueezesAsItGoes) {
+  const ValueId wide = finished(pointwise(activation({2, 16, 9, 10}), 40), ScalarOp::Silu);
+  const ValueId filtered = finished(depthwise(wide, {.size = {3, 3}, .pad = {1, 1}}), ScalarOp::Silu);
+  const ValueId gate = gates(filtered, 6);
+  roundings = 2;
+  expect_activation("block", pointwise(b.apply(ScalarOp::Multiply, {filtered, gate}), 16));
+  EXPECT_EQ(kernels(), "expand excite product ");
+  check_variants();
+}
+
+}  // namespace
+}  // namespace runner::kernel_test
