@@ -1,26 +1,13 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
-#extension GL_KHR_shader_subgroup_shuffle : require
 // Attention in one pass over the keys, on cooperative matrices. Each subgroup owns a fragment's worth of queries.
 // The workgroup stages CHUNK keys and values at a time, and the softmax is kept up to date by rescaling what has been
-// summed whenever a larger score turns up. All tensors are (batch, head, position, feature).
+// summed whenever a larger score turns up.
 #include "matrix.glsl"
 #include "kernel.glsl"
 #include "tensor.glsl"
+#include "attention.glsl"
 
-OUTPUT(y, 1)
-INPUT(q, 2)
-INPUT(k, 3)
-INPUT(v, 4)
-INPUT(mask, 5)
-PARAMETER(0, int, HEADS);
-PARAMETER(1, int, HEADS_PER_KEY);
-PARAMETER(2, int, QUERIES);
-PARAMETER(3, int, KEYS);
-PARAMETER(4, int, DEPTH);  // Features of a query or a key,
-PARAMETER(5, int, WIDTH);  // and of a value. Both are multiples of 8.
-PARAMETER(6, float, SCALE);
-PARAMETER(7, bool, MASKED);
 PARAMETER(8, int, FRAGMENT);
 PARAMETER(9, int, SUBGROUPS);
 PARAMETER(10, int, CHUNK);
@@ -48,9 +35,9 @@ shared uvec4 values[CHUNK * (VALUE_VECTORS + 1)];
 shared uvec4 own[SUBGROUPS * FRAGMENT * OWN_PITCH];  // A subgroup's queries, then scores and weights, then results.
 shared float rescales[SUBGROUPS * FRAGMENT];
 
-int batch, head, query, own_start, own_row, row_lane;
+int query, own_start, own_row, row_lane;
 uvec4 keys_ahead[KEY_LOADS], values_ahead[VALUE_LOADS];
-float largest = -3.402823466e38, total = 0.0;
+float largest = LOWEST_SCORE, total = 0.0;
 
 void meet() {
   subgroupMemoryBarrierShared();
@@ -88,13 +75,8 @@ void weigh(int first_key) {
   float most = largest;
   UNROLL for (int i = 0; i < 2 * LANE_RUNS; ++i) {
     int quad = row_lane * 2 * LANE_RUNS + i, key = first_key + quad * 4;
-    scores[i] = as_float(own[own_row + quad]) * SCALE;
-    if (MASKED) {
-      int from = min(key, (KEYS - 1) / 4 * 4);
-      scores[i] += mask_float4(mask_index(at(batch, head, min(query, QUERIES - 1), from)), min(4, KEYS - from));
-    }
-    if (KEYS % CHUNK != 0) scores[i] = mix(vec4(as_float(0xFF800000u)), scores[i], lessThan(ivec4(0, 1, 2, 3), ivec4(KEYS - key)));
-    most = max(max(most, max(scores[i].x, scores[i].y)), max(scores[i].z, scores[i].w));
+    scores[i] = scores_of(as_float(own[own_row + quad]), query, key, KEYS % CHUNK != 0);
+    most = largest_of(most, scores[i]);
   }
   UNROLL for (int lane = FRAGMENT; lane < LANES; lane *= 2) most = max(most, subgroupShuffleXor(most, lane));
   float rescale = exp(largest - most);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/lowering/quad_costs.h"
+#include "ops/lowering/quads.h"
 #include "ops/lowering/weights.h"
 #include "ops/lowering/window.h"
 #include "runtime/base/arithmetic.h"
@@ -99,7 +99,7 @@ std::vector<Tile> tiles_for(const Layers& layers, const Capabilities& device) {
 bool can_expand_in_depthwise(const Graph& graph, const Node& pointwise, const Node& depthwise, const Target& target) {
   const Capabilities& device = target.device;
   const auto* convolution = std::get_if<Convolution>(&depthwise.op);
-  if (target.precision != Precision::Fp16 || !(device.half_quads || device.emulates_quads) || convolution == nullptr ||
+  if (target.precision != Precision::Fp16 || !quads::take_halves(device) || convolution == nullptr ||
       !is_pointwise(graph, pointwise) || depthwise.inputs[0] != pointwise.output ||
       std::ranges::count(depthwise.epilogue.operands, pointwise.output) > 0 ||
       !can_share_kernel(graph, pointwise, depthwise, target)) {
@@ -139,7 +139,7 @@ bool add_expand_depthwise(Lowering& lowering, const Node& pointwise, const Node&
   const View taps = lowering.view(depthwise.inputs[1]).reshaped({channels, window.size[0], window.size[1]}).value();
   const Result result = lowering.result(depthwise, kChannelsLast).permuted(kChannelsLast);
 
-  Launch launch(device.emulates_quads ? "expand_depthwise_emulated" : "expand_depthwise_matrix", tile.threads);
+  Launch launch(quads::kernel_name("expand_depthwise", device), tile.threads);
   set_window(launch, window, false, x, result.output());
   launch.set("CHANNELS", channels).set("DEPTH", layers.depth).set("TILE_H", tile.size[0]).set("TILE_W", tile.size[1]);
   launch.read("x", x).read("w", pack_matrix(lowering, w));

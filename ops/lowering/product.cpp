@@ -2,6 +2,7 @@
 
 #include "ops/lowering/codes.h"
 #include "ops/lowering/few_rows.h"
+#include "ops/lowering/quads.h"
 #include "ops/lowering/tiling.h"
 #include "ops/lowering/weights.h"
 #include "ops/lowering/window.h"
@@ -33,14 +34,10 @@ Kernel choose_kernel(const Lowering& lowering, const Product& product) {
   const Capabilities& device = lowering.device();
   const Storage storage = operand_storage(lowering.target(), holds_integers(product.x.storage));
   if (has_few_rows(lowering, product)) return {FewRows, "product_few_rows", storage};
-  if (device.emulates_quads && storage == Storage::Fp16)
-    return {Quads, "product_half_quads_emulated", storage, 8, {16, 16, 16}};
-  if (device.emulates_quads && storage == Storage::Int8)
-    return {Quads, "product_int8_quads_emulated", storage, 16, {16, 16, 32}};
-  if (storage == Storage::Fp16 && device.half_quads)
-    return {Quads, "product_half_quads_matrix", storage, 8, device.half_matrix};
-  if (storage == Storage::Int8 && device.int8_quads)
-    return {Quads, "product_int8_quads_matrix", storage, 16, device.int8_matrix};
+  if (storage == Storage::Fp16 && quads::take_halves(device))
+    return {Quads, quads::kernel_name("product_half_quads", device), storage, 8, {16, 16, 16}};
+  if (storage == Storage::Int8 && quads::take_bytes(device))
+    return {Quads, quads::kernel_name("product_int8_quads", device), storage, 16, {16, 16, 32}};
   if (device.subgroup_size > 0) {
     if (storage == Storage::Fp16 && device.half_matrix)
       return {Matrix, "product_half_matrix", storage, 8, device.half_matrix};

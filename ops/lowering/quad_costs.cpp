@@ -13,7 +13,7 @@ namespace {
 /// tilings on Hopper, so they rank well without each being a true figure. `--tune` measures instead.
 constexpr double kProductRate = 10700, kDirectRate = 121, kStagingRate = 47.8, kSharedRate = 309, kCacheRate = 114,
                  kMemoryRate = 55.5, kResultRate = 38.9, kMeetingRate = 3.51, kWeightRate = 243, kByteResultRate = 12.1;
-constexpr double kGatherCycles = 11.2, kThreadCycles = 0.0578, kGroupCycles = 7.89, kFillCycles = 3.55;
+constexpr double kGatherCycles = 11.2, kThreadCycles = 0.0578, kGroupCycles = 7.89, kFillCycles = 5.5;
 constexpr double kStartDelay = 44.8, kLoadDelay = 852, kIssueDelay = 17.1, kProductDelay = 0.128, kBarrierDelay = 373,
                  kItemDelay = 102, kPassDelay = 268, kStarvedDelay = 24.2, kFillDelay = 4.71, kWeightDelay = 322;
 constexpr double kTapsFactor = 1.32, kTapsReuse = 2.67, kNarrowFactor = 0.789, kSpillFactor = 0.139, kOverlap = 1.21,

@@ -77,8 +77,7 @@ void expand() {
       sums = multiply_add(left, right, sums);
     }
     UNROLL for (int i = 0; i < 2; ++i) {
-      vec4 own = vec4(sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]);
-      own = as_float(apply_inner_epilogue(as_word(own), inner_operands[upper + i]));
+      vec4 own = as_float(apply_inner_epilogue(as_word(row_of(sums, i)), inner_operands[upper + i]));
       ivec2 position;
       int pixel = span_pixel(upper + i);
       if (pixel < SPAN_H * SPAN_W) expanded[pixel * 4 + quad_lane] = find_span_pixel(pixel, position) ? own : vec4(0);

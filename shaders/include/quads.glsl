@@ -4,6 +4,8 @@
 // A subgroup is 8 quads of 4 lanes. Quad q holds lines q and q + 8 (rows on the left, columns on the right). A line is
 // two runs of four words, and lane l of the quad holds word l of each. In the sums, it has rows q and q + 8, at columns
 // 2l, 2l + 1, 2l + 8 and 2l + 9.
+#include "quad_parts.glsl"
+
 #define QuadLeft(ELEMENT, DEPTH) coopmat<ELEMENT, gl_ScopeSubgroup, 16, DEPTH, gl_MatrixUseA>
 #define QuadRight(ELEMENT, DEPTH) coopmat<ELEMENT, gl_ScopeSubgroup, DEPTH, 16, gl_MatrixUseB>
 #define QuadSums(SUM) coopmat<SUM, gl_ScopeSubgroup, 16, 16, gl_MatrixUseAccumulator>
@@ -12,6 +14,7 @@
 
 int subgroup_index() { return int(gl_SubgroupID); }
 int lane_index() { return int(gl_SubgroupInvocationID); }
+float exchange(float value, int distance) { return subgroupShuffleXor(value, distance); }
 
 // A lane's words are its two of line q, then its two of line q + 8.
 #define QUAD_FILL(Fragment, PER_WORD, UNPACK)                                                          \

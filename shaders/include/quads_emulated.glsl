@@ -1,5 +1,7 @@
 // quads.glsl in plain arithmetic, so that a device with any subgroups can test the kernels that are built on it.
 // Every 32 threads act as a subgroup, and all of a workgroup's must multiply together.
+#include "quad_parts.glsl"
+
 #define QuadLeft(ELEMENT, DEPTH) uvec4
 #define QuadRight(ELEMENT, DEPTH) uvec4
 #define QuadSums(SUM) SUM[8]
@@ -17,6 +19,13 @@ void fill(out uvec4 fragment, uvec4 words) { fragment = words; }
 #define load_right load_left
 
 shared uvec4 exchanged[2 * THREADS];
+
+float exchange(float value, int distance) {
+  barrier();
+  exchanged[thread_index()].x = as_word(value);
+  barrier();
+  return as_float(exchanged[thread_index() ^ distance].x);
+}
 
 float word_product(uint a, uint b, float sum) { return sum + dot(unpackHalf2x16(a), unpackHalf2x16(b)); }
 int word_product(uint a, uint b, int sum) {

@@ -35,9 +35,6 @@ uint narrow_bytes(uvec4 words) {
 #endif
 }
 
-// The first or the second halves of two vectors.
-uvec4 half_of(uvec4 upper, uvec4 lower, int second) { return second == 0 ? uvec4(upper.xy, lower.xy) : uvec4(upper.zw, lower.zw); }
-
 // Infinities are exact in fp16, so only finite values can overflow. The sum drops the sign and wraps the others
 // round to small numbers, which leaves one comparison and no branch.
 void guard_half(uvec4 words) {

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "ops/lowering/quads.h"
 #include "tests/unit/kernels/harness.h"
 
 namespace runner::kernel_test {
@@ -39,8 +40,6 @@ class Blocks : public KernelTest {
     }
     return names;
   }
-
-  bool has_quads() const { return target.device.half_quads || target.device.emulates_quads; }
 };
 
 class SqueezeExcite : public Blocks {};
@@ -75,7 +74,7 @@ class ExpandDepthwise : public Blocks {
  protected:
   void SetUp() override {
     Blocks::SetUp();
-    if (!has_quads()) GTEST_SKIP() << "the device's matrices have another layout";
+    if (!quads::take_halves(target.device)) GTEST_SKIP() << "the device's matrices have another layout";
   }
 };
 INSTANTIATE_TEST_SUITE_P(Kernel, ExpandDepthwise, testing::Values(kFp16, kEmulatedQuads),

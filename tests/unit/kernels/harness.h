@@ -31,6 +31,7 @@ inline constexpr Path kLeastDevice{"LeastDevice", Precision::Fp32,
 inline constexpr Path kFp16{"Fp16", Precision::Fp16, "", true};
 inline constexpr Path kFp16FromHost{"Fp16FromHost", Precision::Fp16, "max-groups=3", false};
 inline constexpr Path kFp16WithoutMatrices{"Fp16WithoutMatrices", Precision::Fp16, "no-matrix", true};
+inline constexpr Path kFp16WithoutQuads{"Fp16WithoutQuads", Precision::Fp16, "no-quads", true};
 inline constexpr Path kEmulatedQuads{"EmulatedQuads", Precision::Fp16, "emulate-quads", true};
 inline constexpr Path kBf16{"Bf16", Precision::Bf16, "", true};
 

@@ -177,29 +177,6 @@ TEST_P(Products, GemmWithTransposesAndAddends) {
   check();
 }
 
-TEST_P(Products, Attention) {
-  struct Heads {
-    Shape q, v, mask;
-  };
-  for (const auto& [q, v, mask] :
-       {Heads{{1, 2, 37, 64}, {1, 2, 37, 64}, {}}, Heads{{2, 4, 5, 32}, {2, 2, 70, 32}, {2, 1, 1, 70}},
-        Heads{{1, 3, 7, 5}, {1, 1, 9, 3}, {1, 3, 7, 9}}}) {
-    const ValueId queries = activation(q, -1, -2, 2);
-    const ValueId keys = activation({v[0], v[1], v[2], q[3]}, -1, -2, 2);
-    const ValueId values = activation(v, -1);
-    std::optional<ValueId> masked;
-    if (!mask.empty()) {
-      const Tensor terms = random_floats(mask);
-      for (float& term : terms.floats()) term = term > 0.5F ? -INFINITY : term;
-      masked = input(terms);
-    }
-    roundings = 3;
-    expect_activation(to_string(q), b.attention(queries, keys, values, masked, 1 / std::sqrt(static_cast<float>(q[3]))),
-                      -1);
-  }
-  check();
-}
-
 TEST_P(Products, Gated) {
   // The first has few enough rows for the matrix-vector kernel, and the last has channels to mask.
   for (const Shape& shape : {Shape{1, 16, 2, 2}, {3, 24, 3, 5}, {2, 13, 4, 3}}) {

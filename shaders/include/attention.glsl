@@ -1,0 +1,30 @@
+// What the attention kernels are given. All tensors are (batch, head, position, feature).
+OUTPUT(y, 1)
+INPUT(q, 2)
+INPUT(k, 3)
+INPUT(v, 4)
+INPUT(mask, 5)
+PARAMETER(0, int, HEADS);
+PARAMETER(1, int, HEADS_PER_KEY);
+PARAMETER(2, int, QUERIES);
+PARAMETER(3, int, KEYS);
+PARAMETER(4, int, DEPTH);  // Features of a query or a key,
+PARAMETER(5, int, WIDTH);  // and of a value. Both are multiples of 8.
+PARAMETER(6, float, SCALE);
+PARAMETER(7, bool, MASKED);
+
+const float LOWEST_SCORE = -3.402823466e38;
+
+int batch, head;
+
+// A query's products with four keys, as the softmax takes them. Keys past the last get a weight of zero.
+vec4 scores_of(vec4 products, int query, int key, bool may_pass_the_end) {
+  vec4 scores = products * SCALE;
+  if (MASKED) {
+    int from = min(key, (KEYS - 1) / 4 * 4);
+    scores += mask_float4(mask_index(at(batch, head, min(query, QUERIES - 1), from)), min(4, KEYS - from));
+  }
+  return may_pass_the_end ? mix(vec4(as_float(0xFF800000u)), scores, lessThan(ivec4(0, 1, 2, 3), ivec4(KEYS - key))) : scores;
+}
+
+float largest_of(float most, vec4 scores) { return max(max(most, max(scores.x, scores.y)), max(scores.z, scores.w)); }

@@ -1,0 +1,50 @@
+#include <cmath>
+
+#include "tests/unit/kernels/harness.h"
+
+namespace runner::kernel_test {
+namespace {
+
+class Attentions : public KernelTest {
+ protected:
+  void add(const Shape& q, const Shape& v, const Shape& mask = {}) {
+    const ValueId queries = activation(q, -1, -2, 2);
+    const ValueId keys = activation({v[0], v[1], v[2], q[3]}, -1, -2, 2);
+    const ValueId values = activation(v, -1);
+    std::optional<ValueId> masked;
+    if (!mask.empty()) {
+      const Tensor terms = random_floats(mask);
+      for (float& term : terms.floats()) term = term > 0.5F ? -INFINITY : term;
+      masked = input(terms);
+    }
+    roundings = 3;
+    const float scale = 1 / std::sqrt(static_cast<float>(q[3]));
+    expect_activation(to_string(q), b.attention(queries, keys, values, masked, scale), -1);
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Kernel, Attentions,
+                         testing::Values(kFp32, kLeastDevice, kFp16, kFp16WithoutQuads, kEmulatedQuads, kFp16FromHost,
+                                         kFp16WithoutMatrices, kBf16),
+                         testing::PrintToStringParamName());
+
+TEST_P(Attentions, HeadsAndMasks) {
+  add({1, 2, 37, 64}, {1, 2, 37, 64});
+  add({2, 4, 5, 32}, {2, 2, 70, 32}, {2, 1, 1, 70});
+  add({1, 3, 7, 5}, {1, 1, 9, 3}, {1, 3, 7, 9});
+  check();
+}
+
+TEST_P(Attentions, UnevenFeatures) {
+  add({1, 1, 18, 8}, {1, 1, 3, 72});
+  add({1, 1, 3, 104}, {1, 1, 32, 8});
+  check();
+}
+
+TEST_P(Attentions, EveryVariant) {
+  add({1, 2, 35, 24}, {1, 1, 131, 40}, {1, 1, 35, 131});
+  check_variants();
+}
+
+}  // namespace
+}  // namespace runner::kernel_test
