@@ -55,6 +55,25 @@ uvec4 four_weights(uvec4 codes, int first, bool integers) {
   return integers ? uvec4(ivec4(roundEven(weights))) : as_word(weights);
 }
 
+#if NARROW
+// Eight 4- or 8-bit numbers as fp16 weights, with fp16 scales. It takes half the instructions, by working on pairs.
+uvec4 eight_halves(uvec4 codes) {
+  const uint POWER = 0x64006400u;  // Twice 1024, whose mantissa counts ones.
+  // Of two 4-bit numbers, the second stays where it is in its byte, and so is 16 times too large.
+  f16vec2 unit = W_BITS == 8 ? f16vec2(1.0 / 128) : f16vec2(1.0 / 8, 1.0 / 128);
+  f16vec2 start = W_BITS == 8 ? f16vec2(-9) : f16vec2(-129, -9);
+  f16vec2 scale = unpackFloat2x16(codes.z);
+  uvec4 halves;
+  UNROLL for (int i = 0; i < 4; ++i) {
+    uint part = bitfieldExtract(codes[W_BITS == 8 ? i / 2 : 0], (W_BITS == 8 ? i % 2 : i / 2) * 16, 16);
+    uint numbers = W_BITS == 8 ? (part | part << 8) & 0x00FF00FFu : (part | part << 16) >> (i % 2 * 8) & 0x00F0000Fu;
+    precise f16vec2 fractions = fma(unpackFloat2x16(numbers | POWER), unit, start);
+    halves[i] = packFloat2x16(fma(fractions, scale.xx, scale.yy));
+  }
+  return halves;
+}
+#endif
+
 // As `gather_w`, for packed weights too.
 uvec4 gather_weights(int column, int k, bool integers) {
   if (W_BITS == 0) return gather_w(column, k);

@@ -75,6 +75,9 @@ uvec4 load_w_vector(int column, int k) {
 
 uvec4 decode_w_vector(uvec4 loaded) {
   if (W_BITS == 0 || !W_VECTORS) return loaded;
+#if NARROW
+  if (ELEMENT_TYPE == FP16 && scales_type == FP16 && W_BITS % 4 == 0) return eight_halves(loaded);
+#endif
   uvec4 vector = uvec4(0u);
   UNROLL for (int first = 0; first < VECTOR; first += 4) put_four(vector, first, four_weights(loaded, first, BYTES));
   return vector;

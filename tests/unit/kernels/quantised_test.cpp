@@ -45,7 +45,7 @@ class WeightTest : public KernelTest {
 };
 
 class PackedWeights : public WeightTest {};
-INSTANTIATE_TEST_SUITE_P(Kernel, PackedWeights, testing::Values(kFp32, kLeastDevice, kFp16, kBf16),
+INSTANTIATE_TEST_SUITE_P(Kernel, PackedWeights, testing::Values(kFp32, kLeastDevice, kFp16, kEmulatedQuads, kBf16),
                          testing::PrintToStringParamName());
 
 TEST_P(PackedWeights, EveryWidthInEveryKernel) {
