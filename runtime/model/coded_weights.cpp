@@ -267,6 +267,8 @@ ConstantPtr decode_weights(const CodedLayer& layer) {
     } else {
       values.scales.push_back(factor * stored[group]);
     }
+    require(std::isfinite(values.scales.back()) && (values.offsets.empty() || std::isfinite(values.offsets.back())),
+            "scale {} of its quantised weights is not finite", group);
   }
   return std::make_shared<Constant>(TensorType{DType::Float32, {count}}, std::move(values));
 }

@@ -137,6 +137,7 @@ def test_old_encodings(runner, tmp_path):
         lambda fields: {"buffer": [2, 1, 0, *fields["buffer"][3:]]},
         lambda fields: {"alpha": fields["alpha"][:-2]},
         lambda fields: {"alpha": []},
+        lambda fields: {"alpha": [1e30] * len(fields["alpha"]), "quantScale": 1e30},
         lambda fields: {"type": 2},
         lambda fields: {"type": 4},
         lambda fields: {"type": 7},
