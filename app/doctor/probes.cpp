@@ -7,6 +7,7 @@
 #include "app/seeded.h"
 #include "app/text.h"
 #include "ops/builder.h"
+#include "ops/lowering/quads.h"
 #include "ops/reference.h"
 #include "runtime/base/format.h"
 
@@ -68,6 +69,32 @@ ValueId probe_picture(ProbeBuilder& builder) {
                           {Resample::Filter::Nearest}, {8, 4});
 }
 
+ValueId pointwise(ProbeBuilder& builder, ValueId x, Index outputs) {
+  const Shape shape = builder.shape(x);
+  return builder.convolution(x, builder.weights({outputs, shape[1], 1, 1}), {}, {shape[2], shape[3]});
+}
+
+ValueId probe_squeeze_excite(ProbeBuilder& builder) {
+  const ValueId means = builder.reduce(builder.random({2, 20, 5, 7}), Reduce::Kind::Mean, {2, 3});
+  return pointwise(builder, pointwise(builder, means, 5), 20);
+}
+
+/// The first product gives the block its input as a network would: channels last, in fp16.
+ValueId probe_expand_depthwise(ProbeBuilder& builder) {
+  const ValueId wide = pointwise(builder, pointwise(builder, builder.random({1, 8, 9, 7}), 16), 40);
+  return builder.convolution(wide, builder.weights({40, 1, 3, 3}), {kThreeByThree, 40}, {9, 7});
+}
+
+ValueId probe_wide_vector_product(ProbeBuilder& builder) {
+  return builder.convolution(builder.random({1, 2048, 1, 1}), builder.packed_weights({36, 2048, 1, 1}, 4), {}, {1, 1});
+}
+
+/// The factor is a power of two, so only the rounding can differ.
+ValueId probe_requantisation(ProbeBuilder& builder) {
+  const ValueId steps = builder.apply_scalar(ScalarOp::Multiply, builder.random({5, 99}), 128);
+  return builder.apply(ScalarOp::Quantise, {steps, builder.scalar(-100), builder.scalar(127)});
+}
+
 struct Probe {
   const char* family;
   ValueId (*build)(ProbeBuilder&);
@@ -96,6 +123,8 @@ constexpr Probe kProbes[] = {
     {"matrix product", [](ProbeBuilder& b) { return b.matmul(b.random({2, 37, 48}), b.random({48, 29})); }},
     {"matrix-vector product",
      [](ProbeBuilder& b) { return b.matmul(b.random({1, 256}), b.permute(b.packed_weights({40, 256}, 8), {1, 0})); }},
+    {"squeeze and excite", probe_squeeze_excite},
+    {"requantisation", probe_requantisation},
     {"attention", probe_attention},
     {"element-wise",
      [](ProbeBuilder& b) {
@@ -157,15 +186,23 @@ std::vector<Finding> verify(std::span<const Probe> probes, Device& device, const
 }  // namespace
 
 std::vector<Finding> verify_kernels(Device& device, Precision precision) {
-  Target target = target_for(device, {.precision = precision, .low_memory = true});
-  std::vector<Finding> findings = verify(kProbes, device, target);
+  const Target usual = target_for(device, {.precision = precision, .low_memory = true});
+  std::vector<Finding> findings = verify(kProbes, device, usual);
+  const auto add = [&](const Probe& probe, const Target& target) {
+    std::ranges::move(verify({&probe, 1}, device, target), std::back_inserter(findings));
+  };
+  if (precision == Precision::Fp16 && quads::take_halves(usual.device))
+    add({"expanded depthwise convolution", probe_expand_depthwise}, usual);
+
+  // No problems this small would choose these.
+  Target target = usual;
   if (precision == Precision::Fp32) {
-    // No problem this small would choose it.
     target.low_memory = false;
     target.device.winograd = Winograd::Always;
-    for (Finding& finding : verify(std::array{Probe{"Winograd convolution", probe_convolution}}, device, target)) {
-      findings.push_back(std::move(finding));
-    }
+    add({"Winograd convolution", probe_convolution}, target);
+  } else if (usual.device.integer_dot) {
+    target.device.compute_units = 1;
+    add({"wide matrix-vector product", probe_wide_vector_product}, target);
   }
   return findings;
 }

@@ -9,7 +9,7 @@ import numpy as np
 INPUT, CONST, CONVOLUTION, SCALE, REDUCTION, SPLIT = (34, 21), (11, 7), (12, 9), (77, 58), (68, 50), (83, 61)
 ABSOLUTE, WHILE, IF, CONCAT, ADD = (101, 70), (600, 85), (601, 86), (10, 4), (7, 6)
 RANGE, FILL, UNIQUE, MATMUL = (65, 0), (27, 0), (24, 0), (39, 0)
-NEW_LIST, WRITE_LIST, LIST_SIZE = (133, 0), (136, 0), (134, 0)
+NEW_LIST, WRITE_LIST, LIST_SIZE, PERMUTE = (133, 0), (136, 0), (134, 0), (46, 29)
 
 
 class Reference(int):

@@ -182,6 +182,10 @@ def one_long_name_among_many(net):
         x = net.op(kinds.SCALE, [x], scale)
 
 
+def axes_that_never_merge(net):
+    net.op(kinds.PERMUTE, [net.input(2**22, *[2] * 7)], {0: net.file.numbers([0, 7, 6, 5, 4, 3, 2, 1])})
+
+
 def saved(build, folder):
     (folder / "weights").write_bytes(bytes(2**21))
     build(net := Scope())
@@ -194,7 +198,9 @@ def test_is_refused_cheaply(runner, build):
     assert "limit" in message and REFUSED[build] in message
 
 
-@pytest.mark.parametrize("build", [sums_of_one_constant, copies_of_one_constant, one_long_name_among_many])
+@pytest.mark.parametrize(
+    "build", [sums_of_one_constant, copies_of_one_constant, one_long_name_among_many, axes_that_never_merge]
+)
 def test_is_loaded_cheaply(runner, build):
     assert_cheap(runner, build.__name__, ["info", saved(build, runner.folder)], status=0)
 

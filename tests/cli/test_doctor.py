@@ -1,11 +1,13 @@
 """`runner doctor` and `runner devices`, on machines that are broken in each known way."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 MODELS = Path(__file__).resolve().parents[2] / "models"
+KERNELS = {path.stem for path in (MODELS.parent / "shaders").glob("*.comp")}
 
 
 def manifest(folder, library):
@@ -52,18 +54,27 @@ def test_each_broken_machine_gets_its_own_cure(runner, tmp_path, break_machine, 
     runner("info", MODELS / "digits.mnn", env=env)
 
 
-def test_every_kernel_family_is_verified(runner):
-    (report,) = runner.json("doctor")
+def verified_kernels(runner, **options):
+    (report,) = runner.json("doctor", **options)
     (verdict,) = report["verdicts"]
     assert report["status"] == verdict["status"] == "pass"
-    kernels = {kernel for check in verdict["checks"] for kernel in check["detail"].split(", ")}
-    sources = {path.stem for path in (MODELS.parent / "shaders").glob("*.comp")}
-    # Which product and attention kernels there are depends on the device.
-    assert {name for name in sources if not name.startswith("product_") and "matrix" not in name} <= kernels
-    (device,) = (device for device in runner.json("devices") if device["default"])
-    if any(path.startswith("fp16 matrices") for path in device["fast_paths"]):
-        assert "attention_matrix" in kernels
-        assert any(name.startswith("product_half") for name in kernels)
+    return {kernel for check in verdict["checks"] for kernel in check["detail"].split(", ")}
+
+
+def test_every_kernel_family_is_verified(runner):
+    kernels = verified_kernels(runner)
+    # Which product and matrix kernels there are depends on the device.
+    assert {name for name in KERNELS if not re.search("^product_|matrix|emulated", name)} <= kernels
+    (paths,) = (device["fast_paths"] for device in runner.json("devices") if device["default"])
+    if any(path.startswith("fp16 matrices") for path in paths):
+        assert all(any(name.startswith(family) for name in kernels) for family in ("attention_", "product_half"))
+    if "fp16" in paths and "int8 dot products" in paths:
+        assert "product_few_rows_dot" in kernels
+
+
+def test_the_kernels_for_a_known_fragment_layout_are_verified(runner):
+    kernels = verified_kernels(runner, env={"RUNNER_OVERRIDES": "emulate-quads"})
+    assert {name for name in KERNELS if name.endswith("emulated")} <= kernels
 
 
 def test_a_wrong_kernel_is_named(runner):

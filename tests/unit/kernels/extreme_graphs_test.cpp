@@ -24,7 +24,8 @@ class ExtremeGraphs : public KernelTest {
     using Self = ExtremeGraphs;
     static const std::vector<Maker> all{&Self::convolution, &Self::pool,     &Self::resize,      &Self::grid_sample,
                                         &Self::regions,     &Self::gather,   &Self::convolution, &Self::scatter,
-                                        &Self::positions,   &Self::pictures, &Self::strided,     &Self::convolution};
+                                        &Self::positions,   &Self::pictures, &Self::strided,     &Self::convolution,
+                                        &Self::mobile_block};
     return all;
   }
 
@@ -33,6 +34,7 @@ class ExtremeGraphs : public KernelTest {
     for (int attempt = 0;; ++attempt) {
       start_again(Hasher().add(number, attempt, std::string_view(GetParam().name)).finish().low);
       tolerance_.reset();
+      roundings = 1;
       try {
         const ValueId result = (this->*makers()[number % makers().size()])();
         expect("result", result, tolerance_);
@@ -117,6 +119,25 @@ class ExtremeGraphs : public KernelTest {
     const ValueId w = coin() ? b.constant(values) : viewed(input(values));
     const Window window = wild_window(size, transposed ? Pair{shape[2], shape[3]} : result);
     return b.convolution(x, w, {window, groups, transposed, integers && !transposed ? -7 : 0}, result);
+  }
+
+  /// Kernels fuse its layers. Their windows are tame more often, or they never would.
+  ValueId mobile_block() {
+    const auto pointwise = [&](ValueId x, Index outputs) {
+      const Shape shape = b.shape(x);
+      return b.convolution(x, weights({outputs, shape[1], 1, 1}), {}, {shape[2], shape[3]});
+    };
+    const Index channels = any_of<Index>({4, 12, 40});
+    const ValueId wide = pointwise(activation({pick(1, 2), 8 * pick(1, 3), pick(1, 9), pick(1, 9)}), channels);
+    const Pair size{pick(1, 5), pick(1, 5)}, result{pick(1, 9), pick(1, 9)};
+    Window window{.size = size, .stride = {pick(1, 2), pick(1, 2)}, .pad = {pick(-2, 4), pick(-2, 4)}};
+    if (pick(0, 2) == 0) window.pad.at(pick(0, 1)) = any_of<Index>({-1, 1}) * wild_size();
+    if (pick(0, 5) == 0) window = wild_window(size, result);
+    const ValueId filtered = b.convolution(wide, weights({channels, 1, size[0], size[1]}), {window, channels}, result);
+    roundings = 4;
+    if (coin()) return filtered;
+    const ValueId gates = pointwise(pointwise(b.reduce(filtered, Reduce::Kind::Mean, {2, 3}), pick(1, 5)), channels);
+    return b.apply(ScalarOp::Multiply, {filtered, b.apply(ScalarOp::Sigmoid, {gates})});
   }
 
   ValueId pool() {
@@ -211,7 +232,7 @@ class ExtremeGraphs : public KernelTest {
   std::optional<Tolerance> tolerance_;
 };
 
-INSTANTIATE_TEST_SUITE_P(Kernel, ExtremeGraphs, testing::Values(kFp32, kLeastDevice, kFp16),
+INSTANTIATE_TEST_SUITE_P(Kernel, ExtremeGraphs, testing::Values(kFp32, kLeastDevice, kFp16, kEmulatedQuads),
                          testing::PrintToStringParamName());
 
 TEST_P(ExtremeGraphs, StayInBoundsAndAgreeWithTheReference) {
