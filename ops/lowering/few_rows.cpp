@@ -22,10 +22,12 @@ Index integer_run(const Target& target, const Product& product) {
   const std::optional<PackedCodes>& codes = product.codes;
   if (!codes || !codes->has_vectors() || (codes->bits != 4 && codes->bits != 8)) return 0;
   const Index run = 128 / codes->bits;
+  const Shape &x = product.x.shape, &y = product.result.output().shape;
+  const bool is_plain = !product.gate && product.convolution.window == Window{} && x[3] == y[3] && x[4] == y[4];
   // Its 16-bit integers are finer than fp16, and coarser than fp32.
-  const bool suits = target.device.integer_dot && target.precision != Precision::Fp32 && !product.gate &&
-                     product.convolution.window == Window{} && product.x.has_vectors(5, 8) &&
-                     codes->scale_block % run == 0 && product.channels() >= run * target.device.subgroup_size;
+  const bool suits = target.device.integer_dot && target.precision != Precision::Fp32 && is_plain &&
+                     product.x.has_vectors(5, 8) && codes->scale_block % run == 0 &&
+                     product.channels() >= run * target.device.subgroup_size;
   return suits ? run : 0;
 }
 

@@ -109,6 +109,8 @@ TEST_P(PackedWeights, WideVectorsInIntegers) {
   const ValueId rows = convolve(activation(uneven), quantised({36, 2048, 1, 1}, 4, 32, true));
   expect("zeros and small values", b.slice(rows, 0, 0, 1));
   expect("one large value", b.slice(rows, 0, 1, 1));
+  expect("past the input",
+         b.convolution(activation({1, 1024, 1, 1}), quantised({36, 1024, 1, 1}, 4, 32, true), {}, {1, 2}));
   const bool uses_integers = target.precision != Precision::Fp32 && target.device.integer_dot;
   EXPECT_EQ(dispatches_of("product_few_rows_dot"), uses_integers ? 3 : 0);
   check_variants();
