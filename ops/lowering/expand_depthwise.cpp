@@ -54,7 +54,7 @@ std::optional<Tile> tile_of(const Layers& layers, const Pair& size, Index thread
   const bool has_threads = threads >= std::max(4 * taps, layers.hidden_units) && std::max(lines, items) <= kMostTurns;
   const bool fits = threads <= device.max_threads && shared_bytes <= device.max_shared_bytes &&
                     registers <= std::min(kMostRegisters, quads::kRegisterFile / threads) &&
-                    groups * layers.hidden_units <= most_share_numbers(device);
+                    can_add_up(groups, layers.hidden_units, device);
   if (!has_threads || !fits) return std::nullopt;
 
   using namespace fitted;

@@ -71,7 +71,7 @@ std::optional<SqueezeExcite> find_squeeze_excite(const Graph& graph, const Uses&
   constexpr Index kMostWeightReads = Index{1} << 21;
   const Index units = hidden_units(graph, block), gates = graph.shape(block.second->output)[1];
   const bool fits = x[1] % 4 == 0 && gates % 4 == 0 && units <= squeeze_threads(target.device) &&
-                    fewest_squeeze_groups(x, target.device) * units <= most_share_numbers(target.device) &&
+                    can_add_up(fewest_squeeze_groups(x, target.device), units, target.device) &&
                     x[0] * units * std::max(x[1], gates) <= kMostWeightReads;
   return fits ? std::optional(block) : std::nullopt;
 }
@@ -80,8 +80,8 @@ Index hidden_units(const Graph& graph, const SqueezeExcite& block) {
   return graph.shape(block.first->output)[1];
 }
 
-Index most_share_numbers(const Capabilities& device) {
-  return most_threads(device) * kMostTurns * 3;
+bool can_add_up(Index workgroups, Index units, const Capabilities& device) {
+  return workgroups * divide_up(units, 4) <= most_threads(device) * kMostTurns * 3 / 4;
 }
 
 void bind_squeeze(Lowering& lowering, SqueezeExcite& block, Index workgroups, Launch& launch) {

@@ -17,8 +17,8 @@ std::optional<SqueezeExcite> find_squeeze_excite(const Graph& graph, const Uses&
 
 /// The numbers that each workgroup of the first half adds to an image's shares.
 Index hidden_units(const Graph& graph, const SqueezeExcite& block);
-/// The most of those that the second half can add up.
-Index most_share_numbers(const Capabilities& device);
+/// Whether the second half can hold all of those in its registers.
+bool can_add_up(Index workgroups, Index units, const Capabilities& device);
 
 /// Completes a launch that includes squeeze.glsl, and has `workgroups` for each image.
 void bind_squeeze(Lowering& lowering, SqueezeExcite& block, Index workgroups, Launch& launch);
