@@ -55,13 +55,18 @@ void set_tiling(Launch& launch, ProductKernel kernel, const FragmentSize& fragme
   }
 }
 
+/// A wide tile reads mostly weights, so more of the workgroups that run together should share their columns.
+Index band_height(const Tiling& tiling, Index row_tiles, Index column_tiles) {
+  constexpr Index kManyTiles = 16;
+  if (row_tiles < kManyTiles || column_tiles < kManyTiles) return 1;
+  return std::min(row_tiles, kManyTiles * std::max<Index>(tiling.n / tiling.m, 1));
+}
+
 }  // namespace
 
 std::string Tiling::name() const {
-  return format("{}x{}x{}/{}x{}x{}/{}{}", m, n, k, split_m, split_n, split_k, prefetch,
-                slabs == 0       ? "d"
-                : direct_weights ? "w"
-                                 : "");
+  return format("{}x{}x{}/{}x{}x{}/{}{}{}", m, n, k, split_m, split_n, split_k, prefetch, slabs == 0 ? "d" : "",
+                direct_weights ? "w" : "");
 }
 
 Dispatch Tiler::tile(Launch& launch, const std::string& kernel_name, ProductKernel kernel, const FragmentSize& fragment,
@@ -75,10 +80,9 @@ Dispatch Tiler::tile(Launch& launch, const std::string& kernel_name, ProductKern
   const Tiling& tiling = tilings[choice.pick(target)];
   set_tiling(launch, kernel, fragment, tiling);
 
-  constexpr Index kBand = 16;
   const Index row_tiles = divide_up(size.rows, tiling.m);
   const Index column_tiles = divide_up(size.columns, tiling.n);
-  launch.set("BAND", column_tiles >= kBand && row_tiles >= kBand ? kBand : 1);
+  launch.set("BAND", band_height(tiling, row_tiles, column_tiles));
   Dispatch dispatch = launch.in_groups(size.groups * row_tiles * column_tiles);
   choice.record(dispatch);
   return dispatch;
