@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization
 from PIL import Image
 
@@ -136,7 +137,9 @@ def test_onnx_dynamic_quantisation(runner, tmp_path):
     quantization.quantize_dynamic(floats, source)
     model = mnn_tools.convert(source, tmp_path / "dynamic.mnn")
     assert "ConvInt8" in runner("info", model).stdout
-    (got,), (want,) = run_model(runner, model, net.inputs).values(), run_onnx(source, net.inputs).values()
+    (got,) = run_model(runner, model, net.inputs).values()
+    # Not ONNX Runtime: on x86 processors without VNNI, its sums of byte products saturate.
+    (want,) = ReferenceEvaluator(str(source)).run(None, net.inputs)
     assert relative_error(got, want) < 5e-3
 
 
