@@ -160,7 +160,8 @@ Capabilities find_capabilities(const Survey& survey, const Physical& physical, c
   }
   find_compute_units(survey, found);
   found.emulates_quads = overrides.emulate_quads;
-  if (found.emulates_quads) found.max_shared_bytes -= kEmulationSharedBytes;
+  if (found.emulates_quads)
+    found.max_shared_bytes = std::max<Index>(found.max_shared_bytes - kEmulationSharedBytes, 4096);
   return found;
 }
 
