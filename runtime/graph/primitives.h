@@ -56,7 +56,7 @@ struct Window {
 };
 
 /// (x, weights [O, C / groups, kh, kw]). Bias and activation are element-wise nodes, which a pass fuses.
-/// Int8 operands give exact Int32 sums.
+/// Int8 operands give exact Int32 sums. `fuse_gates` may give a 1x1 a third input: factors from 0 to 1 for x.
 struct Convolution {
   Window window;
   Index groups = 1;

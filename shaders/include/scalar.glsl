@@ -117,6 +117,7 @@ int integer_op(uint op, int a, int b) {
 int saturated_int(float a) { return is_nan(a) ? 0 : a >= 2147483648.0 ? 0x7FFFFFFF : int(max(a, -2147483648.0)); }
 
 // Past this number floats are whole, and their low bits count. An addition thus converts, far faster than a cast does.
+// Vulkan would also let it round towards zero, which is why `runner doctor` tests it.
 const float WHOLE = 12582912.0;
 spirv_instruction(set = "GLSL.std.450", id = 79) float min_of_numbers(float a, float b);
 spirv_instruction(set = "GLSL.std.450", id = 80) float max_of_numbers(float a, float b);
