@@ -61,6 +61,8 @@ Target target_of_kind(std::uint64_t kind) {
   if (has(1)) gpu.winograd = Winograd::Always;
   Target target{.device = gpu, .precision = Precision::Fp16, .low_memory = has(2)};
   target.int8_activations = has(3);
+  target.half_inputs = has(4);
+  target.fold_all_strides = has(5);
   return target;
 }
 
