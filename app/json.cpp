@@ -23,6 +23,10 @@ std::string json_line(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
+std::string valid_utf8(const std::string& text) {
+  return parse_json(json_line(text)).get<std::string>();
+}
+
 Json json_number(float value) {
   return std::isfinite(value) ? Json(*parse_number(format("{}", value))) : Json();
 }

@@ -13,9 +13,9 @@ std::ptrdiff_t failures_in(const Verdict& verdict) {
   return std::ranges::count(verdict.findings, false, &Finding::passed);
 }
 
-/// XML can't hold control characters, U+FFFE, U+FFFF or broken UTF-8, even escaped. The JSON writer replaces the last.
+/// XML can't hold control characters, U+FFFE, U+FFFF or broken UTF-8, even escaped.
 std::string xml_text(const std::string& text) {
-  std::string valid = parse_json(json_line(printable(text))).get<std::string>();
+  std::string valid = valid_utf8(printable(text));
   for (const char* forbidden : {"\uFFFE", "\uFFFF"}) {
     for (std::size_t at = 0; (at = valid.find(forbidden, at)) != std::string::npos;) valid.replace(at, 3, "\uFFFD");
   }

@@ -89,7 +89,6 @@ struct Dataflow {
   /// Nothing once that has taken too long in all.
   std::optional<Tensor> evaluate(ValueId constant) const {
     if (graph.constant(constant)) return graph.constant(constant)->tensor().reshaped(graph.shape(constant));
-    constexpr Index kElementsPerNode = 16;
     allowance -= kElementsPerNode * std::ssize(graph.values);
     if (allowance < 0) return std::nullopt;
     Graph part{.values = graph.values, .nodes = graph.nodes, .outputs = {constant}};

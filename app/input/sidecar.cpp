@@ -72,8 +72,7 @@ std::vector<std::string> read_labels(const std::filesystem::path& path) {
     if (std::count(lines.front().begin(), lines.back().begin(), '\n') >= std::ssize(lines)) {
       log_warning("{}: blank lines are skipped, so give any class without a name a line such as '-'", path.string());
     }
-    if (parse_json(json_line(text)) != text)
-      log_warning("{} is not UTF-8, so some letters will be wrong", path.string());
+    if (valid_utf8(text) != text) log_warning("{} is not UTF-8, so some letters will be wrong", path.string());
     return labels;
   });
 }

@@ -8,6 +8,7 @@
 #include "runtime/base/arithmetic.h"
 #include "runtime/base/error.h"
 #include "runtime/graph/describe.h"
+#include "runtime/graph/uses.h"
 
 namespace runner {
 namespace {
@@ -242,7 +243,7 @@ class Validator {
 
   /// A broadcast can make a huge operand from no memory at all.
   void leaves_room_to_round() const {
-    if (is_one_of<Reshape, Broadcast, Permute, Slice, Strided>(op_)) return;
+    if (is_view(op_)) return;
     const auto fits = [](const TensorType& type) { return element_count(type.shape) <= kMaxComputedElements; };
     check(fits(output_) && std::ranges::all_of(inputs_, fits), "a tensor is past the limit of 2^31 - 2^20 elements");
   }

@@ -88,7 +88,6 @@ std::vector<Tile> tiles_for(const Layers& layers, const Capabilities& device) {
       }
     }
   }
-  constexpr std::size_t kWorthMeasuring = 16;
   std::ranges::stable_sort(tiles, {}, &Tile::cycles);
   tiles.resize(std::min(tiles.size(), kWorthMeasuring));
   return tiles;

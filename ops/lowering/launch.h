@@ -53,6 +53,9 @@ class Launch {
   Index threads_ = 1;
 };
 
+/// Of the many that a cost model ranks, `--tune` measures this many.
+inline constexpr std::size_t kWorthMeasuring = 16;
+
 /// The ways to run one kernel on one problem, likeliest first. A measurement may overrule that order.
 struct Choice {
   std::string problem;

@@ -20,7 +20,7 @@ bool is_product(const Node& node) {
 struct Demand {
   bool product = false;    ///< A product reads these very numbers.
   bool precision = false;  ///< They reach an output or an index with no product in between.
-  bool other = false;      ///< So does something else.
+  bool other = false;      ///< Something that is not a product reads them.
   int vector_axis = -1;
 };
 

@@ -8,8 +8,6 @@
 namespace runner {
 namespace {
 
-constexpr std::size_t kWorthMeasuring = 16;
-
 std::vector<Tiling> all_tilings(ProductKernel kernel, const FragmentSize& fragment, ProductSize size,
                                 const Capabilities& device) {
   if (kernel == ProductKernel::Quads) return quad_tilings(size, device);

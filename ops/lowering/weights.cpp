@@ -38,8 +38,8 @@ void pack(const Constant& constant, const View& source, const View& packed, Inde
 }
 
 /// Every four lines take turns by a slice, so that a subgroup's load uses whole cache lines. Within a slice, lines c
-/// and c + 2 trade halves of each 16 bytes, which makes each load one fragment: first halves lie at c, and second at c
-/// + 2.
+/// and c + 2 trade halves of each 16 bytes, which makes each load one fragment: line c has both first halves, and
+/// line c + 2 both second ones.
 void order_as_fragments(std::span<std::byte> memory, Index line_bytes) {
   constexpr Index kHalf = 8;
   std::vector<std::byte> lines(kFragmentLines * line_bytes);

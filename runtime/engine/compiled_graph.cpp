@@ -123,8 +123,7 @@ std::vector<Tensor> CompiledGraph::run(std::span<const Tensor> inputs) {
 
 void CompiledGraph::write_input(std::size_t index, const Tensor& values, Index place) {
   const Program& program = executable().program();
-  if (program.buffers[program.inputs.at(index)].holds_halves &&
-      values.size() == element_count(program.input_types[index].shape)) {
+  if (program.holds_halves(index) && values.size() == element_count(program.input_types[index].shape)) {
     state_->unrounded[index] = values;
   }
   copy_in_parts(values.size(), [&](Index first, Index count) {

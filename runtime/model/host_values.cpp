@@ -10,9 +10,6 @@
 namespace runner::importer {
 namespace {
 
-/// What copying a node into a segment counts as. Nodes that only constants feed are copied into many.
-constexpr Index kElementsPerNode = 16;
-
 /// Arithmetic on shapes and counters is not worth a trip to the device.
 bool is_bookkeeping(const Graph& graph) {
   return std::ranges::all_of(graph.values, [](const Value& value) {
@@ -65,6 +62,7 @@ HostValues::Segment HostValues::cut(std::span<const ValueId> wanted) const {
     const std::vector<ValueId>& inputs = whole.nodes[producer_[value]].inputs;
     open.insert(open.end(), inputs.begin(), inputs.end());
   }
+  // Nodes that only constants feed are copied into many segments.
   builder_.spend(kElementsPerNode * std::ssize(segment.nodes));
   std::ranges::sort(segment.nodes);
 

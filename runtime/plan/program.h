@@ -73,6 +73,8 @@ struct Program {
   std::vector<TensorType> input_types, output_types;
   /// Set if a layer's weights don't fit the precision: that layer's name. Running would then be wrong.
   std::string overflowing_layer;
+
+  bool holds_halves(std::size_t input) const { return buffers[inputs.at(input)].holds_halves; }
 };
 
 /// Every kernel shares one layout: this many storage buffers, and `PushConstants`.

@@ -20,10 +20,6 @@ namespace {
 constexpr double kProfileIntervalMs = 0.15;
 constexpr double kMostRepeats = 32;
 
-bool holds_halves(const Program& program, std::size_t input) {
-  return program.buffers[program.inputs.at(input)].holds_halves;
-}
-
 /// The first dispatch that binds the buffer.
 int first_user(const Program& program, BufferId buffer) {
   const auto binds = [&](const Dispatch& each) {
@@ -145,12 +141,12 @@ const Executable::Statistics& Executable::statistics() const {
 }
 
 std::span<std::byte> Executable::input(std::size_t index) {
-  const Index bytes = element_count(program().input_types.at(index).shape) * (holds_halves(program(), index) ? 2 : 4);
+  const Index bytes = element_count(program().input_types.at(index).shape) * (program().holds_halves(index) ? 2 : 4);
   return state_->workspace.on_host(program().inputs[index]).span().first(bytes);
 }
 
 void Executable::write_input(std::size_t index, Index first, std::span<const std::uint32_t> words) {
-  if (!holds_halves(program(), index)) {
+  if (!program().holds_halves(index)) {
     std::ranges::copy(std::as_bytes(words), input(index).begin() + first * 4);
   } else if (!floats_to_halves({reinterpret_cast<const float*>(words.data()), words.size()},
                                &input(index)[first * 2])) {
@@ -166,7 +162,7 @@ std::span<const std::byte> Executable::output(std::size_t index) const {
 void Executable::copy_inputs_from(const Executable& other) {
   Commands commands(state_->device);
   for (std::size_t index = 0; index < program().inputs.size(); ++index) {
-    if (holds_halves(program(), index) != holds_halves(other.program(), index)) continue;
+    if (program().holds_halves(index) != other.program().holds_halves(index)) continue;
     const Range& from = other.state_->workspace.on_host(other.program().inputs.at(index));
     const Range& to = state_->workspace.on_host(program().inputs[index]);
     commands.copy(from.part(0, std::min(from.bytes, to.bytes)), to);

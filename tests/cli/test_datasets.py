@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import small_models
+from measured import is_sanitized
 from small_models import floats, node, patch
 
 
@@ -315,6 +316,6 @@ def test_memory_stays_flat(runner, colours, tmp_path):
                 print(*(f"in/{index}.jpg" for index in range(20)), sep="\n", file=process.stdin, flush=True)
                 assert all("error" not in process.stdout.readline() for _ in range(20))
             peaks.append(int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]))
-    if b"__asan_init" in runner.binary.read_bytes():
+    if is_sanitized(runner.binary):
         pytest.skip("AddressSanitizer holds freed memory back")
     assert peaks[1] < 1.1 * peaks[0]
