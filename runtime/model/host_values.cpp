@@ -104,7 +104,9 @@ std::vector<Tensor> HostValues::fetch(std::span<const ValueId> wanted, std::span
   for (const int position : segment.nodes) {
     if (evaluated_nodes_[position]) continue;
     evaluated_nodes_[position] = true;
-    for (const ValueId input : whole.nodes[position].inputs) --pending_readers_[input];
+    for (const ValueId input : whole.nodes[position].inputs) {
+      if (--pending_readers_[input] == 0 && producer_[input] >= 0 && known_.contains(input)) forgettable_.insert(input);
+    }
   }
 
   const std::unordered_set<ValueId> asked(wanted.begin(), wanted.end()), held(live.begin(), live.end());
@@ -122,6 +124,7 @@ std::vector<Tensor> HostValues::fetch(std::span<const ValueId> wanted, std::span
     Evaluator& evaluator = !live.empty() && is_bookkeeping(segment.graph) ? host : run_time_->evaluator;
     const std::vector<Tensor> results = evaluator.evaluate(segment.graph, segment.inputs);
     for (std::size_t index = 0; index < kept.size(); ++index) known_.emplace(kept[index], results[index]);
+    forgettable_.insert(kept.begin(), kept.end());
   }
 
   std::vector<Tensor> tensors;
@@ -136,6 +139,26 @@ ValueId HostValues::feed(const Tensor& values) {
   const ValueId value = builder_.input(values.type());
   known_.emplace(value, values);
   return value;
+}
+
+void HostValues::forget(ValueId first, std::span<const ValueId> live) {
+  auto entry = forgettable_.lower_bound(first);
+  if (entry == forgettable_.end()) return;
+  index_new_nodes();
+  const std::unordered_set<ValueId> held(live.begin(), live.end());
+  while (entry != forgettable_.end()) {
+    if (held.contains(*entry)) {
+      ++entry;
+      continue;
+    }
+    if (pending_readers_[*entry] == 0) known_.erase(*entry);
+    entry = forgettable_.erase(entry);
+  }
+}
+
+void HostValues::expect_reader(ValueId value) {
+  index_new_nodes();
+  ++pending_readers_[value];
 }
 
 }  // namespace runner::importer

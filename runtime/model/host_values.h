@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "runtime/model/model.h"
@@ -22,6 +23,12 @@ class HostValues {
   /// Makes a result of the host a further input of the graph.
   ValueId feed(const Tensor& values);
 
+  /// Frees what was computed of the values from `first` on, unless it is `live` or has a reader to come. One that is
+  /// wanted after all is computed again.
+  void forget(ValueId first, std::span<const ValueId> live);
+  /// Tells of a reader that is not yet in the graph.
+  void expect_reader(ValueId value);
+
  private:
   struct Segment;
 
@@ -31,6 +38,7 @@ class HostValues {
   GraphBuilder& builder_;
   const RunTimeValues* run_time_;
   std::unordered_map<ValueId, Tensor> known_;
+  std::set<ValueId> forgettable_;  ///< Among them is every known result of a node that has no pending reader.
 
   // By value, as far as `indexed_nodes_`.
   std::vector<int> producer_;

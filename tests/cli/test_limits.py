@@ -1,4 +1,4 @@
-"""What is past a limit is refused before it costs much."""
+"""What is past a limit is refused before it costs much, and a long loop within them stays small."""
 
 import io
 import json
@@ -11,7 +11,7 @@ import pytest
 from measured import assert_cheap
 
 from scripts.layers import Net
-from tests.graphs import BOOL, FLOAT, INT64, OnnxGraph, self_calling_graph
+from tests.graphs import BOOL, FLOAT, INT64, MnnGraph, OnnxGraph, self_calling_graph
 
 
 def negations(folder, shape=(1, 3, 8, 8), count=1):
@@ -142,3 +142,44 @@ CASES += [list_bytes, label_bytes, json_depth]
 def test_a_refusal_is_clear_and_cheap(runner, tmp_path, case):
     message = assert_cheap(runner, case.__name__, case(tmp_path), status=3)
     assert "limit" in message or "at most" in message
+
+
+def onnx_count_up(x, end):
+    net = OnnxGraph()
+
+    def step(_trip, _going, state):
+        state = net.Add(state, 1.0)
+        return [net.Less(net.ReduceMax(state, keepdims=0), end), state]
+
+    body = net.subgraph([(INT64, []), (BOOL, []), (FLOAT, x.shape)], step)
+    net.check(net.Loop(2**31 - 1, True, net.input(x), body=body))
+    return net
+
+
+def tensorflow_count_up(x, end):
+    net = MnnGraph()
+
+    def is_below_end(state):
+        largest = net.op("Reduction", state, table="ReductionParam", operation="MAXIMUM", dim=[0])
+        return [net.op("BinaryOp", largest, end, table="BinaryOp", opType="LESS")]
+
+    (tested,), _ = net.subgraph("test", 1, is_below_end)
+    (state,), (result,) = net.subgraph(
+        "body", 1, lambda state: [net.op("BinaryOp", state, 1.0, table="BinaryOp", opType="ADD")]
+    )
+    names = {
+        "aliases_inputs": [{"data": [state, tested]}],
+        "aliases_updates": [{"data": [result, state]}, {"data": [result, tested]}],
+        "aliases_outputs": [result],
+    }
+    net.check(net.op("While", net.input(x), table="WhileParam", cond_graph="test", body_graph="body", **names))
+    return net
+
+
+@pytest.mark.parametrize("count_up", [onnx_count_up, tensorflow_count_up])
+def test_a_loop_holds_only_its_latest_state(runner, tmp_path, count_up):
+    """The states of all trips would take 315 MB."""
+    arguments = with_inputs(tmp_path, count_up(np.zeros(2**18, np.float32), 300.0))
+    runner(*arguments)  # Compiling kernels takes memory too.
+    assert_cheap(runner, count_up.__name__, [*arguments, "-o", "y.npy"], status=0)
+    assert (np.load(tmp_path / "y.npy") == 300).all()

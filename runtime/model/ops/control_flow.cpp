@@ -56,6 +56,10 @@ bool holds(const Layer& layer, const Operand& condition, std::span<const ValueId
   return value.number(0) > 0;
 }
 
+ValueId next_value(const GraphBuilder& graph) {
+  return static_cast<ValueId>(graph.graph().values.size());
+}
+
 void check_trips(Index trips) {
   require(trips < kMaxLoopTrips, "the loop runs past the limit of {} trips", kMaxLoopTrips);
 }
@@ -109,6 +113,7 @@ void onnx_loop(Layer& layer) {
   std::vector<std::vector<ValueId>> scans(std::max(layer.output_count() - carried, 0));
   require(body.outputs.size() > carried + scans.size(), "its body has only {} outputs", body.outputs.size());
 
+  const ValueId first_made = next_value(graph);
   std::vector<ValueId> live;
   std::vector<Layout> scan_layouts(scans.size());
   for (Index trip = 0; trip < limit && holds(layer, state[1], live); ++trip) {
@@ -119,10 +124,12 @@ void onnx_loop(Layer& layer) {
     std::copy_n(results.begin(), 1 + carried, state.begin() + 1);
     for (std::size_t scan = 0; scan < scans.size(); ++scan) {
       scans[scan].push_back(results[1 + carried + scan].value);
+      layer.tracer.host.expect_reader(scans[scan].back());
       scan_layouts[scan] = results[1 + carried + scan].layout;
     }
     live.clear();
     for (const Operand& result : results) live.push_back(result.value);
+    layer.tracer.host.forget(first_made, live);
   }
   layer.outputs.assign(state.begin() + 2, state.end());
   for (std::size_t scan = 0; scan < scans.size(); ++scan) {
@@ -138,12 +145,15 @@ void tensorflow_loop(Layer& layer) {
   require(!test.outputs.empty(), "its condition has no output");
   Bindings state = name_inputs(layer, parameters.input_names()), results;
 
+  const ValueId first_made = next_value(layer.graph);
   for (Index trip = 0;; ++trip) {
     Bindings tested = call_by_name(layer, test, state);
     std::vector<ValueId> live;
     for (const auto& [name, operand] : state) live.push_back(operand.value);
     if (!holds(layer, named(tested, test.tensor_names[test.outputs[0]]), live)) break;
     check_trips(trip);
+    for (const auto& [name, operand] : tested) live.push_back(operand.value);
+    layer.tracer.host.forget(first_made, live);
     layer.tracer.count_rereading(layer.op);
     results = call_by_name(layer, body, state);
     results.merge(tested);

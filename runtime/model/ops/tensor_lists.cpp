@@ -44,6 +44,7 @@ void set_item(const Layer& layer, TensorList& list, Index position, ValueId valu
   const Index place = place_in(list, position, kMaxLoopTrips);
   if (place >= std::ssize(list.items)) list.items.resize(place + 1, -1);
   list.items[place] = value;
+  layer.tracer.host.expect_reader(value);
   list.item_type = layer.graph.graph().type(value);
   list.layout = layout;
 }

@@ -69,9 +69,14 @@ def test_loops(runner):
         state = net.Mul(state, 1.7)
         return [net.Less(net.ReduceSum(state, keepdims=0), 50.0), state, net.Sqrt(state)]
 
+    def scanning_its_state(trip, going, state):
+        going, state, _ = until_large(trip, going, state)
+        return [going, state, net.Identity(state)]
+
     net.check(*net.Loop(4, True, x, body=net.subgraph(arguments, counted), outputs=2))
     net.check(*net.Loop(net.input(np.array(3)), True, x, body=net.subgraph(arguments, counted), outputs=2))
     net.check(*net.Loop(1000, True, x, body=net.subgraph(arguments, until_large), outputs=2))
+    net.check(*net.Loop(1000, True, x, body=net.subgraph(arguments, scanning_its_state), outputs=2))
     assert_layers_agree(runner, compare(runner, net))
 
 
