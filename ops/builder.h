@@ -32,6 +32,8 @@ class GraphBuilder {
   void set_allowance(const Allowance& allowance) { allowance_ = left_ = allowance; }
   /// Call it before the work. Fails past the `needed` allowance. A negative number gives some back.
   void spend(Index elements);
+  /// How much of the `folding` allowance is used.
+  Index folded() const { return allowance_.folding - left_.folding; }
 
   /// Names the nodes that are added from now on.
   void set_layer(std::string name) { layer_ = std::move(name); }
@@ -102,6 +104,8 @@ class GraphBuilder {
   ValueId add_without_empty_inputs(Op op, std::vector<ValueId> inputs, TensorType output);
   /// The nodes that `values` depend on, in order, leaving out those whose results are in `done`.
   std::vector<int> nodes_behind(std::span<const ValueId> values, const std::unordered_map<ValueId, Tensor>& done) const;
+  /// Of a node whose inputs are all known.
+  Tensor compute(const Node& node) const;
   ValueId with_rank(ValueId x, std::size_t rank);
   int axis_of(ValueId x, int axis) const;
   Shape shape_of_rank(ValueId x, int rank) const;

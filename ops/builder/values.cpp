@@ -15,6 +15,7 @@ namespace runner {
 namespace {
 
 constexpr Index kTinyElements = 1024;             // Shape arithmetic, which may overdraw the allowance.
+constexpr Index kOverdraft = Index{1} << 22;      // Enough for a shape on every step of the longest loop.
 constexpr Index kSmallElements = Index{1} << 16;  // Folded even if it is made from much less.
 constexpr Index kGrownElements = Index{1} << 24;  // The most that the host makes from much less, if asked.
 
@@ -95,6 +96,7 @@ ValueId GraphBuilder::scalar(double value, DType dtype) {
 ValueId GraphBuilder::add(Op op, std::vector<ValueId> inputs, TensorType output) {
   check_type(output);
   std::vector<TensorType> types;
+  types.reserve(inputs.size());
   for (const ValueId x : inputs) {
     require(x >= 0 && x < std::ssize(graph_.values), "there is no value {}", x);
     types.push_back(graph_.type(x));
@@ -138,7 +140,7 @@ ValueId GraphBuilder::fold_or_add(Op op, std::vector<ValueId> inputs, TensorType
   const bool grows = count > std::max(kSmallElements, 2 * held);
   if (!known || (grows && count > kGrownElements)) return result;
   const Index cost = host_cost(graph_, node);
-  const Index overdraft = cost <= kTinyElements ? std::min(allowance_.folding, kGrownElements) : 0;
+  const Index overdraft = cost <= kTinyElements ? std::min(allowance_.folding, kOverdraft) : 0;
   if (cost > left_.folding + overdraft || cost > std::max(4 * count + held, kGrownElements)) return result;
   left_.folding -= cost;
   origins_[result].known = true;
@@ -147,9 +149,8 @@ ValueId GraphBuilder::fold_or_add(Op op, std::vector<ValueId> inputs, TensorType
   const bool quantised = moves && graph_.constant(node.inputs[0]) && graph_.constant(node.inputs[0])->quantised();
   if (grows || (moves && count > (broadcasts || quantised ? kTinyElements : kSmallElements))) return result;
 
-  graph_.values[result].constant = std::make_shared<const Constant>(constant_value(result));
+  graph_.values[result].constant = std::make_shared<const Constant>(compute(node));
   origins_[result] = {.known = true, .held = count};
-  computed_.erase(result);
   graph_.nodes.pop_back();
   return result;
 }
@@ -171,19 +172,21 @@ std::vector<int> GraphBuilder::nodes_behind(std::span<const ValueId> values,
   return nodes;
 }
 
+Tensor GraphBuilder::compute(const Node& node) const {
+  std::vector<Tensor> operands;
+  operands.reserve(node.inputs.size());
+  for (const ValueId x : node.inputs) operands.push_back(constant_value(x));
+  return reference(node.op, operands, graph_.type(node.output));
+}
+
 Tensor GraphBuilder::constant_value(ValueId x) const {
+  if (const ConstantPtr& stored = graph_.constant(x)) return stored->tensor().reshaped(graph_.shape(x));
   require(is_constant(x), "a {} tensor must be a constant, but is computed at run time", to_string(graph_.shape(x)));
-  const auto value_of = [this](ValueId value) {
-    const ConstantPtr& stored = graph_.constant(value);
-    return stored ? stored->tensor().reshaped(graph_.shape(value)) : computed_.at(value);
-  };
+  // In order, so that no node waits for another, however long the chain.
   for (const int index : nodes_behind({&x, 1}, computed_)) {
-    const Node& node = graph_.nodes[index];
-    std::vector<Tensor> operands(node.inputs.size());
-    std::ranges::transform(node.inputs, operands.begin(), value_of);
-    computed_.emplace(node.output, reference(node.op, operands, graph_.type(node.output)));
+    computed_.emplace(graph_.nodes[index].output, compute(graph_.nodes[index]));
   }
-  return value_of(x);
+  return computed_.at(x);
 }
 
 Graph GraphBuilder::finish(std::span<const ValueId> outputs) const {

@@ -5,6 +5,7 @@ namespace runner::host {
 
 void compute(const Elementwise& op, Inputs inputs, Tensor& y) {
   std::vector<Tensor> operands;
+  operands.reserve(inputs.size());
   for (const Tensor& input : inputs) operands.push_back(expanded(input, y.shape()));
   for_each_index(y.size(), 4 * std::ssize(op.expression), [&](Index element) {
     std::array<std::uint32_t, 256> values;  // One per step. Operands that an op lacks name step 0.

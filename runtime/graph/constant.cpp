@@ -49,6 +49,9 @@ Constant::Constant(TensorType type, Encoding encoding) : type_(std::move(type)),
     held = std::get<Tensor>(encoding_).size();
   }
   if (held != count) fail(Fault::BadInput, "{} values don't fill shape {}", held, to_string(type_.shape));
+  if (auto* plain = std::get_if<Tensor>(&encoding_); plain != nullptr && plain->shape() != type_.shape) {
+    *plain = plain->reshaped(type_.shape);
+  }
 }
 
 void Constant::read(Index first, std::span<float> values) const {
@@ -69,13 +72,13 @@ void Constant::read(Index first, std::span<float> values) const {
 }
 
 const Tensor& Constant::tensor() const {
+  if (const auto* plain = std::get_if<Tensor>(&encoding_)) return *plain;
   std::call_once(decoded_once_, [this] {
-    if (const auto* plain = std::get_if<Tensor>(&encoding_)) {
-      decoded_ = plain->reshaped(type_.shape);
-    } else if (is_integer(type_.dtype)) {
-      std::ranges::copy(quantised()->codes, decoded_.emplace(type_).ints().begin());
+    decoded_ = std::make_unique<Tensor>(type_);
+    if (is_integer(type_.dtype)) {
+      std::ranges::copy(quantised()->codes, decoded_->ints().begin());
     } else {
-      read(0, decoded_.emplace(type_).floats());
+      read(0, decoded_->floats());
     }
   });
   return *decoded_;

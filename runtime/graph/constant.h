@@ -53,7 +53,7 @@ class Constant {
   TensorType type_;
   Encoding encoding_;
   mutable std::once_flag decoded_once_, digested_once_, measured_once_;
-  mutable std::optional<Tensor> decoded_;
+  mutable std::unique_ptr<Tensor> decoded_;
   mutable Digest digest_;
   mutable float largest_ = 0;
 };

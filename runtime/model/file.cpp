@@ -26,7 +26,7 @@ GraphBuilder::Allowance allowance_of(const File& file) {
   const Index most_weights = 4 * base + 16 * stored;
   require(weights <= most_weights, "its {} weights are past the limit of {} for a model of {} bytes", weights,
           most_weights, stored);
-  return {.folding = base / 2 + 4 * stored, .needed = base + stored};
+  return {.folding = base / 2 + proportionate_folding(stored), .needed = base + stored};
 }
 
 }  // namespace

@@ -25,12 +25,19 @@ constexpr Index most_used_bytes(Index stored_bytes) {
   return 4 * stored_bytes + (Index{16} << 20);
 }
 
+/// Elements of folded constants that are in proportion to a file.
+constexpr Index proportionate_folding(Index stored_bytes) {
+  return 4 * stored_bytes;
+}
+
 /// Of If and While inside one another.
 inline constexpr int kMaxNesting = 32;
 /// Of one loop or one recurrent layer.
 inline constexpr Index kMaxLoopTrips = 20'000;
 /// Ops that are visited, and values that are made, while all loops are unrolled.
 inline constexpr Index kMaxUnrolledSize = 400'000;
+/// Folded elements that take about as much memory as one of those values, and so count as one.
+inline constexpr Index kElementsPerValue = 96;
 
 /// Elements of tensors that a few numbers in the file describe: ranges, prior boxes, tables of positions.
 inline constexpr Index kMaxGeneratedElements = Index{1} << 25;

@@ -68,6 +68,7 @@ void Tracer::run_op(const Scope& scope, const mnn::Op& op, Frame& frame) {
   const std::vector<int> operands = scope.operands_of(op);
   count_step(1 + std::max<Index>(std::ssize(operands) + size_of(op.outputs()) - kOperandsPerStep, 0));
   Outcome outcome;
+  outcome.inputs.reserve(operands.size());
   for (const int tensor : operands) {
     outcome.inputs.push_back(tensor >= 0 ? tensors[tensor] : Operand{});
     require(tensor < 0 || tensors[tensor].value >= 0, "no earlier op makes its input '{}'",
@@ -135,7 +136,8 @@ void Tracer::count_rereading(const mnn::Op& op) {
 
 void Tracer::count_step(Index steps) {
   steps_ += steps;
-  require(steps_ <= kMaxUnrolledSize && std::ssize(graph.graph().values) <= kMaxUnrolledSize,
+  const Index folded = std::max<Index>(graph.folded() - uncounted_folding_, 0);
+  require(std::max(steps_, std::ssize(graph.graph().values) + folded / kElementsPerValue) <= kMaxUnrolledSize,
           "with its loops unrolled, the model is past the limit of {} steps", kMaxUnrolledSize);
 }
 

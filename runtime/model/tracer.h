@@ -70,6 +70,7 @@ class Tracer {
   std::unordered_map<const mnn::Op*, Index> parameter_bytes_;
   std::set<std::string_view> host_layers_;
   Index steps_ = 0;
+  Index uncounted_folding_ = proportionate_folding(file.stored_bytes());
 };
 
 }  // namespace runner::importer

@@ -132,6 +132,19 @@ def loops_in_a_loop(net):
     net.loop(10_000, net.input(1), body)
 
 
+def constants_in_loops(net, size=1):
+    """Steps are folded, and every result stays in the graph."""
+
+    def body(outer, x):
+        return outer.loop(10_000, x, lambda inner, y: inner.op(kinds.ABSOLUTE, [y], {}))
+
+    net.op(kinds.ADD, [net.input(1), net.loop(10_000, net.constant(np.ones(size)), body)], {})
+
+
+def large_constants_in_loops(net):
+    constants_in_loops(net, 1000)
+
+
 def copies_of_a_tensor_list(net):
     x, first = net.input(1), net.constant(0)
     items = net.op(kinds.NEW_LIST, [net.constant(20_000)])
@@ -159,6 +172,8 @@ REFUSED = {
     long_name_in_a_loop: "that the model computes",
     wide_op_in_a_loop: "loops unrolled",
     loops_in_a_loop: "loops unrolled",
+    constants_in_loops: "loops unrolled",
+    large_constants_in_loops: "loops unrolled",
     copies_of_a_tensor_list: "that the model computes",
 }
 
