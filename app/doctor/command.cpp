@@ -7,6 +7,7 @@
 #include "app/setup.h"
 #include "app/text.h"
 #include "runtime/base/error.h"
+#include "runtime/base/parallel.h"
 
 namespace runner {
 namespace {
@@ -35,6 +36,21 @@ Json to_json(const Diagnosis& diagnosis) {
           {"drivers", drivers}};
 }
 
+std::vector<std::vector<Finding>> verify_each(std::span<const Precision> precisions, Device& device,
+                                              const DeviceOptions& options) {
+  std::vector<std::vector<Finding>> findings(precisions.size());
+  if (!device.info().capabilities.software) {
+    for (std::size_t i = 0; i < precisions.size(); ++i) findings[i] = verify_kernels(device, precisions[i]);
+    return findings;
+  }
+  // Lavapipe compiles a kernel when it first runs it, on its queue's one thread. Each device has its own queue.
+  parallel_for(precisions.size(), [&](std::size_t i) {
+    std::optional<Device> another;
+    findings[i] = verify_kernels(i == 0 ? device : another.emplace(options), precisions[i]);
+  });
+  return findings;
+}
+
 Verdict verify_device(const DeviceOptions& options) {
   Device device(options);
   const Capabilities& offers = device.info().capabilities;
@@ -43,9 +59,11 @@ Verdict verify_device(const DeviceOptions& options) {
   if (offers.bfloat) precisions.push_back(Precision::Bf16);
 
   Verdict verdict{.subject = "every kernel family", .device = device.info().name, .reference = "the host reference"};
-  for (const Precision precision : precisions) {
+  std::vector<std::vector<Finding>> findings = verify_each(precisions, device, options);
+  for (std::size_t i = 0; i < precisions.size(); ++i) {
+    const Precision precision = precisions[i];
     verdict.precision += format("{}{}", verdict.precision.empty() ? "" : " and ", to_string(precision));
-    for (Finding& finding : verify_kernels(device, precision)) {
+    for (Finding& finding : findings[i]) {
       finding.name = format("{} {}", to_string(precision), finding.name);
       verdict.findings.push_back(std::move(finding));
     }
