@@ -1,6 +1,7 @@
 #include "app/dataset/independence.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "ops/builder/host_cost.h"
 #include "ops/reference.h"

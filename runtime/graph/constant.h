@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <variant>
 
 #include "runtime/base/hash.h"

@@ -7,7 +7,7 @@
 
 namespace runner::importer {
 
-/// Brings values of a growing graph to the host, computing each only once.
+/// Brings values of a growing graph to the host, and keeps those that are still to be read.
 ///
 /// Whatever has been fetched is an input of later segments, never a constant. So the segments of the next run are the
 /// same graphs, which a device has already compiled.
