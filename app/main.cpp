@@ -4,6 +4,7 @@
 #include "app/commands.h"
 #include "app/log.h"
 #include "runtime/base/error.h"
+#include "runtime/vulkan/scratch_folder.h"
 
 namespace runner {
 namespace {
@@ -35,6 +36,7 @@ int main(int count, char** arguments) {
     const std::optional<Options> options = parse_command_line({arguments + 1, arguments + count});
     if (!options) return 0;
     set_log_level(options->verbose ? LogLevel::Detail : options->quiet ? LogLevel::Warning : LogLevel::Note);
+    provide_driver_scratch_folder();
     return dispatch(*options);
   } catch (const Error& error) {
     return report(error.fault(), error.what());

@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(runner_tests ${sources})
-target_link_libraries(runner_tests PRIVATE runner_app runner_schema GTest::gtest_main)
+target_link_libraries(runner_tests PRIVATE runner_app runner_schema GTest::gtest)
 target_link_options(runner_tests PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL)
 # See unit/kernels/checked_kernels.cpp.
 target_link_libraries(runner_tests PRIVATE -Wl,--wrap=_ZN6runner16embedded_kernelsEv)
