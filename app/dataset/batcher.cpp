@@ -9,6 +9,7 @@
 #include "app/log.h"
 #include "app/text.h"
 #include "runtime/base/arithmetic.h"
+#include "runtime/base/streaming.h"
 
 namespace runner {
 
@@ -80,7 +81,7 @@ void copy_in(CompiledGraph& graph, const Sample& sample, Index place, Index firs
       graph.write_input(input++, feed.tensor, place);
       continue;
     }
-    std::memcpy(&graph.input(input++)[first_byte], feed.picture->pixels.data(), feed.picture->pixels.size());
+    stream_bytes(std::as_bytes(std::span(feed.picture->pixels)), &graph.input(input++)[first_byte]);
     PictureFrame frame = feed.framing.frame;
     frame.first_byte = static_cast<std::int32_t>(first_byte);
     std::memcpy(&graph.input(input++)[place * sizeof frame], &frame, sizeof frame);

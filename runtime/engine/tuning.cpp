@@ -1,6 +1,7 @@
 #include "runtime/engine/tuning.h"
 
 #include <algorithm>
+#include <numeric>
 #include <sstream>
 #include <utility>
 
@@ -50,16 +51,27 @@ std::vector<Program> compile_rounds(const Graph& graph, const Target& target, co
   return rounds;
 }
 
-/// Each dispatch's best time in at least `duration_ms` of profiles.
-std::vector<double> best_times(Executable& executable, double duration_ms) {
+/// It drops outliers as a median would, and is finer than the timestamps' step.
+double mean_of_middle_half(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  const Index dropped = (std::ssize(samples) + 1) / 4;
+  return std::reduce(samples.begin() + dropped, samples.end() - dropped) /
+         static_cast<double>(std::ssize(samples) - 2 * dropped);
+}
+
+/// Each dispatch's time in at least `duration_ms` of profiles.
+std::vector<double> typical_times(Executable& executable, double duration_ms) {
   for (std::size_t i = 0; i < executable.program().inputs.size(); ++i)
     std::ranges::fill(executable.input(i), std::byte{});
-  std::vector<double> best = executable.profile();
+  std::vector<std::vector<double>> samples(executable.program().dispatches.size());
   const Stopwatch clock;
-  for (int runs = 1; runs < kLeastProfiles || clock.milliseconds() < duration_ms; ++runs) {
-    std::ranges::transform(best, executable.profile(), best.begin(), [](double a, double b) { return std::min(a, b); });
+  for (int runs = 0; runs < kLeastProfiles || clock.milliseconds() < duration_ms; ++runs) {
+    const std::vector<double> times = executable.profile_in_sequence();
+    for (std::size_t i = 0; i < times.size(); ++i) samples[i].push_back(times[i]);
   }
-  return best;
+  std::vector<double> typical(samples.size());
+  std::ranges::transform(samples, typical.begin(), mean_of_middle_half);
+  return typical;
 }
 
 /// A variant may bring helpers, such as a copy before it or a sum after it. So a layer's other dispatches count
@@ -104,7 +116,8 @@ std::vector<TunedProblem> tune(Device& device, const Graph& graph, const Target&
   std::unique_ptr<Executable> executable;  // Each goes only once the next has taken over its weights.
   for (std::size_t round = 0; round < rounds.size(); ++round) {
     executable = std::make_unique<Executable>(device, std::move(rounds[round]));
-    const std::vector<double> times = best_times(*executable, round == 0 ? kWarmUpMs : kRoundMs);
+    if (round == 0) typical_times(*executable, kWarmUpMs);
+    const std::vector<double> times = typical_times(*executable, kRoundMs);
     for (const auto& [name, total] : time_by_problem(executable->program().dispatches, times, problems)) {
       auto& [result, variants] = problems.at(name);
       if (round < variants.size()) result.variant_ms.emplace_back(variants[round], total / result.uses);

@@ -9,6 +9,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/half.h"
 #include "runtime/base/stopwatch.h"
+#include "runtime/base/streaming.h"
 #include "runtime/vulkan/recorder.h"
 #include "runtime/vulkan/state.h"
 #include "shaders/kernels.h"
@@ -93,15 +94,16 @@ struct Executable::State {
     return layer;
   }
 
-  std::vector<double> run_profile() {
-    profiled->submit(Commands::Purpose::Inference);
-    profiled->wait();
+  /// Each dispatch's milliseconds, for all its repeats.
+  std::vector<double> run_profile(Commands& commands) {
+    commands.submit(Commands::Purpose::Inference);
+    commands.wait();
     take_overflow();
-    const std::vector<double> intervals = profiled->intervals();
+    const std::vector<double> intervals = commands.intervals();
     std::vector<double> milliseconds(intervals.size());
     auto interval = intervals.begin();
     for (const Wave& wave : waves) {
-      for (const int dispatch : wave) milliseconds[dispatch] = *interval++ / repeats[dispatch];
+      for (const int dispatch : wave) milliseconds[dispatch] = *interval++;
     }
     return milliseconds;
   }
@@ -112,7 +114,7 @@ struct Executable::State {
   Workspace workspace;
   std::vector<PipelinePtr> pipelines;
   std::optional<Poison> poison;
-  std::unique_ptr<Commands> untimed, timed, profiled;
+  std::unique_ptr<Commands> untimed, timed, profiled, profiled_in_sequence;
   std::vector<int> repeats;     ///< Of each dispatch in `profiled`.
   Timing timing = Timing::Off;  ///< Of the latest run.
   std::atomic<BufferId> overflowing_input = -1;
@@ -123,7 +125,8 @@ Executable::Executable(Device& device, Program program)
     : state_(std::make_unique<State>(device.state(), std::move(program))) {}
 
 Executable::~Executable() {
-  for (Commands* commands : {state_->untimed.get(), state_->timed.get(), state_->profiled.get()}) {
+  for (Commands* commands :
+       {state_->untimed.get(), state_->timed.get(), state_->profiled.get(), state_->profiled_in_sequence.get()}) {
     if (commands && !commands->settle()) std::ignore = state_.release();
   }
 }
@@ -147,7 +150,7 @@ std::span<std::byte> Executable::input(std::size_t index) {
 
 void Executable::write_input(std::size_t index, Index first, std::span<const std::uint32_t> words) {
   if (!program().holds_halves(index)) {
-    std::ranges::copy(std::as_bytes(words), input(index).begin() + first * 4);
+    stream_bytes(std::as_bytes(words), &input(index)[first * 4]);
   } else if (!floats_to_halves({reinterpret_cast<const float*>(words.data()), words.size()},
                                &input(index)[first * 2])) {
     state_->overflowing_input = program().inputs[index];
@@ -187,15 +190,22 @@ Executable::Outcome Executable::wait() {
 std::vector<double> Executable::profile() {
   State& self = *state_;
   if (!self.profiled) {
-    self.repeats.assign(program().dispatches.size(), 1);
-    self.profiled = record_profile(self.device, self.loaded(), self.repeats);
-    const std::vector<double> rough = self.run_profile();
-    for (std::size_t i = 0; i < rough.size(); ++i) {
-      self.repeats[i] = static_cast<int>(std::clamp(kProfileIntervalMs / rough[i], 1.0, kMostRepeats));
-    }
+    self.repeats.clear();
+    for (const double rough : profile_in_sequence())
+      self.repeats.push_back(static_cast<int>(std::clamp(kProfileIntervalMs / rough, 1.0, kMostRepeats)));
     self.profiled = record_profile(self.device, self.loaded(), self.repeats);
   }
-  return self.run_profile();
+  std::vector<double> milliseconds = self.run_profile(*self.profiled);
+  std::ranges::transform(milliseconds, self.repeats, milliseconds.begin(), std::divides{});
+  return milliseconds;
+}
+
+std::vector<double> Executable::profile_in_sequence() {
+  State& self = *state_;
+  if (!self.profiled_in_sequence) {
+    self.profiled_in_sequence = record_profile(self.device, self.loaded(), std::vector(program().dispatches.size(), 1));
+  }
+  return self.run_profile(*self.profiled_in_sequence);
 }
 
 Digest digest_of_kernels() {

@@ -53,6 +53,9 @@ class Executable {
   /// Each dispatch's milliseconds, with the barrier after it. A timestamp takes as long as a small kernel, so each
   /// is repeated between its two. It leaves the outputs undefined.
   std::vector<double> profile();
+  /// The same with each dispatch run once, so that it finds the caches as cold as it does in an inference. These times
+  /// include a timestamp's, which makes them fit only to compare one dispatch's variants.
+  std::vector<double> profile_in_sequence();
 
  private:
   struct State;

@@ -1,10 +1,10 @@
 #include "runtime/vulkan/weights.h"
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 
 #include "runtime/base/parallel.h"
+#include "runtime/base/streaming.h"
 #include "runtime/vulkan/commands.h"
 #include "runtime/vulkan/poison.h"
 #include "runtime/vulkan/state.h"
@@ -40,7 +40,7 @@ void fill_and_stream(std::span<const Upload> uploads) {
       // The largest come first, so this fits the later ones too.
       if (!scratch) scratch = std::make_unique_for_overwrite<std::byte[]>(target.size());
       uploads[index].fill({scratch.get(), target.size()});
-      std::memcpy(target.data(), scratch.get(), target.size());
+      stream_bytes({scratch.get(), target.size()}, target.data());
     }
   });
 }

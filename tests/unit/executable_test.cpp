@@ -104,6 +104,7 @@ TEST(Executable, GivesOneResultUnderEveryOverride) {
       Executable executable(device, concatenation(count));
       EXPECT_EQ(run_on_counting(executable), counting(2 * count));
       EXPECT_EQ(executable.profile().size(), 4);
+      EXPECT_EQ(executable.profile_in_sequence().size(), 4);
       executable.submit(Executable::Timing::On);
       EXPECT_GT(executable.wait().gpu_ms, 0);
       EXPECT_EQ(output_of(executable), counting(2 * count));
