@@ -34,7 +34,28 @@ namespace {
                                                       _mm256_cmp_ps(sizes, infinity, _CMP_LT_OQ)));
     _mm_storeu_si128(reinterpret_cast<__m128i*>(halves + done * 2), _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
   }
-  fits = _mm256_movemask_ps(overflows) == 0;
+  fits &= _mm256_movemask_ps(overflows) == 0;
+  return done;
+}
+
+/// Each store is a whole cache line, which a device's memory takes faster.
+[[gnu::target("avx512f")]] std::size_t narrow_with_avx512(std::span<const float> floats, std::byte* halves,
+                                                          bool& fits) {
+  constexpr __mmask16 kAll = 0xFFFF;
+  const __m512 largest = _mm512_set1_ps(kLargestHalf), infinity = _mm512_set1_ps(INFINITY);
+  unsigned overflows = 0;
+  std::size_t done = 0;
+  for (; done + 32 <= floats.size(); done += 32) {
+    __m256i packed[2];
+    for (std::size_t i = 0; i < 2; ++i) {
+      const __m512 values = _mm512_loadu_ps(&floats[done + 16 * i]), sizes = _mm512_abs_ps(values);
+      overflows |= _mm512_mask_cmp_ps_mask(_mm512_cmp_ps_mask(sizes, largest, _CMP_GT_OQ), sizes, infinity, _CMP_LT_OQ);
+      packed[i] = _mm512_maskz_cvtps_ph(kAll, values, _MM_FROUND_TO_NEAREST_INT);
+    }
+    _mm512_storeu_si512(halves + done * 2,
+                        _mm512_maskz_inserti64x4(0xFF, _mm512_castsi256_si512(packed[0]), packed[1], 1));
+  }
+  fits &= overflows == 0;
   return done;
 }
 #endif
@@ -95,7 +116,8 @@ bool floats_to_halves(std::span<const float> floats, void* halves) {
   auto* bytes = static_cast<std::byte*>(halves);
   std::size_t done = 0;
 #ifdef __x86_64__
-  if (converts_halves_quickly()) done = narrow_with_f16c(floats, bytes, fits);
+  if (__builtin_cpu_supports("avx512f")) done = narrow_with_avx512(floats, bytes, fits);
+  if (converts_halves_quickly()) done += narrow_with_f16c(floats.subspan(done), bytes + done * 2, fits);
 #endif
   for (; done < floats.size(); ++done) {
     const std::uint16_t half = float_to_half(floats[done]);

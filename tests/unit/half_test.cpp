@@ -28,7 +28,7 @@ TEST(Half, BulkAndSingleConversionsRoundAlike) {
 }
 
 TEST(Half, OnlyFiniteValuesOverflowWhereverTheyLie) {
-  constexpr std::size_t kCount = 19;
+  constexpr std::size_t kCount = 32 + 8 + 3;  // Some for each width of conversion.
   std::array<std::uint16_t, kCount> halves{};
   for (std::size_t place = 0; place < kCount; ++place) {
     for (const float value : {kLargestHalf, INFINITY, -INFINITY, NAN, 65505.0F, -1e30F}) {
