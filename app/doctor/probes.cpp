@@ -85,6 +85,11 @@ ValueId probe_expand_depthwise(ProbeBuilder& builder) {
   return builder.convolution(wide, builder.weights({40, 1, 3, 3}), {kThreeByThree, 40}, {9, 7});
 }
 
+ValueId probe_product_pair(ProbeBuilder& builder) {
+  const ValueId x = builder.random({1, 8, 9, 7});
+  return pointwise(builder, builder.convolution(x, builder.weights({32, 8, 3, 3}), {kThreeByThree}, {9, 7}), 64);
+}
+
 ValueId probe_wide_vector_product(ProbeBuilder& builder) {
   return builder.convolution(builder.random({1, 2048, 1, 1}), builder.packed_weights({36, 2048, 1, 1}, 4), {}, {1, 1});
 }
@@ -191,8 +196,10 @@ std::vector<Finding> verify_kernels(Device& device, Precision precision) {
   const auto add = [&](const Probe& probe, const Target& target) {
     std::ranges::move(verify({&probe, 1}, device, target), std::back_inserter(findings));
   };
-  if (precision == Precision::Fp16 && quads::take_halves(usual.device))
+  if (precision == Precision::Fp16 && quads::take_halves(usual.device)) {
     add({"expanded depthwise convolution", probe_expand_depthwise}, usual);
+    add({"pair of convolutions", probe_product_pair}, usual);
+  }
 
   // No problems this small would choose these.
   Target target = usual;

@@ -17,6 +17,7 @@ class Blocks {
  private:
   std::set<const Node*> inner_;                    ///< Those whose results are never stored.
   std::map<const Node*, const Node*> expansions_;  ///< By a depthwise convolution, the 1x1 before it.
+  std::map<const Node*, const Node*> pairs_;       ///< By a 1x1 convolution, the larger one before it.
   std::map<const Node*, SqueezeExcite> excited_;   ///< By their last node.
   std::map<ValueId, SqueezeExcite*> squeezed_;     ///< By their input.
 };

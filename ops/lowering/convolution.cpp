@@ -45,6 +45,13 @@ void add_plain_product(Lowering& lowering, const Product& product, int group_axe
 
 }  // namespace
 
+Product as_product(Lowering& lowering, const Node& node, Result result) {
+  const auto& convolution = std::get<Convolution>(node.op);
+  for (View& view : result.views) view = grouped(view, convolution.groups);
+  return {grouped(lowering.view(node.inputs[0]), convolution.groups),
+          grouped_weights(lowering.view(node.inputs[1]), convolution), std::move(result), convolution};
+}
+
 void lower(Lowering& lowering, const Node& node, const Convolution& convolution) {
   const View x = lowering.view(node.inputs[0]);
   const View w = lowering.view(node.inputs[1]);
@@ -56,8 +63,7 @@ void lower(Lowering& lowering, const Node& node, const Convolution& convolution)
     return;
   }
 
-  for (View& view : result.views) view = grouped(view, convolution.groups);
-  Product product{grouped(x, convolution.groups), grouped_weights(w, convolution), result, convolution};
+  Product product = as_product(lowering, node, std::move(result));
   if (convolution.window == Window{} && x.shape[2] == y[2] && x.shape[3] == y[3]) {
     if (node.inputs.size() > 2) product.gate = grouped(lowering.view(node.inputs[2]).broadcast(x.shape), 1);
     product.w = product.w.reshaped({1, convolution.groups, product.columns(), product.channels()}).value();

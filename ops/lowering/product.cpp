@@ -23,7 +23,7 @@ struct Kernel {
   FragmentSize fragment;  ///< For a matrix kernel.
 
   /// Some kernels widen whatever they load, and the others take their operands as they are.
-  bool widens() const { return kind == Kind::Portable || kind == Kind::FewRows; }
+  bool widens() const { return kind == Kind::Words || kind == Kind::FewRows; }
   bool loads_vectors(const View& view) const {
     return view.shape[5] > 1 && view.has_vectors(5, vector) && (widens() || view.storage == storage);
   }
@@ -33,6 +33,7 @@ Kernel choose_kernel(const Lowering& lowering, const Product& product) {
   using enum Kernel::Kind;
   const Capabilities& device = lowering.device();
   const Storage storage = operand_storage(lowering.target(), holds_integers(product.x.storage));
+  if (product.next) return {Quads, quads::kernel_name("product_pair", device), storage, 8, {16, 16, 16}};
   if (has_few_rows(lowering, product)) return {FewRows, "product_few_rows", storage};
   if (storage == Storage::Fp16 && quads::take_halves(device))
     return {Quads, quads::kernel_name("product_half_quads", device), storage, 8, {16, 16, 16}};
@@ -50,7 +51,8 @@ Kernel choose_kernel(const Lowering& lowering, const Product& product) {
     }
   }
   if (storage == Storage::Int8 && device.integer_dot) return {Dot, "product_int8_dot", storage, 16};
-  return {Portable, "product", storage};
+  if (storage == Storage::Fp16 && !product.is_fp32) return {Halves, "product_half", storage, 8};
+  return {Words, "product", storage};
 }
 
 /// A copy with aligned channels, of only the elements that differ.
@@ -119,9 +121,9 @@ ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& ke
   launch.set("X_VECTORS", x_vectors).set("W_VECTORS", w_vectors).set("GATED", product.gate.has_value());
   if (product.gate) launch.read("gate", *product.gate);
   if (w_vectors) launch.set("w_vector", true);  // Along the whole depth, however few the channels.
-  if (kernel.kind == Kernel::Kind::Portable) launch.set("INTEGERS", holds_integers(kernel.storage));
+  if (kernel.kind == Kernel::Kind::Words) launch.set("INTEGERS", holds_integers(kernel.storage));
   if (kernel.kind == Kernel::Kind::Matrix && kernel.storage == Storage::Int8) launch.set("VECTOR", kernel.vector);
-  const Index element_bytes = kernel.fragment ? 16 / kernel.vector : bytes_per_element(kernel.storage);
+  const Index element_bytes = kernel.widens() ? bytes_per_element(kernel.storage) : 16 / kernel.vector;
   return {product.groups(),
           product.rows(),
           product.columns(),
@@ -129,8 +131,19 @@ ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& ke
           element_bytes,
           !x_vectors || !w_vectors,
           product.taps(),
-          bytes_per_result(product.result),
-          w_loads == WeightLoads::Fragments};
+          bytes_per_result(product.next ? product.next->result : product.result),
+          w_loads == WeightLoads::Fragments,
+          product.next ? product.next->w.shape[2] : 0};
+}
+
+void bind_results(Lowering& lowering, const Product& product, Launch& launch) {
+  if (!product.next) {
+    launch.result(product.result);
+    return;
+  }
+  const View w = pack_weights(lowering, product.next->w, Storage::Fp16, product.columns(), true);
+  launch.read("next", w.reshaped({w.shape[2], w.shape[5]}).value()).set("NEXT_COLUMNS", w.shape[2]);
+  launch.results(product.result, product.next->result);
 }
 
 }  // namespace
@@ -144,13 +157,14 @@ void add_product(Lowering& lowering, Product product) {
   Launch launch(kernel.name, 1);
   const ProductSize size = bind_operands(lowering, product, kernel, launch);
   set_window(launch, product.convolution.window, product.convolution.transposed, product.x, product.result.output());
-  launch.set("COLUMNS", size.columns).set("INNER_GROUPS", product.x.shape[1]).result(product.result);
+  launch.set("COLUMNS", size.columns).set("INNER_GROUPS", product.x.shape[1]);
+  bind_results(lowering, product, launch);
   Dispatch dispatch =
       kernel.kind == Kernel::Kind::FewRows
           ? few_rows_dispatch(lowering.target(), product, launch)
           : lowering.tiler().tile(launch, kernel.name, kernel.kind, kernel.fragment, size, lowering.target());
   dispatch.flops = 2.0 * static_cast<double>(size.groups * size.rows * size.columns) *
-                   static_cast<double>(product.taps() * product.channels());
+                   static_cast<double>(product.taps() * product.channels() + size.next_columns);
   lowering.add(std::move(dispatch));
 }
 

@@ -11,13 +11,15 @@ namespace {
 
 /// A multiprocessor's rates, in bytes a cycle, and its delays, in cycles. They are fitted to the order of measured
 /// tilings on Hopper, so they rank well without each being a true figure. `--tune` measures instead.
-constexpr double kProductRate = 10700, kDirectRate = 121, kStagingRate = 47.8, kSharedRate = 309, kCacheRate = 114,
-                 kMemoryRate = 55.5, kResultRate = 38.9, kMeetingRate = 3.51, kWeightRate = 243, kByteResultRate = 12.1;
-constexpr double kGatherCycles = 11.2, kThreadCycles = 0.0578, kGroupCycles = 7.89, kFillCycles = 5.5;
-constexpr double kStartDelay = 44.8, kLoadDelay = 852, kIssueDelay = 17.1, kProductDelay = 0.128, kBarrierDelay = 373,
-                 kItemDelay = 102, kPassDelay = 268, kStarvedDelay = 24.2, kFillDelay = 4.71, kWeightDelay = 322;
-constexpr double kTapsFactor = 1.32, kTapsReuse = 2.67, kNarrowFactor = 0.789, kSpillFactor = 0.139, kOverlap = 1.21,
-                 kLockstepFactor = 0.496, kStagedTapsFactor = 1.07;
+constexpr double kProductRate = 13700, kDirectRate = 50.2, kStagingRate = 29.3, kSharedRate = 385, kCacheRate = 95.4,
+                 kMemoryRate = 59.5, kResultRate = 50.9, kMeetingRate = 4.12, kWeightRate = 188, kByteResultRate = 6.92;
+constexpr double kGatherCycles = 6.15, kThreadCycles = 0.0475, kGroupCycles = 102, kFillCycles = 3.1;
+constexpr double kStartDelay = 433, kLoadDelay = 1220, kIssueDelay = 7.14, kProductDelay = 0.117, kBarrierDelay = 853,
+                 kItemDelay = 276, kPassDelay = 167, kStarvedDelay = 21.6, kFillDelay = 24.5, kWeightDelay = 552;
+constexpr double kTapsFactor = 0.829, kTapsReuse = 2.95, kNarrowFactor = 0.657, kSpillFactor = 0.046, kOverlap = 2.98,
+                 kLockstepFactor = 0.906, kStagedTapsFactor = 0.502;
+/// Cycles to fetch the instructions for one of each.
+constexpr double kLoadCode = 151, kTapCode = 74.2, kGatherCode = 11.3, kProductCode = 1.19, kItemCode = 21.4;
 
 double real(Index value) {
   return static_cast<double>(value);
@@ -104,6 +106,18 @@ double waiting_cycles(const Tiling& tiling, const ProductSize& size) {
   return kStartDelay + steps * per_step + finishing;
 }
 
+/// A network runs most pipelines once, so each of their instructions comes from memory, and shorter code starts sooner.
+double fetching_cycles(const Tiling& tiling, const ProductSize& size) {
+  const Step step = step_of(tiling, size);
+  const Index steps = divide_up(size.depth, tiling.k), ahead = tiling.slabs > 0 ? 1 : tiling.prefetch;
+  const Index unrolled = steps < 2 * ahead ? steps : 2 * ahead + steps % ahead;
+  const double taps = size.taps > 1 ? real(x_loads(tiling) * slices(tiling, size)) : 0;
+  const double per_step =
+      step.loads * kLoadCode + taps * kTapCode + step.gathers * kGatherCode + step.products * kProductCode;
+  const Index items = tiling.m * tiling.n / 4 / tiling.threads;
+  return real(unrolled) * per_step + real(std::clamp<Index>(items, 1, 8)) * kItemCode;
+}
+
 }  // namespace
 
 Index registers(const Tiling& tiling, const ProductSize& size) {
@@ -132,8 +146,8 @@ double estimate_cycles(const Tiling& tiling, const ProductSize& size, const Capa
       real(size.depth * size.element_bytes) / real(size.taps) + real(size.columns * size.result_bytes);
   const double traffic = real(size.groups * size.rows) * row_bytes / kMemoryRate / real(device.compute_units);
   const double crowding = 1 + kSpillFactor * real(std::max<Index>(used_registers - 200, 0)) / 55;
-  return crowding * std::pow(std::pow(working, kOverlap) + std::pow(waiting, kOverlap) + std::pow(traffic, kOverlap),
-                             1 / kOverlap);
+  const double powers = std::pow(working, kOverlap) + std::pow(waiting, kOverlap) + std::pow(traffic, kOverlap);
+  return crowding * std::pow(powers, 1 / kOverlap) + fetching_cycles(tiling, size);
 }
 
 }  // namespace runner::quads

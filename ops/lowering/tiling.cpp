@@ -8,17 +8,12 @@
 namespace runner {
 namespace {
 
-std::vector<Tiling> all_tilings(ProductKernel kernel, const FragmentSize& fragment, ProductSize size,
+std::vector<Tiling> all_tilings(ProductKernel kernel, const FragmentSize& fragment, const ProductSize& size,
                                 const Capabilities& device) {
+  if (size.next_columns > 0) return pair_tilings(size, device);
   if (kernel == ProductKernel::Quads) return quad_tilings(size, device);
   if (kernel == ProductKernel::Matrix) return matrix_tilings(size, device, fragment);
-  if (kernel == ProductKernel::Portable) return portable_tilings(size, device);
-  // The dot kernel is the portable one, with four elements in each word.
-  size.depth = divide_up(size.depth, 4);
-  size.element_bytes = 4;
-  std::vector<Tiling> tilings = portable_tilings(size, device);
-  for (Tiling& tiling : tilings) tiling.k *= 4;
-  return tilings;
+  return plain_tilings(kernel, size, device);
 }
 
 std::vector<Tiling> likeliest_tilings(ProductKernel kernel, const FragmentSize& fragment, const ProductSize& size,
@@ -39,8 +34,9 @@ std::vector<Tiling> likeliest_tilings(ProductKernel kernel, const FragmentSize& 
 void set_tiling(Launch& launch, ProductKernel kernel, const FragmentSize& fragment, const Tiling& tiling) {
   launch.set_threads(tiling.threads).set("TILE_M", tiling.m).set("TILE_N", tiling.n).set("TILE_K", tiling.k);
   launch.set("SPLIT_K", tiling.split_k).set("SHARED_VECTORS", tiling.shared_vectors);
-  if (kernel == ProductKernel::Portable || kernel == ProductKernel::Dot) {
+  if (kernel != ProductKernel::Matrix && kernel != ProductKernel::Quads) {
     launch.set("THREAD_ROWS", tiling.m / tiling.split_m).set("THREAD_QUADS", tiling.n / tiling.split_n / 4);
+    launch.set("STAGED", tiling.slabs > 0).set("PREFETCH", tiling.prefetch).set("PASS_ROWS", tiling.pass_size);
     return;
   }
   launch.set("SPLIT_M", tiling.split_m).set("SPLIT_N", tiling.split_n);
@@ -72,6 +68,7 @@ Dispatch Tiler::tile(Launch& launch, const std::string& kernel_name, ProductKern
   Choice choice{format("{} {}x{}x{}x{} taps {} bytes {} {}{}{}", kernel_name, size.groups, size.rows, size.columns,
                        size.depth, size.taps, size.element_bytes, size.result_bytes, size.gathers ? " gathered" : "",
                        size.w_fragments ? " fragments" : "")};
+  if (size.next_columns > 0) choice.problem += format(" then {}", size.next_columns);
   std::vector<Tiling>& tilings = likeliest_[choice.problem];
   if (tilings.empty()) tilings = likeliest_tilings(kernel, fragment, size, target, choice.problem);
   for (const Tiling& tiling : tilings) choice.variants.push_back(tiling.name());

@@ -11,10 +11,11 @@ struct ProductSize {
   Index taps = 1;
   Index result_bytes = 2;    ///< Written and read for each result, the epilogue's operands included.
   bool w_fragments = false;  ///< Weights lie as the quad kernels multiply them.
+  Index next_columns = 0;    ///< Of a 1x1 convolution that runs in the same kernel.
 };
 
 /// The families of product kernels. All but FewRows work in tiles.
-enum class ProductKernel : std::uint8_t { Portable, FewRows, Dot, Matrix, Quads };
+enum class ProductKernel : std::uint8_t { Words, Halves, Dot, FewRows, Matrix, Quads };
 
 /// How a workgroup covers its part of a product.
 struct Tiling {
@@ -45,8 +46,10 @@ class Tiler {
 };
 
 // The tilings that a device can run, with their costs. Never empty.
-std::vector<Tiling> portable_tilings(const ProductSize& size, const Capabilities& device);
+std::vector<Tiling> plain_tilings(ProductKernel kernel, const ProductSize& size, const Capabilities& device);
 std::vector<Tiling> matrix_tilings(const ProductSize& size, const Capabilities& device, const FragmentSize& fragment);
 std::vector<Tiling> quad_tilings(const ProductSize& size, const Capabilities& device);
+/// These are none if a workgroup can't span all the columns.
+std::vector<Tiling> pair_tilings(const ProductSize& size, const Capabilities& device);
 
 }  // namespace runner

@@ -17,6 +17,7 @@ struct Extent {
 constexpr Extent kDirectParts[] = {{1, 1}, {1, 2}, {2, 1}, {2, 2}, {1, 3}, {1, 4}, {4, 1}, {3, 2},
                                    {2, 3}, {2, 4}, {4, 2}, {3, 3}, {4, 3}, {5, 2}, {3, 4}};
 constexpr Extent kDirectSplits[] = {{1, 1}, {2, 1}, {4, 1}, {2, 2}, {1, 4}};
+constexpr Extent kPairParts[] = {{1, 1}, {1, 2}, {2, 1}, {2, 2}};
 constexpr Extent kStagedParts[] = {{1, 2}, {2, 2}, {1, 4}, {2, 3}, {3, 2}, {2, 4},
                                    {4, 1}, {4, 2}, {3, 4}, {4, 3}, {4, 4}, {6, 2}};
 constexpr Extent kStagedSplits[] = {{2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}, {4, 2}, {2, 4}, {8, 1}, {1, 8}};
@@ -55,9 +56,10 @@ void add_direct(std::vector<Tiling>& tilings, Tiling tiling, const ProductSize& 
     tiling.k = slice * split_k;
     const Index steps = divide_up(size.depth, tiling.k);
     if (split_k > 1 && (split_k - 1) * steps * slice >= size.depth) continue;  // Fewer subgroups take as many steps.
-    tiling.prefetch = std::min(steps, kDeepestPrefetch);
-    while (tiling.prefetch > 0 && !complete(tiling, size, device)) --tiling.prefetch;
-    if (tiling.prefetch > 0) tilings.push_back(tiling);
+    for (tiling.prefetch = 1; tiling.prefetch <= std::min(steps, kDeepestPrefetch); ++tiling.prefetch) {
+      if (!complete(tiling, size, device)) break;
+      tilings.push_back(tiling);
+    }
   }
 }
 
@@ -78,6 +80,15 @@ void add_staged(std::vector<Tiling>& tilings, Tiling tiling, const ProductSize& 
   }
 }
 
+/// The shares of the depth must meet in one pass, beside the tensor between the two layers.
+bool suits_a_pair(const Tiling& tiling, const ProductSize& size, const Capabilities& device) {
+  const Index sum_vectors = tiling.m * tiling.n * tiling.split_k / 4, middle_vectors = tiling.m * (tiling.n / 8 | 4);
+  const bool fits = tiling.split_k > 1 && (sum_vectors + middle_vectors) * 16 <= device.max_shared_bytes;
+  // The second layer takes registers that the cost model doesn't see. So prefetching is free, and a large workgroup
+  // would need a multiprocessor to itself.
+  return fits && (tiling.prefetch > 1 || size.depth <= tiling.k) && tiling.threads <= 8 * kLanes;
+}
+
 }  // namespace
 
 std::vector<Tiling> quad_tilings(const ProductSize& size, const Capabilities& device) {
@@ -92,6 +103,16 @@ std::vector<Tiling> quad_tilings(const ProductSize& size, const Capabilities& de
       if (!is_oversized(shaped(part, split), size)) add_staged(tilings, shaped(part, split), size, device);
     }
   }
+  return tilings;
+}
+
+std::vector<Tiling> pair_tilings(const ProductSize& size, const Capabilities& device) {
+  std::vector<Tiling> tilings;
+  const Index blocks = size.columns / kFragment;
+  for (const Extent& part : kPairParts) {
+    if (blocks % part.n == 0) add_direct(tilings, shaped(part, {1, blocks / part.n}), size, device);
+  }
+  std::erase_if(tilings, [&](const Tiling& tiling) { return !suits_a_pair(tiling, size, device); });
   return tilings;
 }
 

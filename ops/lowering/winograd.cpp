@@ -104,10 +104,10 @@ void add_winograd(Lowering& lowering, const Product& product, Index block) {
   lowering.add(transform(first.read("x", product.x).bind("y", inputs, Access::Write), product, product.x, block));
 
   const View weights = transformed_weights(lowering, product.w, block);
-  add_product(lowering, {inputs.reshaped({1, points, 1, 1, patches, product.channels()}).value(),
-                         weights.reshaped({1, points, product.columns(), 1, 1, product.channels()}).value(),
-                         Result{{sums}, {}}.split({1, points, 1, 1, patches, product.columns()}),
-                         {}});
+  add_product(lowering, {.x = inputs.reshaped({1, points, 1, 1, patches, product.channels()}).value(),
+                         .w = weights.reshaped({1, points, product.columns(), 1, 1, product.channels()}).value(),
+                         .result = Result{{sums}, {}}.split({1, points, 1, 1, patches, product.columns()}),
+                         .is_fp32 = true});
 
   Launch last("winograd_output", kThreads);
   lowering.add(transform(last.read("x", sums).result(product.result), product, product.result.output(), block));

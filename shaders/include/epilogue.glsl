@@ -45,12 +45,12 @@ Operands load_inner_operands(Coordinates c, int count) { return load_operands(c,
 
 // For eight results, from a multiple of eight.
 void load_operands8(Coordinates c, out Operands first, out Operands second) {
-#define FETCH8(t, i) if (OPERAND_COUNT > i) t##_fetch8(t##_index(c), first.words[i], second.words[i]);
+#define FETCH8(t, i) if (OPERAND_COUNT > i) if (INNER_OPERANDS <= i) t##_fetch8(t##_index(c), first.words[i], second.words[i]);
   EACH_OPERAND(FETCH8)
 }
 
 void await_operands(Operands operands) {
-#define AWAIT(t, i) if (OPERAND_COUNT > i) await(operands.words[i].x);
+#define AWAIT(t, i) if (OPERAND_COUNT > i) if (INNER_OPERANDS <= i) await(operands.words[i].x);
   EACH_OPERAND(AWAIT)
 }
 

@@ -1,4 +1,4 @@
-// The main loop of product_quads.glsl for large products. Each block of x is loaded once, and shared. So are the
+// The main loop of product_quads_loop.glsl for large products. Each block of x is loaded once, and shared. So are the
 // weights if W_STAGED. Otherwise they are in fragment order, and each subgroup multiplies them as it loads them.
 //
 // Shared memory is 16 lines, along which lie two slabs of fragments: the step that is being multiplied, and the next.
@@ -50,18 +50,24 @@ void fetch_direct_weights(int step, int half_slice) {
 }
 
 void multiply_staged(int step, int half_slice, bool has_next) {
-  UNROLL for (int i = 0; i < (W_STAGED ? 0 : PART_N); ++i) {
-    fill(right[half_slice % 2 * PART_N + i], direct_weights[half_slice % PREFETCH * PART_N + i]);
+  UNROLL for (int n = 0; n < (W_STAGED ? 0 : PART_N); ++n) {
+    QuadRight(ELEMENT, (2 * VECTOR)) weights;  // In `right`, NVIDIA's compiler made 3x3 layers up to four times slower.
+    fill(weights, direct_weights[half_slice % PREFETCH * PART_N + n]);
+    UNROLL for (int m = 0; m < PART_M; ++m) {
+      sums[m * PART_N + n] = multiply_add(left[half_slice % 2 * PART_M + m], weights, sums[m * PART_N + n]);
+    }
   }
-  multiply(half_slice % 2);
+  if (W_STAGED) multiply(half_slice % 2);
   if (!W_STAGED && (has_next || half_slice + PREFETCH < HALVES)) fetch_direct_weights(step, half_slice + PREFETCH);
 }
 
 // Fragments are read half a slice early, so that there are products to do on both sides of the barrier.
 void multiply_all_but_last(int step, bool has_next) {
-  UNROLL for (int half_slice = 0; half_slice + 1 < HALVES; ++half_slice) {
+  read_staged(step, 1);
+  if (has_next) fetch_for_staging(min(step + 1, STEPS - 1));
+  multiply_staged(step, 0, has_next);
+  UNROLL for (int half_slice = 1; half_slice + 1 < HALVES; ++half_slice) {
     read_staged(step, half_slice + 1);
-    if (half_slice == 0 && has_next) fetch_for_staging(min(step + 1, STEPS - 1));
     multiply_staged(step, half_slice, has_next);
   }
 }

@@ -8,7 +8,17 @@ uvec4 keep_channels(uvec4 words, int k) {
   return CHANNELS % 4 == 0 ? words : mix(uvec4(0u), words, lessThan(split_depth(k).z + ivec4(0, 1, 2, 3), ivec4(CHANNELS)));
 }
 
-uvec4 load_x_vector(Row row, int k) { return gather_x(row, k); }
+uvec4 load_x_vector(Row row, int k) {
+  if (x_type != FP32 && x_type != INT32) return gather_x(row, k);
+  if (!X_VECTORS || GATED || CHANNELS % 4 != 0) return gather_x(row, k);
+  // Nothing is left to do to these, so nothing waits for them here.
+  uvec4 words = uvec4(PAD_VALUE);
+  int index;
+  if (find_input(row, split_depth(k), index) && within_depth(k)) words = x_quads.data[index >> 2];
+  return words;
+}
+
+void guard_gathered() {}  // Nothing is narrowed.
 
 uvec4 load_w_vector(int column, int k) {
   if (!W_VECTORS) return gather_weights(column, k, INTEGERS);

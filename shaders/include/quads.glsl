@@ -17,18 +17,21 @@ int lane_index() { return int(gl_SubgroupInvocationID); }
 float exchange(float value, int distance) { return subgroupShuffleXor(value, distance); }
 
 // A lane's words are its two of line q, then its two of line q + 8.
-#define QUAD_FILL(Fragment, PER_WORD, UNPACK)                                                          \
-  void fill(out Fragment fragment, uvec4 words) {                                                      \
-    UNROLL for (int i = 0; i < 4 * PER_WORD; ++i) fragment[i] = UNPACK(words[i / PER_WORD])[i % PER_WORD]; \
+#define QUAD_FILL(Fragment, PUT) \
+  void fill(out Fragment fragment, uvec4 words) { PUT(0) PUT(1) PUT(2) PUT(3) }
+
+#define PUT_HALVES(i) { f16vec2 parts = unpackFloat2x16(words[i]); fragment[2 * i] = parts.x; fragment[2 * i + 1] = parts.y; }
+// Of the ways to write it, this costs NVIDIA's compiler least, but still six instructions a word.
+#define PUT_BYTES(i) {                                                      \
+    i8vec4 parts = i8vec4((uvec4(words[i]) >> uvec4(0, 8, 16, 24)) & 255u); \
+    fragment[4 * i] = parts.x; fragment[4 * i + 1] = parts.y;               \
+    fragment[4 * i + 2] = parts.z; fragment[4 * i + 3] = parts.w;           \
   }
 
-// Of the ways to write it, this costs NVIDIA's compiler least, but still six instructions a word.
-#define UNPACK_BYTES(word) i8vec4((uvec4(word) >> uvec4(0, 8, 16, 24)) & 255u)
-
-QUAD_FILL(QuadLeft(float16_t, 16), 2, unpackFloat2x16)
-QUAD_FILL(QuadRight(float16_t, 16), 2, unpackFloat2x16)
-QUAD_FILL(QuadLeft(int8_t, 32), 4, UNPACK_BYTES)
-QUAD_FILL(QuadRight(int8_t, 32), 4, UNPACK_BYTES)
+QUAD_FILL(QuadLeft(float16_t, 16), PUT_HALVES)
+QUAD_FILL(QuadRight(float16_t, 16), PUT_HALVES)
+QUAD_FILL(QuadLeft(int8_t, 32), PUT_BYTES)
+QUAD_FILL(QuadRight(int8_t, 32), PUT_BYTES)
 
 // Line i is the two vectors from `first + i * pitch`. Unlike `fill`, this costs nothing for each element.
 #define load_left(fragment, vectors, first, pitch) coopMatLoad(fragment, vectors, first, pitch, gl_CooperativeMatrixLayoutRowMajor)

@@ -105,6 +105,25 @@ TEST(Engine, InputsThatTheHostRoundsRunAgainUnroundedOnOverflow) {
   }
 }
 
+TEST(Engine, SeesAnOverflowBetweenTwoLayersOfOneKernel) {
+  const std::array input{random({1, 8, 3, 3})};
+  const Tensor large = random({32, 8, 3, 3}, 1);
+  for (float& value : large.floats()) value *= 1e4F;
+  const Graph graph = graph_on(input[0], [&](GraphBuilder& b, ValueId x) {
+    const ValueId middle = b.convolution(x, b.constant(large), {{.size = {3, 3}}}, {1, 1});
+    return b.convolution(middle, b.constant(random({32, 32, 1, 1}, 2)), {}, {1, 1});
+  });
+  Device device({.overrides = "emulate-quads"});
+  CompiledGraph compiled(device, graph, {.device = device.info().capabilities, .precision = Precision::Fp16}, {});
+  ASSERT_EQ(compiled.executable().program().dispatches.back().kernel, "product_pair_emulated");
+  compiled.run(input);
+  EXPECT_EQ(compiled.overflowing_layer(), "");
+  for (float& value : input[0].floats()) value *= 100;
+  const Tensor got = compiled.run(input)[0], expected = HostEvaluator().evaluate(graph, input)[0];
+  EXPECT_EQ(compiled.overflowing_layer(), "layer");
+  EXPECT_TRUE(compare("", got, expected, default_tolerance(Precision::Fp32, false)).passed);
+}
+
 TEST(Engine, AnInputStaysInFp32IfMoreThanProductsReadIt) {
   const Tensor input = random({64, 64});
   const Graph graph =

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "ops/lowering/quads.h"
@@ -70,13 +71,15 @@ TEST_P(SqueezeExcite, IsLeftAloneIfOthersReadItsMiddle) {
   check();
 }
 
-class ExpandDepthwise : public Blocks {
+class QuadBlocks : public Blocks {
  protected:
   void SetUp() override {
     Blocks::SetUp();
     if (!quads::take_halves(target.device)) GTEST_SKIP() << "the device's matrices have another layout";
   }
 };
+
+class ExpandDepthwise : public QuadBlocks {};
 INSTANTIATE_TEST_SUITE_P(Kernel, ExpandDepthwise, testing::Values(kFp16, kEmulatedQuads),
                          testing::PrintToStringParamName());
 
@@ -114,6 +117,47 @@ TEST_P(ExpandDepthwise, SqueezesAsItGoes) {
   expect_activation("block", pointwise(b.apply(ScalarOp::Multiply, {filtered, gate}), 16));
   EXPECT_EQ(kernels(), "expand excite product ");
   check_variants();
+}
+
+class ProductPair : public QuadBlocks {
+ protected:
+  ValueId convolved(const Shape& x, Index outputs, const Window& window = {.size = {3, 3}, .pad = {1, 1}}) {
+    const auto side = [&](int i) { return (x[2 + i] + 2 * window.pad[i] - window.size[i]) / window.stride[i] + 1; };
+    return b.convolution(activation(x), weights({outputs, x[1], window.size[0], window.size[1]}), {window},
+                         {side(0), side(1)});
+  }
+
+  Index pairs() const {
+    return std::ranges::count_if(compiled().dispatches,
+                                 [](const Dispatch& dispatch) { return dispatch.kernel.starts_with("product_pair"); });
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Kernel, ProductPair, testing::Values(kFp16, kEmulatedQuads),
+                         testing::PrintToStringParamName());
+
+TEST_P(ProductPair, RunsABottleneck) {
+  const ValueId wide = pointwise(finished(convolved({2, 24, 5, 7}, 64), ScalarOp::Relu), 352);
+  roundings = 2;
+  expect_activation("residual", finished(b.apply(ScalarOp::Add, {wide, activation(b.shape(wide))}), ScalarOp::Relu));
+  EXPECT_EQ(pairs(), 1);
+  check_variants();
+}
+
+TEST_P(ProductPair, TakesOperandsOnBothSides) {
+  const ValueId sums = convolved({1, 16, 9, 6}, 32, {.size = {2, 5}, .stride = {2, 1}, .pad = {0, 2}});
+  const ValueId middle = b.apply(ScalarOp::Multiply, {sums, input(random_floats(b.shape(sums)))});
+  roundings = 2;
+  expect("to the host", b.apply(ScalarOp::Add, {pointwise(middle, 32), input(random_floats({1, 32, 4, 6}))}));
+  EXPECT_EQ(pairs(), 1);
+  check();
+}
+
+TEST_P(ProductPair, IsLeftApartIfItsMiddleIsNeededOrLarge) {
+  const ValueId middle = convolved({1, 16, 4, 4}, 32);
+  expect("read twice", b.apply(ScalarOp::Add, {pointwise(middle, 32), middle}));
+  expect("large batch", pointwise(convolved({64, 64, 56, 56}, 64), 256));
+  expect("wide", pointwise(convolved({1, 512, 7, 7}, 512), 2048));
+  EXPECT_EQ(pairs(), 0);
 }
 
 }  // namespace

@@ -222,13 +222,13 @@ TEST_P(Products, FoldedStrides) {
   check();
 }
 
-class QuadTilings : public KernelTest {
+class Tilings : public KernelTest {
  protected:
-  void check_tilings(std::initializer_list<const char*> variants) {
+  void check_tilings(std::string_view kernel, std::initializer_list<const char*> variants) {
     const std::vector<Dispatch> dispatches = compiled().dispatches;
     const Dispatch& product =
         *std::ranges::find_if(dispatches, [](const Dispatch& d) { return d.kernel.starts_with("product"); });
-    if (product.kernel.find("quads") == std::string::npos) GTEST_SKIP() << "the device's matrices have another layout";
+    if (product.kernel.find(kernel) == std::string::npos) GTEST_SKIP() << "the device runs " << product.kernel;
     for (const char* variant : variants) {
       SCOPED_TRACE(target.tuned[product.problem] = variant);
       ASSERT_EQ(std::ranges::count(compiled().dispatches, variant, &Dispatch::variant), 1);
@@ -237,6 +237,7 @@ class QuadTilings : public KernelTest {
   }
 };
 
+class QuadTilings : public Tilings {};
 INSTANTIATE_TEST_SUITE_P(Kernel, QuadTilings, testing::Values(kFp16, kEmulatedQuads),
                          testing::PrintToStringParamName());
 
@@ -244,25 +245,51 @@ TEST_P(QuadTilings, OverhangEveryEdge) {
   const Layer layer{{2, 36, 7, 5}, 76, square(3)};
   const ValueId sums = layer.apply(b, activation(layer.x), weights(layer.filters()));
   expect_activation(layer.name(), b.apply(ScalarOp::Add, {sums, activation(b.shape(sums))}));
-  check_tilings(
-      {"32x32x96/1x1x3/4d", "32x64x32/2x2x1/4d", "32x64x32/2x2x1/1", "32x64x64/1x2x1/1w", "32x64x96/1x2x1/6w"});
+  check_tilings("quads", {"32x32x96/1x1x3/4d", "32x64x32/2x2x1/4d", "32x64x32/2x2x1/1", "32x64x64/1x2x1/1w",
+                          "32x64x96/1x2x1/6w"});
 }
 
 TEST_P(QuadTilings, WholeTiles) {
   expect_activation("product", b.matmul(activation({64, 256}, -1), weights({256, 128})), -1);
-  check_tilings({"32x32x64/1x1x2/4d", "32x128x64/1x2x1/1w", "32x128x32/1x2x1/1w", "16x64x128/1x2x1/8w"});
+  check_tilings("quads", {"32x32x64/1x1x2/4d", "32x128x64/1x2x1/1w", "32x128x32/1x2x1/1w", "16x64x128/1x2x1/8w"});
 }
 
 TEST_P(QuadTilings, WeightsThatAreInputs) {
   expect_activation("product", b.matmul(activation({40, 104}, -1), b.permute(activation({50, 104}, -1), {1, 0})), -1);
-  check_tilings({"16x32x32/1x1x1/4d", "32x32x32/2x1x1/1"});
+  check_tilings("quads", {"16x32x32/1x1x1/4d", "32x32x32/2x1x1/1"});
 }
 
 TEST_P(QuadTilings, Int8) {
   const Layer layer{{2, 36, 7, 5}, 76, square(3)};
   const ValueId x = b.cast(input(random_ints(layer.x, -128, 127)), DType::Int8);
   expect(layer.name(), layer.apply(b, x, b.constant(random_ints(layer.filters(), -128, 127, DType::Int8)), -7));
-  check_tilings({"32x32x128/1x1x2/4d", "32x64x64/2x2x1/1", "32x64x128/1x2x1/4w"});
+  check_tilings("quads", {"32x32x128/1x1x2/4d", "32x64x64/2x2x1/1", "32x64x128/1x2x1/4w"});
+}
+
+class PlainTilings : public Tilings {};
+INSTANTIATE_TEST_SUITE_P(Kernel, PlainTilings, testing::Values(kLeastDevice, kFp16WithoutMatrices),
+                         testing::PrintToStringParamName());
+
+TEST_P(PlainTilings, OverhangEveryEdge) {
+  const Layer layer{{2, 36, 7, 5}, 76, square(3)};
+  const ValueId sums = layer.apply(b, activation(layer.x), weights(layer.filters()));
+  expect_activation(layer.name(), b.apply(ScalarOp::Add, {sums, activation(b.shape(sums))}));
+  if (target.precision == Precision::Fp16) {
+    check_tilings("product_half",
+                  {"8x8x64/2x2x8/1d", "8x16x32/4x4x4/1d",
+                   target.device.software ? "32x32x16/8x8x1/1" : "32x32x16/8x8x1/2", "16x16x32/4x4x4/1"});
+  } else {
+    check_tilings("product", {"8x8x32/2x2x8/1d", target.device.software ? "32x32x16/8x8x1/1" : "32x32x16/8x8x1/4",
+                              "16x16x16/4x4x4/1"});
+  }
+}
+
+TEST_P(PlainTilings, Int8) {
+  const Layer layer{{2, 36, 7, 5}, 76, square(3)};
+  const ValueId x = b.cast(input(random_ints(layer.x, -128, 127)), DType::Int8);
+  expect(layer.name(), layer.apply(b, x, b.constant(random_ints(layer.filters(), -128, 127, DType::Int8)), -7));
+  check_tilings("dot", {"8x8x128/2x2x8/1d", target.device.software ? "32x32x32/8x8x1/1" : "32x32x32/8x8x1/2",
+                        "16x16x64/4x4x4/1"});
 }
 
 }  // namespace

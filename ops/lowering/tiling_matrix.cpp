@@ -90,12 +90,6 @@ constexpr Arrangement kMatrixArrangements[] = {
     {2, 3, 4, 1}, {2, 3, 2, 2}, {2, 2, 4, 2}, {2, 2, 2, 4}, {2, 4, 4, 1}, {2, 4, 2, 2}, {2, 3, 4, 2},
     {2, 4, 4, 2}, {4, 4, 2, 2}, {4, 4, 4, 1}, {4, 4, 2, 4}, {4, 4, 4, 2}};
 
-/// Here a part is a thread's rows, and its runs of four columns.
-constexpr Arrangement kPortableArrangements[] = {{1, 1, 1, 4},   {2, 1, 4, 2},  {4, 1, 4, 4},  {4, 1, 8, 2},
-                                                 {4, 1, 8, 4},   {4, 1, 4, 8},  {4, 1, 8, 8},  {2, 1, 16, 8},
-                                                 {4, 1, 32, 4},  {4, 1, 16, 8}, {8, 1, 8, 8},  {8, 1, 8, 16},
-                                                 {4, 1, 16, 16}, {8, 2, 16, 8}, {8, 2, 16, 16}};
-
 }  // namespace
 
 std::vector<Tiling> matrix_tilings(const ProductSize& size, const Capabilities& device, const FragmentSize& fragment) {
@@ -107,35 +101,6 @@ std::vector<Tiling> matrix_tilings(const ProductSize& size, const Capabilities& 
       for (Index split_k = 1; split_k * split_m * split_n <= 16; split_k *= 2) {
         Tiling tiling{part_m * split_m * fragment.m, part_n * split_n * fragment.n, k, split_m, split_n, split_k};
         if (complete(tiling, size, device, fragment)) tilings.push_back(tiling);
-      }
-    }
-  }
-  return tilings;
-}
-
-std::vector<Tiling> portable_tilings(const ProductSize& size, const Capabilities& device) {
-  std::vector<Tiling> tilings;
-  for (const auto& [rows, quads, split_m, split_n] : kPortableArrangements) {
-    for (Index k = 8; k <= 256 && (k == 8 || k < 2 * size.depth); k *= 2) {
-      for (Index split_k = 1; split_k * 4 <= k; split_k *= 2) {
-        Tiling tiling{rows * split_m, quads * 4 * split_n, k, split_m, split_n, split_k};
-        tiling.threads = split_m * split_n * split_k;
-        tiling.shared_vectors =
-            std::max((tiling.m + tiling.n) * (k / 4 + 1), split_k > 1 ? tiling.threads * rows * quads : 0);
-        const Index unrolled = rows * quads * 4 * k / split_k;
-        const Index loads = divide_up((tiling.m + tiling.n) * k / 4, tiling.threads);
-        if (tiling.threads < 32 || tiling.threads > 512 || tiling.threads % (k / 4) != 0 || loads > 8 ||
-            unrolled > (device.software ? 128 : 1024) || !fits(tiling, device)) {
-          continue;
-        }
-        Load load{.registers = 40 + rows * (quads + 1) * 4 + loads * 6};
-        const Index shared_reads = (rows + 4 * quads) * k / split_k;
-        const auto instructions = static_cast<double>(unrolled + shared_reads + loads * (size.gathers ? 60 : 20));
-        load.step_cycles = std::max(instructions * static_cast<double>(tiling.threads) / 128,
-                                    slab_bytes(tiling, size.element_bytes) / kCacheBytesPerCycle);
-        load.step_delay = std::max({kMemoryLatency, 2 * instructions, load.step_cycles}) + 100;
-        tiling.cycles = estimate_cycles(size, device, tiling, load);
-        tilings.push_back(tiling);
       }
     }
   }
