@@ -75,7 +75,7 @@ std::vector<Tiling> plain_tilings(ProductKernel kernel, const ProductSize& size,
   for (const Extent& part : kParts) {
     for (const Extent& split : kSplits) {
       Tiling tiling{.m = part.m * split.m, .n = part.n * split.n, .split_m = split.m, .split_n = split.n};
-      if (tiling.m > std::max<Index>(2 * size.rows, 8) || tiling.n > std::max<Index>(2 * size.columns, 16)) continue;
+      if (tiling.m > std::max<Index>(2 * size.rows, 16) || tiling.n > std::max<Index>(2 * size.columns, 16)) continue;
       for (Index threads = std::max(kFewestThreads, split.m * split.n);
            threads <= std::min<Index>(kMostThreads, device.max_threads); threads *= 2) {
         tiling.threads = threads;
