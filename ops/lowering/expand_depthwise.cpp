@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/lowering/occupancy.h"
 #include "ops/lowering/quads.h"
 #include "ops/lowering/weights.h"
 #include "ops/lowering/window.h"
@@ -53,7 +54,7 @@ std::optional<Tile> tile_of(const Layers& layers, const Pair& size, Index thread
   constexpr Index kMostRegisters = 224, kMostTurns = 6;
   const bool has_threads = threads >= std::max(4 * taps, layers.hidden_units) && std::max(lines, items) <= kMostTurns;
   const bool fits = threads <= device.max_threads && shared_bytes <= device.max_shared_bytes &&
-                    registers <= std::min(kMostRegisters, quads::kRegisterFile / threads) &&
+                    registers <= std::min(kMostRegisters, kRegisterFile / threads) &&
                     can_add_up(groups, layers.hidden_units, device);
   if (!has_threads || !fits) return std::nullopt;
 
@@ -61,7 +62,7 @@ std::optional<Tile> tile_of(const Layers& layers, const Pair& size, Index thread
   const auto real = [](Index value) { return static_cast<double>(value); };
   const Index each = divide_up(layers.y[0] * groups, device.compute_units);
   const Index resident =
-      std::min({each, quads::kRegisterFile / (threads * registers), device.max_shared_bytes / shared_bytes});
+      std::min({each, kRegisterFile / (threads * registers), device.max_shared_bytes / shared_bytes});
   const double instructions = real(lines) * kPerLine + real((lines + 2) * slices) * kPerSlice + real(items) * kPerItem +
                               real((items * window.stride[1] + 1) * taps) * kPerTap + kPerThread +
                               (squeezes ? kSqueezing : 0);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/lowering/occupancy.h"
 #include "runtime/base/arithmetic.h"
 
 namespace runner::plain {
@@ -19,11 +20,7 @@ constexpr double kStartDelay = 1030, kLoadDelay = 896, kBarrierDelay = 95.8, kRe
 constexpr double kOverlap = 12.1, kLockstepFactor = 0.183, kFewSubgroupsFactor = 0.301, kSpillFactor = 0.871,
                  kGatheredLinesFactor = 1.92, kTapsReuse = 3.77;
 
-constexpr Index kLanes = 32, kRegisterFile = 65536, kSharedVectors = 6400, kResidentThreads = 2048;
-
-double real(Index value) {
-  return static_cast<double>(value);
-}
+constexpr Index kLanes = 32, kResidentThreads = 2048;
 
 Index own_rows(const Tiling& tiling) {
   return tiling.m / tiling.split_m;
@@ -74,8 +71,8 @@ Step step_of(const Tiling& tiling, const Arithmetic& arithmetic, const ProductSi
 }
 
 /// How long a workgroup keeps its multiprocessor busy, when that holds `resident` of them.
-double working_cycles(const Tiling& tiling, const Step& step, const ProductSize& size, double resident) {
-  const double subgroups = real(tiling.threads) / kLanes, running = resident * subgroups;
+double working_cycles(const Tiling& tiling, const Step& step, const ProductSize& size, Index resident) {
+  const double subgroups = real(tiling.threads) / kLanes, running = real(resident) * subgroups;
   const double issuing =
       step.instructions() * subgroups / std::min(4.0, running) * (1 + kFewSubgroupsFactor * 4 / running);
   const double lines = real(tiling.m) * (size.taps > 1 ? kTapsReuse : 1) + real(tiling.n);
@@ -87,7 +84,7 @@ double working_cycles(const Tiling& tiling, const Step& step, const ProductSize&
   const double per_result = real(size.result_bytes) * (kResultCycles + kScatterCycles / real(stored_together)) +
                             (tiling.split_k > 1 ? real(tiling.split_k) * kMeetingCycles : 0);
   const double finishing = real(tiling.m * tiling.n) * per_result + real(tiling.threads) * kThreadCycles;
-  return (looping + finishing) * (tiling.slabs > 0 ? 1 + kLockstepFactor / resident : 1);
+  return (looping + finishing) * (tiling.slabs > 0 ? 1 + kLockstepFactor / real(resident) : 1);
 }
 
 /// How long a workgroup would take with a multiprocessor to itself.
@@ -117,15 +114,14 @@ Index registers(const Tiling& tiling, const Arithmetic& arithmetic) {
 
 double estimate_cycles(const Tiling& tiling, const Arithmetic& arithmetic, const ProductSize& size,
                        const Capabilities& device) {
-  const Index tiles = size.groups * divide_up(size.rows, tiling.m) * divide_up(size.columns, tiling.n);
-  const Index each = divide_up(tiles, device.compute_units), used_registers = registers(tiling, arithmetic);
-  const double room = std::min({real(kRegisterFile / (tiling.threads * used_registers)),
-                                real(kSharedVectors / tiling.shared_vectors), real(kResidentThreads / tiling.threads)});
-  const double resident = std::clamp(room, 1.0, real(std::min<Index>(each, 32)));
+  const Index each = tiles_for_a_unit(tiling, size, device), used_registers = registers(tiling, arithmetic);
+  const Index room = std::min({kRegisterFile / (tiling.threads * used_registers),
+                               kSharedVectors / tiling.shared_vectors, kResidentThreads / tiling.threads});
+  const Index resident = std::clamp<Index>(room, 1, std::min<Index>(each, 32));
 
   const Step step = step_of(tiling, arithmetic, size);
   const double working = real(each) * working_cycles(tiling, step, size, resident);
-  const double waiting = std::ceil(real(each) / resident) * waiting_cycles(tiling, step, size);
+  const double waiting = real(divide_up(each, resident)) * waiting_cycles(tiling, step, size);
   const double code = step.round_instructions * real(tiling.prefetch) + 2 * step.load_instructions;
   const double crowding = 1 + kSpillFactor * real(std::max<Index>(used_registers - 128, 0)) / 128;
   return crowding * std::pow(std::pow(working, kOverlap) + std::pow(waiting, kOverlap), 1 / kOverlap) +

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/lowering/occupancy.h"
 #include "ops/lowering/weights.h"
 #include "runtime/base/arithmetic.h"
 
@@ -20,10 +21,6 @@ constexpr double kTapsFactor = 0.829, kTapsReuse = 2.95, kNarrowFactor = 0.657, 
                  kLockstepFactor = 0.906, kStagedTapsFactor = 0.502;
 /// Cycles to fetch the instructions for one of each.
 constexpr double kLoadCode = 151, kTapCode = 74.2, kGatherCode = 11.3, kProductCode = 1.19, kItemCode = 21.4;
-
-double real(Index value) {
-  return static_cast<double>(value);
-}
 
 bool stages_weights(const Tiling& tiling) {
   return tiling.slabs > 0 && !tiling.direct_weights;
@@ -134,8 +131,7 @@ Index registers(const Tiling& tiling, const ProductSize& size) {
 
 // A product takes about the largest of three times: its work, its waiting, and its traffic to memory.
 double estimate_cycles(const Tiling& tiling, const ProductSize& size, const Capabilities& device) {
-  const Index tiles = size.groups * divide_up(size.rows, tiling.m) * divide_up(size.columns, tiling.n);
-  const Index each = divide_up(tiles, device.compute_units), used_registers = registers(tiling, size);
+  const Index each = tiles_for_a_unit(tiling, size, device), used_registers = registers(tiling, size);
   const Index room =
       std::min(kRegisterFile / (tiling.threads * used_registers), device.max_shared_bytes / 16 / tiling.shared_vectors);
   const Index resident = std::clamp<Index>(room, 1, std::min<Index>(each, 32));

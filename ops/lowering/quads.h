@@ -7,7 +7,6 @@ namespace runner::quads {
 
 inline constexpr Index kLanes = 32;
 inline constexpr Index kFragment = 16;
-inline constexpr Index kRegisterFile = 65536;  ///< Of a multiprocessor.
 
 inline bool take_halves(const Capabilities& device) {
   return device.half_quads || device.emulates_quads;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/lowering/occupancy.h"
 #include "ops/lowering/tiling.h"
 #include "runtime/base/arithmetic.h"
 
@@ -19,10 +20,9 @@ constexpr double kSharedBytesPerCycle = 128;
 constexpr double kCacheBytesPerCycle = 48;
 
 double estimate_cycles(const ProductSize& size, const Capabilities& device, const Tiling& tiling, const Load& load) {
-  const Index tiles = size.groups * divide_up(size.rows, tiling.m) * divide_up(size.columns, tiling.n);
-  const Index each = divide_up(tiles, device.compute_units);
+  const Index each = tiles_for_a_unit(tiling, size, device);
   const Index resident = std::clamp<Index>(
-      std::min(65536 / (tiling.threads * load.registers), Index{100} * 1024 / (tiling.shared_vectors * 16)), 1, each);
+      std::min(kRegisterFile / (tiling.threads * load.registers), kSharedVectors / tiling.shared_vectors), 1, each);
   const auto steps = static_cast<double>(divide_up(size.depth, tiling.k));
   const auto finish = static_cast<double>(tiling.m * tiling.n * (tiling.split_k + 1)) / 16;
   const double busy = static_cast<double>(each) * (steps * load.step_cycles + finish);
@@ -62,8 +62,7 @@ bool complete(Tiling& tiling, const ProductSize& size, const Capabilities& devic
   const Index step_products = part_m / fragment.m * (part_n / fragment.n) * (tiling.k / tiling.split_k / fragment.k);
   if (device.software && (step_products > 2 || loads > (size.gathers ? 2 : 4))) return false;
   Load load{.registers = 40 + part_m * part_n / device.subgroup_size + part_n / 4 + loads * 6};
-  if ((!device.software && tiling.k < 32 && size.depth > 16) ||
-      load.registers > std::min<Index>(255, 65536 / tiling.threads))
+  if ((!device.software && tiling.k < 32 && size.depth > 16) || load.registers > most_registers(tiling.threads))
     return false;
 
   const double bytes = slab_bytes(tiling, size.element_bytes);

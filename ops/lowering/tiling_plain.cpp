@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/lowering/occupancy.h"
 #include "ops/lowering/plain_costs.h"
 #include "runtime/base/arithmetic.h"
 
@@ -37,7 +38,7 @@ bool complete(Tiling& tiling, const Arithmetic& arithmetic, const ProductSize& s
   if (tiling.threads % width != 0 || (width > 1 && tiling.k >= 2 * round_up(size.depth, arithmetic.vector)) ||
       (staged && loads(tiling, arithmetic) > kMostStagingLoads) ||
       (device.software && !compiles_quickly(tiling, arithmetic)) ||
-      registers(tiling, arithmetic) > std::min<Index>(255, 65536 / tiling.threads)) {
+      registers(tiling, arithmetic) > most_registers(tiling.threads)) {
     return false;
   }
   const Index rows = tiling.m / tiling.split_m, row_items = tiling.n / tiling.split_n / 4;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/lowering/occupancy.h"
 #include "ops/lowering/quad_costs.h"
 #include "ops/lowering/weights.h"
 #include "runtime/base/arithmetic.h"
@@ -33,7 +34,7 @@ bool complete(Tiling& tiling, const ProductSize& size, const Capabilities& devic
   tiling.shared_vectors = tiling.slabs > 0 ? tiling.slabs * slab + kFragment : meeting;  // Each staged line is padded.
   // Workgroups of 12 subgroups measured as if they had the registers of 16.
   if (tiling.threads > std::min<Index>(device.max_threads, 18 * kLanes) || tiling.shared_vectors > limit ||
-      registers(tiling, size) > std::min<Index>(255, kRegisterFile / round_up(tiling.threads, 8 * kLanes))) {
+      registers(tiling, size) > most_registers(round_up(tiling.threads, 8 * kLanes))) {
     return false;
   }
   tiling.cycles = estimate_cycles(tiling, size, device);

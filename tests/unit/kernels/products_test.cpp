@@ -224,6 +224,18 @@ TEST_P(Products, FoldedStrides) {
 
 class Tilings : public KernelTest {
  protected:
+  void expect_overhanging_layer() {
+    const Layer layer{{2, 36, 7, 5}, 76, square(3)};
+    const ValueId sums = layer.apply(b, activation(layer.x), weights(layer.filters()));
+    expect_activation(layer.name(), b.apply(ScalarOp::Add, {sums, activation(b.shape(sums))}));
+  }
+
+  void expect_overhanging_int8_layer() {
+    const Layer layer{{2, 36, 7, 5}, 76, square(3)};
+    const ValueId x = b.cast(input(random_ints(layer.x, -128, 127)), DType::Int8);
+    expect(layer.name(), layer.apply(b, x, b.constant(random_ints(layer.filters(), -128, 127, DType::Int8)), -7));
+  }
+
   void check_tilings(std::string_view kernel, std::initializer_list<const char*> variants) {
     const std::vector<Dispatch> dispatches = compiled().dispatches;
     const Dispatch& product =
@@ -242,9 +254,7 @@ INSTANTIATE_TEST_SUITE_P(Kernel, QuadTilings, testing::Values(kFp16, kEmulatedQu
                          testing::PrintToStringParamName());
 
 TEST_P(QuadTilings, OverhangEveryEdge) {
-  const Layer layer{{2, 36, 7, 5}, 76, square(3)};
-  const ValueId sums = layer.apply(b, activation(layer.x), weights(layer.filters()));
-  expect_activation(layer.name(), b.apply(ScalarOp::Add, {sums, activation(b.shape(sums))}));
+  expect_overhanging_layer();
   check_tilings("quads", {"32x32x96/1x1x3/4d", "32x64x32/2x2x1/4d", "32x64x32/2x2x1/1", "32x64x64/1x2x1/1w",
                           "32x64x96/1x2x1/6w"});
 }
@@ -260,9 +270,7 @@ TEST_P(QuadTilings, WeightsThatAreInputs) {
 }
 
 TEST_P(QuadTilings, Int8) {
-  const Layer layer{{2, 36, 7, 5}, 76, square(3)};
-  const ValueId x = b.cast(input(random_ints(layer.x, -128, 127)), DType::Int8);
-  expect(layer.name(), layer.apply(b, x, b.constant(random_ints(layer.filters(), -128, 127, DType::Int8)), -7));
+  expect_overhanging_int8_layer();
   check_tilings("quads", {"32x32x128/1x1x2/4d", "32x64x64/2x2x1/1", "32x64x128/1x2x1/4w"});
 }
 
@@ -271,9 +279,7 @@ INSTANTIATE_TEST_SUITE_P(Kernel, PlainTilings, testing::Values(kLeastDevice, kFp
                          testing::PrintToStringParamName());
 
 TEST_P(PlainTilings, OverhangEveryEdge) {
-  const Layer layer{{2, 36, 7, 5}, 76, square(3)};
-  const ValueId sums = layer.apply(b, activation(layer.x), weights(layer.filters()));
-  expect_activation(layer.name(), b.apply(ScalarOp::Add, {sums, activation(b.shape(sums))}));
+  expect_overhanging_layer();
   if (target.precision == Precision::Fp16) {
     check_tilings("product_half",
                   {"8x8x64/2x2x8/1d", "8x16x32/4x4x4/1d",
@@ -285,9 +291,7 @@ TEST_P(PlainTilings, OverhangEveryEdge) {
 }
 
 TEST_P(PlainTilings, Int8) {
-  const Layer layer{{2, 36, 7, 5}, 76, square(3)};
-  const ValueId x = b.cast(input(random_ints(layer.x, -128, 127)), DType::Int8);
-  expect(layer.name(), layer.apply(b, x, b.constant(random_ints(layer.filters(), -128, 127, DType::Int8)), -7));
+  expect_overhanging_int8_layer();
   check_tilings("dot", {"8x8x128/2x2x8/1d", target.device.software ? "32x32x32/8x8x1/1" : "32x32x32/8x8x1/2",
                         "16x16x64/4x4x4/1"});
 }
