@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "app/commands.h"
-#include "app/json.h"
 #include "app/log.h"
 #include "app/setup.h"
-#include "app/text.h"
-#include "runtime/base/byte_size.h"
-#include "runtime/base/error.h"
+#include "core/base/byte_size.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "tasks/files/json.h"
 
 namespace runner {
 namespace {

@@ -1,15 +1,19 @@
 #include <set>
 
 #include "app/commands.h"
-#include "app/input/sample.h"
-#include "app/json.h"
+#include "app/inputs.h"
 #include "app/log.h"
 #include "app/setup.h"
-#include "app/text.h"
+#include "app/spelling.h"
+#include "core/base/byte_size.h"
+#include "core/base/text.h"
+#include "core/builder/builder.h"
+#include "core/graph/describe.h"
+#include "formats/load.h"
 #include "ops/compile.h"
-#include "runtime/base/byte_size.h"
-#include "runtime/graph/describe.h"
-#include "runtime/plan/arena.h"
+#include "ops/plan/arena.h"
+#include "tasks/files/json.h"
+#include "tasks/input/sample.h"
 
 namespace runner {
 namespace {
@@ -244,9 +248,10 @@ Json to_json(const Description& description) {
 
 int info_command(const Options& options) {
   // A model without weights still has shapes and costs, which any weights will show.
-  const Model model = Model::load(options.model, {.random_weights = 0, .blank_weights = true});
+  const ModelPtr loaded = load_model(options.model, {.random_weights = 0, .blank_weights = true});
+  const Model& model = *loaded;
   const std::vector<ModelNotes> notes = gather_notes(model, options);
-  const SampleReader reader(model, options, notes);
+  const SampleReader reader(model, input_settings(model, options), notes);
   const ModelSummary& summary = model.summary();
 
   Description description{.summary = summary,
@@ -256,7 +261,7 @@ int info_command(const Options& options) {
                           .label_count = std::ssize(labels_of(notes))};
   description.analysis = naming_errors(options.model, [&] { return analyse(model, description.inputs, options); });
   if (const Preprocessing* preprocessing = reader.preprocessing()) {
-    description.preprocessing = to_string(*preprocessing);
+    description.preprocessing = as_flags(*preprocessing);
     description.preprocessing_is_guessed = preprocessing->guessed;
   }
   for (const ModelLayer& layer : summary.layers) {

@@ -1,29 +1,25 @@
-#define FMT_HEADER_ONLY
-#define SPDLOG_FMT_EXTERNAL
 #include "app/log.h"
 
-#include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_sinks.h>
-
+#include <atomic>
 #include <cstdio>
 #include <cstring>
 #include <mutex>
+#include <set>
+#include <utility>
 
-#include "app/text.h"
-#include "runtime/base/error.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
 
 namespace runner {
 namespace {
 
 struct Console {
-  Console() { logger.set_pattern("%v"); }
-
   void clear_status() {
     if (std::exchange(status_shown, false)) std::fputs("\r\033[K", stderr);
   }
 
   std::mutex mutex;
-  spdlog::logger logger{"runner", std::make_shared<spdlog::sinks::stderr_sink_st>()};
+  std::atomic<LogLevel> level = LogLevel::Note;
   bool status_shown = false;
 };
 
@@ -32,26 +28,26 @@ Console& console() {
   return instance;
 }
 
-spdlog::level::level_enum to_spdlog(LogLevel level) {
-  constexpr std::array kLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::warn,
-                               spdlog::level::err};
-  return kLevels[static_cast<std::size_t>(level)];
-}
-
 }  // namespace
 
 void set_log_level(LogLevel level) {
-  console().logger.set_level(to_spdlog(level));
+  console().level = level;
 }
 
 void log_message(LogLevel level, std::string_view message) {
-  if (!console().logger.should_log(to_spdlog(level))) return;
+  if (level < console().level) return;
   std::string text = level == LogLevel::Error ? "error: " : level == LogLevel::Warning ? "warning: " : "";
   for (const std::string_view line : split(message, '\n')) text += printable(line) + '\n';
-  text.pop_back();
   const std::lock_guard lock(console().mutex);
   console().clear_status();
-  console().logger.log(to_spdlog(level), spdlog::string_view_t(text));
+  std::fputs(text.c_str(), stderr);
+}
+
+void warn_once(const std::string& message) {
+  static std::mutex mutex;
+  static std::set<std::string> seen;
+  const std::lock_guard lock(mutex);
+  if (seen.insert(message).second) log_warning("{}", message);
 }
 
 void show_status(std::string_view line) {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "runtime/base/format.h"
+#include "core/base/format.h"
 
 // Results go to stdout, and everything else to stderr. All of these may be called from any thread.
 namespace runner {
@@ -32,6 +32,9 @@ template <typename... Args>
 void log_warning(fmt::format_string<Args...> pattern, Args&&... arguments) {
   log_message(LogLevel::Warning, format_arguments(pattern, fmt::make_format_args(arguments...)));
 }
+
+/// Logs each distinct warning once.
+void warn_once(const std::string& message);
 
 /// Shows a line on stderr that the next output of any kind replaces. Only for terminals.
 void show_status(std::string_view line);

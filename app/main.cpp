@@ -2,9 +2,11 @@
 #include <new>
 
 #include "app/commands.h"
+#include "app/flags/parse.h"
 #include "app/log.h"
-#include "runtime/base/error.h"
-#include "runtime/vulkan/scratch_folder.h"
+#include "app/scratch_folder.h"
+#include "app/spelling.h"
+#include "core/base/error.h"
 
 namespace runner {
 namespace {
@@ -39,7 +41,7 @@ int main(int count, char** arguments) {
     provide_driver_scratch_folder();
     return dispatch(*options);
   } catch (const Error& error) {
-    return report(error.fault(), error.what());
+    return report(error.fault(), explain(error));
   } catch (const std::bad_alloc&) {
     return report(Fault::DeviceFailed, "out of host memory");
   } catch (const std::exception& error) {

@@ -6,6 +6,8 @@
 #include <vector>
 
 // The command line as plain values. An empty string or list means that the flag was not given.
+#include "tasks/input/picture_settings.h"
+
 namespace runner {
 
 enum class Command : std::uint8_t { Run, Info, Check, Bench, Devices, Doctor };
@@ -32,13 +34,6 @@ struct TensorFlags {
   std::vector<std::string> files;   ///< NAME=FILE
   std::vector<std::string> shapes;  ///< [NAME=]1x3x224x224
   std::vector<std::string> wanted;
-};
-
-/// How a picture becomes a tensor. A sidecar and a preset say the same things, so they use this type too.
-struct ImageFlags {
-  std::string preset, size, fit, filter, color;
-  std::optional<double> crop_fraction, border;
-  std::vector<double> mean, deviation, pixel_mean, pixel_scale;
 };
 
 struct ResultFlags {
@@ -89,14 +84,11 @@ struct Options {
   DeviceFlags device;
   EngineFlags engine;
   TensorFlags tensors;
-  ImageFlags image;
+  PictureSettings image;
   ResultFlags results;
   DatasetFlags dataset;
   CheckFlags check;
   BenchFlags bench;
 };
-
-/// Gives nothing if it has answered `--help` or `--version`. Fails with `Fault::Usage`.
-std::optional<Options> parse_command_line(std::vector<std::string> arguments);
 
 }  // namespace runner

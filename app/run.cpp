@@ -6,10 +6,12 @@
 #include "app/commands.h"
 #include "app/dataset/pipeline.h"
 #include "app/dataset/progress.h"
-#include "app/files/tensor_file.h"
+#include "app/inputs.h"
 #include "app/log.h"
 #include "app/setup.h"
-#include "app/text.h"
+#include "app/spelling.h"
+#include "core/base/text.h"
+#include "tasks/files/tensor_file.h"
 
 namespace runner {
 namespace {
@@ -40,15 +42,12 @@ void save_input(const Model& model, const Options& options, const SampleReader& 
   const std::filesystem::path target = options.results.saved_input;
   if (items.is_dataset()) fail(Fault::Usage, "--save-input takes a single input");
   refuse_to_overwrite_inputs(target, options);
-  const std::string& path = items.known_paths().front();
-  const Sample sample = path.empty() ? reader.read(path) : naming_errors(path, [&] { return reader.read(path); });
-  const std::vector<Tensor> tensors = to_tensors(sample, devices.members().front()->engine);
-
+  const std::vector<Feed> feeds = read_sample(reader, items.known_paths().front()).feeds;
+  const std::vector<Tensor> tensors = to_tensors(feeds, devices.members().front()->engine);
   std::vector<NamedTensor> named;
-  for (std::size_t i = 0; i < sample.size(); ++i) {
-    if (extension_of(target) == "png" && sample[i].picture) {
-      return write_file(target,
-                        encode_png(to_picture(tensors[i], sample[i].framing.input_size, *sample[i].preprocessing)));
+  for (std::size_t i = 0; i < feeds.size(); ++i) {
+    if (const std::optional<PictureFeed>& picture = feeds[i].picture; picture && extension_of(target) == "png") {
+      return write_file(target, encode_png(to_picture(tensors[i], picture->input_size, *picture->conversion)));
     }
     named.push_back({model.summary().inputs[i].name, tensors[i]});
   }
@@ -59,7 +58,7 @@ void save_input(const Model& model, const Options& options, const SampleReader& 
   const Fault fault = record.error->fault();
   const bool about_the_item = fault == Fault::BadInput || fault == Fault::Mismatch || fault == Fault::DeviceFailed;
   if (record.path.empty() || !about_the_item) throw Error(*record.error);
-  fail(fault, "{}: {}", printable(record.path), record.error->what());
+  throw record.error->about(printable(record.path));
 }
 
 int answer_one(Pipeline& pipeline, const Options& options) {
@@ -96,7 +95,7 @@ int answer_many(Pipeline& pipeline, const Options& options, const Items& items, 
         fail_with(record);
       }
       if (record.error && !errors_show_on_stdout)
-        log_message(LogLevel::Error, format("{}: {}", printable(record.path), record.error->what()));
+        log_message(LogLevel::Error, format("{}: {}", printable(record.path), explain(*record.error)));
       if (stack) stack->add(record.row);
     }
     print(text);
@@ -116,12 +115,16 @@ int answer_many(Pipeline& pipeline, const Options& options, const Items& items, 
 }  // namespace
 
 int run_command(const Options& options) {
-  const Model model = load_runnable_model(options);
+  const ModelPtr loaded = load_runnable_model(options);
+  const Model& model = *loaded;
   std::optional<DevicePool> devices;
-  if (!options.dataset.decode_only) devices.emplace(model, options);
+  if (!options.dataset.decode_only) {
+    devices.emplace(loaded, options.tensors.wanted, device_options(options.device), engine_options(options.engine),
+                    announce);
+  }
 
   const std::vector<ModelNotes> notes = gather_notes(model, options);
-  const SampleReader reader(model, options, notes);
+  const SampleReader reader(model, input_settings(model, options), notes);
   Items items(options);
   if (!devices && !(options.results.path + options.results.saved_input).empty())
     fail(Fault::Usage, "--decode-only writes no files");

@@ -2,11 +2,11 @@
 
 #include <cmath>
 #include <cstdlib>
-#include <set>
 
 #include "app/log.h"
-#include "app/text.h"
-#include "runtime/base/error.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "formats/load.h"
 
 namespace runner {
 namespace {
@@ -32,13 +32,6 @@ std::filesystem::path default_cache_folder() {
   if (const auto caches = folder_in("XDG_CACHE_HOME"); caches.is_absolute()) return caches / "runner" / "kernels";
   if (const auto home = folder_in("HOME"); home.is_absolute()) return home / ".cache" / "runner" / "kernels";
   return {};
-}
-
-void warn_once(const std::string& message) {
-  static std::mutex mutex;
-  static std::set<std::string> seen;
-  const std::lock_guard lock(mutex);
-  if (seen.insert(message).second) log_warning("{}", message);
 }
 
 void log_tuning(const TunedProblem& tuned) {
@@ -78,12 +71,12 @@ EngineOptions engine_options(const EngineFlags& flags) {
   return options;
 }
 
-Model load_runnable_model(const Options& options) {
+ModelPtr load_runnable_model(const Options& options) {
   LoadOptions loading{.warn = warn_once};
   if (options.random_weights) loading.random_weights = options.seed;
-  Model model = Model::load(options.model, loading);
-  model.require_supported();
-  require(!model.summary().weightless || options.random_weights,
+  ModelPtr model = load_model(options.model, loading);
+  model->require_supported();
+  require(!model->summary().weightless || options.random_weights,
           "{} has no weights, so it can only be timed: runner bench --random-weights", options.model);
   return model;
 }

@@ -1,14 +1,14 @@
 #include "ops/compile.h"
 
+#include "core/base/error.h"
+#include "core/base/parallel.h"
+#include "core/graph/describe.h"
 #include "ops/lowering/blocks.h"
 #include "ops/lowering/general.h"
 #include "ops/lowering/primitives.h"
 #include "ops/lowering/weights.h"
 #include "ops/passes/passes.h"
 #include "ops/passes/patterns/patterns.h"
-#include "runtime/base/error.h"
-#include "runtime/base/parallel.h"
-#include "runtime/graph/describe.h"
 
 namespace runner {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "runtime/graph/graph.h"
-#include "runtime/plan/program.h"
-#include "runtime/plan/target.h"
+#include "core/graph/graph.h"
+#include "ops/plan/program.h"
+#include "ops/plan/target.h"
 
 namespace runner {
 

@@ -11,7 +11,7 @@ debian_packages=(g++ cmake ninja-build libstb-dev libjpeg-dev libwebp-dev zlib1g
   libgtest-dev)
 # Debian 12's Vulkan packages are too old for cooperative matrices.
 toolchain_packages=(glslang=16.6.0 libvulkan-headers=1.4.341.0 libvulkan-loader=1.4.341.0 mesa-lavapipe=26.2.3
-  vulkan-validation-layers=1.4.341.0 vulkan-memory-allocator=3.3.0 flatbuffers=25.12.19 cli11=2.7.2 spdlog=1.17.0
+  vulkan-validation-layers=1.4.341.0 vulkan-memory-allocator=3.3.0 flatbuffers=25.12.19 cli11=2.7.2
   fmt=12.1.0 nlohmann_json=3.12.0)
 lint_packages=(clang-tools=22.1.0 clang-format=22.1.0 clang-22=22.1.0) # The last has clang's own headers.
 export_packages=(python=3.12 pip pytorch-cpu=2.13.0 torchvision=0.28.0)

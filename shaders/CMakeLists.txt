@@ -25,6 +25,6 @@ foreach(source ${kernels})
 endforeach()
 
 configure_file(kernels.cpp.in kernels.cpp @ONLY)
-add_library(runner_shaders STATIC ${CMAKE_CURRENT_BINARY_DIR}/kernels.cpp ${outputs})
+add_library(runner_shaders OBJECT ${CMAKE_CURRENT_BINARY_DIR}/kernels.cpp ${outputs})
 target_include_directories(runner_shaders PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(runner_shaders PRIVATE -O0)

@@ -1,8 +1,9 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cpp)
-add_executable(runner_tests ${sources})
-target_link_libraries(runner_tests PRIVATE runner_app runner_schema GTest::gtest)
+add_executable(runner_tests ${sources} ${PROJECT_SOURCE_DIR}/app/scratch_folder.cpp)
+target_link_libraries(runner_tests PRIVATE runner_library fmt_headers runner_schema GTest::gtest)
+compile_by_folder(runner_tests)
 target_link_options(runner_tests PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL)
 # See unit/kernels/checked_kernels.cpp.
 target_link_libraries(runner_tests PRIVATE -Wl,--wrap=_ZN6runner16embedded_kernelsEv)
@@ -14,5 +15,5 @@ else()
   # Never built. It gives clang-tidy the fuzzers' compile commands.
   file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*.cpp)
   add_library(fuzzer_sources OBJECT EXCLUDE_FROM_ALL ${fuzzers})
-  target_link_libraries(fuzzer_sources PRIVATE runner_app runner_schema)
+  target_link_libraries(fuzzer_sources PRIVATE runner_library fmt_headers json_headers runner_schema)
 endif()

@@ -3,14 +3,14 @@
 #include <set>
 
 #include "app/bench/report.h"
-#include "app/bench/workload.h"
 #include "app/commands.h"
-#include "app/files/file.h"
+#include "app/inputs.h"
 #include "app/log.h"
 #include "app/output/destination.h"
-#include "app/seeded.h"
 #include "app/setup.h"
-#include "runtime/base/stopwatch.h"
+#include "core/base/stopwatch.h"
+#include "runtime/batch/workload.h"
+#include "tasks/files/file.h"
 
 namespace runner {
 namespace {
@@ -149,7 +149,8 @@ int bench_command(const Options& options) {
   BenchReport report{.model = options.model, .batch = flags.batch.value_or(1)};
   Stopwatch clock;
   OpeningDevice opening(device_options(options.device));
-  const Model model = load_runnable_model(options);
+  const ModelPtr loaded = load_runnable_model(options);
+  const Model& model = *loaded;
   report.random_weights = model.summary().weightless;
   report.startup.push_back({"load_model", clock.lap()});
   Device& device = opening.get();

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "app/json.h"
-#include "app/text.h"
-#include "runtime/base/byte_size.h"
-#include "runtime/base/format.h"
+#include "core/base/byte_size.h"
+#include "core/base/format.h"
+#include "core/base/text.h"
+#include "tasks/files/json.h"
 
 namespace runner {
 namespace {

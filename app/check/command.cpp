@@ -1,28 +1,31 @@
 #include <algorithm>
 
-#include "app/check/compare.h"
 #include "app/check/test_case.h"
+#include "app/check/verdict.h"
 #include "app/commands.h"
-#include "app/files/file.h"
 #include "app/log.h"
 #include "app/output/destination.h"
 #include "app/setup.h"
-#include "ops/reference.h"
-#include "runtime/base/stopwatch.h"
+#include "app/spelling.h"
+#include "core/base/stopwatch.h"
+#include "core/builder/builder.h"
+#include "core/reference/reference.h"
 #include "runtime/engine/session.h"
+#include "tasks/files/file.h"
+#include "tasks/verify/compare.h"
 
 namespace runner {
 namespace {
 
 /// A model and its inputs, on the device that is being checked.
 struct Subject {
-  const Model& model;
+  ModelPtr model;
   Engine& engine;
   std::span<const Tensor> inputs;
 
   std::vector<Tensor> on_host(std::span<const std::string> names) const {
     HostEvaluator host;
-    return model.run(host, inputs, names).outputs;
+    return model->run(host, inputs, names).outputs;
   }
 };
 
@@ -32,7 +35,7 @@ bool computes_in_int8(const Subject& subject) {
   std::vector<ValueId> inputs;
   for (const Tensor& input : subject.inputs) inputs.push_back(builder.input(input.type()));
   const RunTimeValues run_time{subject.engine, subject.inputs};
-  subject.model.trace(builder, inputs, {}, &run_time);
+  subject.model->trace(builder, inputs, {}, &run_time);
   const Graph& graph = builder.graph();
   return std::ranges::any_of(graph.nodes, [&](const Node& node) {
     return is_one_of<Convolution, MatMul>(node.op) && graph.dtype(node.inputs.front()) == DType::Int8;
@@ -91,7 +94,7 @@ void compare_outputs(const Subject& subject, std::span<const Expectation> expect
 Finding compare_layers(const Subject& subject, Tolerance tolerance, Verdict& verdict) {
   std::vector<std::string> names;
   std::vector<const ModelLayer*> layers;
-  const std::vector<ModelLayer>& all = subject.model.summary().layers;
+  const std::vector<ModelLayer>& all = subject.model->summary().layers;
   const auto makes_a_list = [](const ModelLayer& layer) { return layer.type.starts_with("TensorArray"); };
   const bool has_lists = std::ranges::any_of(all, makes_a_list);
   for (const ModelLayer& layer : all) {
@@ -118,18 +121,18 @@ Finding compare_layers(const Subject& subject, Tolerance tolerance, Verdict& ver
 
 void check(const Options& options, Verdict& verdict) {
   OpeningDevice device(device_options(options.device));
-  const Model model = load_runnable_model(options);
+  const ModelPtr model = load_runnable_model(options);
   Engine engine(device.get(), engine_options(options.engine));
   announce(engine);
   verdict.device = engine.device().info().name;
   verdict.precision = to_string(engine.target().precision);
 
-  TestCase test = load_test_case(model, options, engine);
+  TestCase test = load_test_case(*model, options, engine);
   const Subject subject{model, engine, test.inputs};
   verdict.reference = test.source.empty() ? "the host reference" : test.source;
   if (test.source.empty()) {
     const std::vector<std::string>& names =
-        options.tensors.wanted.empty() ? model.summary().outputs : options.tensors.wanted;
+        options.tensors.wanted.empty() ? model->summary().outputs : options.tensors.wanted;
     for (const Tensor& values : subject.on_host(names))
       test.expectations.push_back({names[test.expectations.size()], values});
   }
@@ -152,7 +155,7 @@ int check_command(const Options& options) {
     check(options, verdict);
   } catch (const std::exception& error) {
     // Otherwise CI could find an earlier run's report, and believe it.
-    verdict.error = error.what();
+    verdict.error = explain(error);
     write_reports();
     throw;
   }

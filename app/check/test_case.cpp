@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "app/files/file.h"
-#include "app/files/tensor_file.h"
-#include "app/input/sample.h"
-#include "app/json.h"
-#include "app/limits.h"
-#include "app/seeded.h"
-#include "ops/reference.h"
+#include "app/inputs.h"
+#include "core/reference/reference.h"
+#include "tasks/files/file.h"
+#include "tasks/files/json.h"
+#include "tasks/files/tensor_file.h"
+#include "tasks/input/sample.h"
+#include "tasks/limits.h"
 
 namespace runner {
 namespace {

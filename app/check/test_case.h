@@ -1,9 +1,9 @@
 #pragma once
 
-#include "app/files/npy.h"
 #include "app/options.h"
+#include "core/model/model.h"
 #include "runtime/engine/engine.h"
-#include "runtime/model/model.h"
+#include "tasks/files/npy.h"
 
 namespace runner {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "app/check/verdict_json.h"
-#include "app/text.h"
-#include "runtime/base/format.h"
+#include "core/base/format.h"
+#include "core/base/text.h"
 
 namespace runner {
 namespace {

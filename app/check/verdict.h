@@ -1,18 +1,11 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
-namespace runner {
+#include "tasks/verify/finding.h"
 
-/// The outcome of one comparison.
-struct Finding {
-  std::string name;
-  bool passed = false;
-  std::string detail;
-  std::optional<double> relative_error;
-};
+namespace runner {
 
 struct Verdict {
   std::string subject, device, precision;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/check/verdict.h"
-#include "app/json.h"
+#include "tasks/files/json.h"
 
 namespace runner {
 

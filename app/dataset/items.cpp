@@ -8,11 +8,11 @@
 #include <cstring>
 #include <fstream>
 
-#include "app/files/file.h"
-#include "app/image/picture.h"
-#include "app/limits.h"
 #include "app/log.h"
-#include "app/text.h"
+#include "core/base/text.h"
+#include "tasks/files/file.h"
+#include "tasks/image/picture.h"
+#include "tasks/limits.h"
 
 namespace runner {
 namespace {

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "app/tasks/answer.h"
+#include "app/options.h"
+#include "runtime/batch/batcher.h"
+#include "tasks/heads/answer.h"
 
 namespace runner {
 
@@ -9,9 +11,7 @@ struct Job {
   std::int64_t position = 0;
   std::string path;
   Inference inference;
-  std::exception_ptr failure;
-  /// Some value in its batch overflowed fp16. Running it again alone keeps it from depending on its neighbours.
-  bool must_run_alone = false;
+  Outcome outcome;
 };
 
 /// What is left of an item when it is done.

@@ -4,10 +4,10 @@
 #include <bit>
 #include <utility>
 
-#include "app/limits.h"
-#include "app/text.h"
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/parallel.h"
+#include "app/log.h"
+#include "core/base/arithmetic.h"
+#include "core/base/parallel.h"
+#include "core/base/text.h"
 
 namespace runner {
 namespace {
@@ -51,34 +51,19 @@ BatchSettings choose_batches(const DatasetFlags& flags, const Items& items, cons
   return settings;
 }
 
-/// A tensor of a picture's shape is its own frame, so that boxes and masks have coordinates.
-std::optional<Framing> framing_of(const Feed& feed) {
-  if (feed.picture) return feed.framing;
-  const ModelInput input{.shape = feed.type.shape};
-  if (!takes_pictures(input)) return std::nullopt;
-  const auto [height, width] = picture_size(input);
-  if (std::min(height, width) == 0 || std::max(height, width) > PictureFrame::kMaxSide) return std::nullopt;
-  return frame_picture({.width = static_cast<int>(width), .height = static_cast<int>(height)}, {});
-}
-
 }  // namespace
 
 Pipeline::Pipeline(const Model& model, const Options& options, Items& items, const SampleReader& reader,
                    const Responder& responder, const DevicePool* devices)
     : items_(items), reader_(reader), responder_(responder) {
-  const BatchSettings batches = choose_batches(options.dataset, items, reader, devices);
+  BatchSettings batches = choose_batches(options.dataset, items, reader, devices);
   const Index workers =
       std::clamp<Index>(items.count().value_or(kMaxElements), 1, options.dataset.threads.value_or(usable_cores()));
   const Index lanes =
       batches.lanes_per_device * (devices != nullptr && items.is_dataset() ? std::ssize(devices->members()) : 1);
   window_ = batches.size * (lanes + 2) + (devices != nullptr ? 4 : 32) * workers;
-  if (devices != nullptr) {
-    batcher_.emplace(model, options, *devices, batches, [this](std::vector<Job> jobs) {
-      const Lock lock(mutex_);
-      std::ranges::move(jobs, std::back_inserter(inferred_));
-      work_added_.notify_all();
-    });
-  }
+  batches.explain = [](const std::string& message) { log_detail("{}", message); };
+  if (devices != nullptr) batcher_.emplace(model, options.tensors.wanted, *devices, batches);
   threads_.emplace_back([this] { feed(); });
   for (Index i = 0; i < workers; ++i) threads_.emplace_back([this] { work(); });
 }
@@ -168,18 +153,23 @@ std::optional<Record> Pipeline::start(Job& job) {
   if (std::optional<Record> record = responder_.recall(job.path)) return record;
   const Sample sample = reader_.read(job.path);
   if (!batcher_) return responder_.readable(job.path);
-  for (const Feed& feed : sample) {
-    if (job.inference.framing) break;
-    job.inference.framing = framing_of(feed);
-    if (responder_.needs_pictures()) job.inference.picture = feed.picture;
-  }
-  batcher_->add(job, sample);
+  job.inference.framing = sample.framing;
+  if (responder_.needs_pictures()) job.inference.picture = sample.picture;
+  batcher_->add(sample.feeds, [this, job](Outcome outcome) mutable {
+    job.outcome = std::move(outcome);
+    const Lock lock(mutex_);
+    inferred_.push_back(std::move(job));
+    work_added_.notify_one();
+  });
   return std::nullopt;
 }
 
 Record Pipeline::finish(Job& job) {
-  if (job.failure) std::rethrow_exception(job.failure);
-  if (job.must_run_alone) batcher_->run_alone(job, reader_.read(job.path));
+  Outcome& outcome = job.outcome;
+  if (outcome.failure) std::rethrow_exception(outcome.failure);
+  if (outcome.must_run_alone) outcome = batcher_->run_alone(reader_.read(job.path).feeds);
+  for (const Tensor& output : outcome.outputs) job.inference.outputs.push_back({.tensor = output});
+  job.inference.orders = outcome.orders;
   return responder_.respond(job);
 }
 

@@ -3,8 +3,8 @@
 #include <deque>
 #include <thread>
 
-#include "app/dataset/batcher.h"
 #include "app/output/responder.h"
+#include "runtime/batch/batcher.h"
 
 namespace runner {
 

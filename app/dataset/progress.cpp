@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "app/log.h"
-#include "app/text.h"
+#include "core/base/text.h"
 
 namespace runner {
 namespace {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <set>
 
-#include "app/files/file.h"
-#include "app/limits.h"
 #include "app/log.h"
-#include "app/text.h"
+#include "core/base/text.h"
+#include "tasks/files/file.h"
+#include "tasks/limits.h"
 
 namespace runner {
 namespace {

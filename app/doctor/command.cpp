@@ -2,12 +2,12 @@
 #include "app/commands.h"
 #include "app/devices.h"
 #include "app/doctor/diagnosis.h"
-#include "app/doctor/probes.h"
 #include "app/log.h"
 #include "app/setup.h"
-#include "app/text.h"
-#include "runtime/base/error.h"
-#include "runtime/base/parallel.h"
+#include "core/base/error.h"
+#include "core/base/parallel.h"
+#include "core/base/text.h"
+#include "tasks/verify/probes.h"
 
 namespace runner {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "app/files/file.h"
-#include "app/json.h"
-#include "app/limits.h"
-#include "app/text.h"
+#include "core/base/text.h"
+#include "tasks/files/file.h"
+#include "tasks/files/json.h"
+#include "tasks/limits.h"
 
 namespace runner {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "app/json.h"
-#include "app/limits.h"
-#include "app/text.h"
+#include "core/base/text.h"
+#include "tasks/files/json.h"
+#include "tasks/limits.h"
 
 namespace runner {
 namespace {

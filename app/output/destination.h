@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "app/files/file.h"
-#include "app/files/npy.h"
 #include "app/options.h"
+#include "tasks/files/file.h"
+#include "tasks/files/npy.h"
 
 namespace runner {
 

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "app/json.h"
-#include "app/text.h"
+#include "core/base/text.h"
+#include "tasks/files/json.h"
 
 namespace runner {
 namespace {

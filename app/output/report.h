@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/tasks/answer.h"
+#include "tasks/heads/answer.h"
 
 // An item's result as stdout shows it.
 namespace runner {

@@ -3,23 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "app/files/tensor_file.h"
-#include "app/limits.h"
-#include "app/output/draw.h"
-#include "app/text.h"
+#include "app/log.h"
+#include "app/spelling.h"
+#include "core/base/text.h"
+#include "tasks/draw/draw.h"
+#include "tasks/files/tensor_file.h"
+#include "tasks/limits.h"
 
 namespace runner {
 namespace {
-
-constexpr Index kDefaultTop = 5;
-
-void require_finite(const NamedTensor& output) {
-  if (is_integer(output.tensor.dtype())) return;
-  const auto count = std::ranges::count_if(output.tensor.floats(), [](float value) { return !std::isfinite(value); });
-  if (count == 0) return;
-  fail(Fault::Mismatch, "output '{}' is non-finite: NaN or infinity in {} of its {} (--allow-nonfinite accepts that)",
-       output.name, count, counted(output.tensor.size(), "value"));
-}
 
 std::string digest_of_texts(std::span<const std::string> texts) {
   return texts.empty() ? "none" : to_string(Hasher().add(texts).finish());
@@ -29,18 +21,24 @@ std::string digest_of_texts(std::span<const std::string> texts) {
 
 Responder::Responder(const Model& model, const Options& options, std::span<const ModelNotes> notes,
                      const SampleReader& reader, const Items& items)
-    : options_(options), reader_(reader), items_(items), labels_(labels_of(notes)) {
+    : options_(options), reader_(reader), items_(items) {
+  const ResultFlags& flags = options.results;
+  answers_ = {.labels = labels_of(notes),
+              .top = flags.top,
+              .confidence = flags.confidence,
+              .overlap = flags.overlap,
+              .warn = warn_once};
   const std::vector<std::string>& wanted = options.tensors.wanted;
   output_names_ = wanted.empty() ? model.summary().outputs : wanted;
   // What a sidecar says about the outputs doesn't hold for inner tensors.
-  task_ = wanted.empty() ? task_of(notes) : options.results.task;
-  if (!wanted.empty()) labels_ = notes.front().labels;
-  if (task_.empty() && !options.dataset.truth.empty()) task_ = "classify";
-  if (task_.empty() && options.results.plain_mask) task_ = "segment";
-  if (task_ != "classify" && !options.dataset.truth.empty())
-    fail(Fault::Usage, "--truth is for the task 'classify', not '{}'", task_);
+  answers_.task = wanted.empty() ? task_of(notes) : options.results.task;
+  if (!wanted.empty()) answers_.labels = notes.front().labels;
+  if (answers_.task.empty() && !options.dataset.truth.empty()) answers_.task = "classify";
+  if (answers_.task.empty() && options.results.plain_mask) answers_.task = "segment";
+  if (answers_.task != "classify" && !options.dataset.truth.empty())
+    fail(Fault::Usage, "--truth is for the task 'classify', not '{}'", answers_.task);
 
-  destination_ = choose_destination(options, items.is_dataset(), task_);
+  destination_ = choose_destination(options, items.is_dataset(), answers_.task);
   const bool one_tensor_a_file =
       destination_.format == "npy" || destination_.format == "txt" || destination_.format == "bin";
   if (one_tensor_a_file && output_names_.size() > 1 && destination_.kind != Destination::Kind::Folder) {
@@ -48,7 +46,7 @@ Responder::Responder(const Model& model, const Options& options, std::span<const
          "a .{} file holds one tensor, and the outputs are {}: write an .npz or a folder, or pick one with --tensor",
          destination_.format, join(output_names_));
   }
-  if (!options.dataset.truth.empty()) truth_.emplace(options.dataset.truth, labels_, items);
+  if (!options.dataset.truth.empty()) truth_.emplace(options.dataset.truth, answers_.labels, items);
   if (destination_.kind == Destination::Kind::Folder)
     folder_.emplace(destination_.path, settings(model), options.dataset.resume);
 }
@@ -61,38 +59,17 @@ std::map<std::string, std::string> Responder::settings(const Model& model) const
       {"input folder", items_.root()},
       {"shared inputs", to_string(reader_.shared_digest())},
       {"shapes", join(options_.tensors.shapes)},
-      {"preprocessing", preprocessing != nullptr ? to_string(*preprocessing) : "none"},
+      {"preprocessing", preprocessing != nullptr ? as_flags(*preprocessing) : "none"},
       {"precision", options_.engine.precision + (options_.engine.int8_activations ? " with int8 activations" : "")},
       {"outputs", join(output_names_)},
       {"non-finite values", flags.allow_nonfinite ? "allowed" : "refused"},
       {"format", destination_.format}};
   if (destination_.format == "png" || destination_.format == "json") {
-    settings["labels"] = digest_of_texts(labels_);
-    settings["task"] = format("{} --top {} --conf {} --iou {}{}", task_, flags.top.value_or(kDefaultTop),
+    settings["labels"] = digest_of_texts(answers_.labels);
+    settings["task"] = format("{} --top {} --conf {} --iou {}{}", answers_.task, flags.top.value_or(kDefaultTop),
                               flags.confidence, flags.overlap, flags.plain_mask ? " --plain-mask" : "");
   }
   return settings;
-}
-
-Answer Responder::interpret(const Inference& inference) const {
-  const ResultFlags& flags = options_.results;
-  Answer answer;
-  if (task_ == "classify" || task_.empty()) {
-    const Tensor* scores = find_class_vector(inference);
-    if (scores == nullptr && !task_.empty()) fail_to_interpret(inference, "one row of class scores");
-    // Unasked, only a model's sole output counts as a class vector.
-    const bool asked = !task_.empty() || flags.top || !labels_.empty();
-    if (scores == nullptr || (!asked && inference.outputs.size() > 1)) return answer;
-    require_label_count(std::ssize(labels_), scores->size());
-    answer.top = classify(*scores, flags.top.value_or(kDefaultTop));
-  } else if (task_ == "detect" || (task_ == "segment" && has_instance_masks(inference))) {
-    answer.detections = detect(
-        inference, {static_cast<float>(flags.confidence), static_cast<float>(flags.overlap), std::ssize(labels_)});
-    if (task_ == "segment") answer.mask = segment_instances(inference, *answer.detections);
-  } else if (task_ == "segment") {
-    answer.mask = segment(inference);
-  }
-  return answer;
 }
 
 std::vector<std::filesystem::path> Responder::result_paths(const std::string& path) const {
@@ -110,7 +87,7 @@ std::string Responder::encode_picture(const Inference& inference, const Answer& 
   if (answer.mask && (options_.results.plain_mask || !inference.picture)) return encode_png(plain_mask(*answer.mask));
   if (answer.top || answer.detections || answer.mask) {
     if (!inference.picture) fail(Fault::Usage, "there is no picture to draw on, since the input is a tensor");
-    return encode_png(draw_answer(*inference.picture, answer, labels_));
+    return encode_png(draw_answer(*inference.picture, answer, answers_.labels));
   }
   const Preprocessing* preprocessing = reader_.preprocessing();
   if (preprocessing == nullptr) fail(Fault::Usage, "a PNG needs a model that takes a picture");
@@ -144,12 +121,13 @@ std::string Responder::text_of(const Report& report) const {
 
 Record Responder::respond(Job& job) const {
   Inference& inference = job.inference;
-  for (std::size_t i = 0; i < inference.outputs.size(); ++i) {
-    inference.outputs[i].name = output_names_.at(i);
-    if (!options_.results.allow_nonfinite) require_finite(inference.outputs[i]);
-  }
-  Report report{.input = job.path, .outputs = inference.outputs, .answer = interpret(inference), .labels = labels_};
-  const bool has_task = task_ == "classify" || task_ == "detect" || task_ == "segment";
+  for (std::size_t i = 0; i < inference.outputs.size(); ++i) inference.outputs[i].name = output_names_.at(i);
+  if (!options_.results.allow_nonfinite) require_finite(inference);
+  Report report{.input = job.path,
+                .outputs = inference.outputs,
+                .answer = interpret(inference, answers_),
+                .labels = answers_.labels};
+  const bool has_task = answers_.task == "classify" || answers_.task == "detect" || answers_.task == "segment";
   report.summarise = !has_task && (!items_.is_dataset() || !report.answer.top);
 
   Record record{.path = job.path};
@@ -169,7 +147,7 @@ std::optional<Record> Responder::recall(const std::string& path) const {
   if (!std::ranges::all_of(paths, [&](const auto& result) { return folder_->holds(result); })) return std::nullopt;
 
   Record record{.path = path, .resumed = true};
-  Report report{.input = path, .labels = labels_, .file = paths.front(), .resumed = true};
+  Report report{.input = path, .labels = answers_.labels, .file = paths.front(), .resumed = true};
   Inference stored;
   try {
     if (destination_.format == "json") {
@@ -179,12 +157,12 @@ std::optional<Record> Responder::recall(const std::string& path) const {
         record.place_of_truth = place_of_truth(path, *report.answer.top);
       }
     } else if (destination_.format.starts_with("np") && paths.size() == 1 &&
-               (task_ == "classify" || (task_.empty() && options_.json))) {
+               (answers_.task == "classify" || (answers_.task.empty() && options_.json))) {
       // Classes follow from the outputs alone, so the record can be as complete as a new one.
       stored.outputs = read_arrays(paths.front());
       if (destination_.format == "npy") stored.outputs.front().name = output_names_.front();
       report.outputs = stored.outputs;
-      report.answer = interpret(stored);
+      report.answer = interpret(stored, answers_);
       if (truth_) record.place_of_truth = place_of_truth(path, classify(*find_class_vector(stored), kDefaultTop));
     }
   } catch (const Error&) {
@@ -197,7 +175,7 @@ std::optional<Record> Responder::recall(const std::string& path) const {
 Record Responder::failure(const std::string& path, const Error& error) const {
   const bool item_is_at_fault = error.fault() == Fault::BadInput || error.fault() == Fault::Mismatch;
   return {.path = path,
-          .text = text_of({.input = path, .error = error.what()}),
+          .text = text_of({.input = path, .error = explain(error)}),
           .error = error,
           .ends_the_run = !item_is_at_fault || dynamic_cast<const LastingError*>(&error) != nullptr};
 }

@@ -2,9 +2,10 @@
 
 #include "app/dataset/job.h"
 #include "app/dataset/truth.h"
-#include "app/input/sample.h"
 #include "app/output/destination.h"
 #include "app/output/report.h"
+#include "tasks/heads/interpret.h"
+#include "tasks/input/sample.h"
 
 namespace runner {
 
@@ -26,7 +27,6 @@ class Responder {
   Record failure(const std::string& path, const Error& error) const;
 
  private:
-  Answer interpret(const Inference& inference) const;
   std::vector<std::filesystem::path> result_paths(const std::string& path) const;
   std::string encode_picture(const Inference& inference, const Answer& answer) const;
   void write_results(Report& report, const Inference& inference) const;
@@ -37,8 +37,8 @@ class Responder {
   const Options& options_;
   const SampleReader& reader_;
   const Items& items_;
-  std::string task_;  ///< Empty if it is unknown.
-  std::vector<std::string> labels_, output_names_;
+  AnswerSettings answers_;
+  std::vector<std::string> output_names_;
   Destination destination_;
   std::optional<Truth> truth_;
   std::optional<ResultFolder> folder_;

@@ -1,35 +1,35 @@
 #include <algorithm>
 
+#include "core/base/arithmetic.h"
+#include "core/base/format.h"
 #include "ops/lowering/primitives.h"
 #include "ops/lowering/quads.h"
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/format.h"
 
 namespace runner {
 namespace {
 
 constexpr Index kVector = 8;
 
-struct Blocking {
+struct AttentionBlocking {
   Index subgroups, chunk;
   Index own_pitch = 0;
 };
 
 /// The ways that fit the device, best first. `query` and `value` are the operands' shapes.
-std::vector<Blocking> blockings(const Shape& query, const Shape& value, const Capabilities& device) {
+std::vector<AttentionBlocking> blockings(const Shape& query, const Shape& value, const Capabilities& device) {
   const Index fragment = device.half_matrix.m;
   const Index key_vectors = round_up(query[3], fragment) / kVector;
   const Index value_vectors = round_up(value[3], fragment) / kVector;
-  std::vector<Blocking> result;
+  std::vector<AttentionBlocking> result;
   // Many subgroups share each load of the keys. Few make more workgroups, which a small problem needs to fill the GPU.
   const Index fragments = divide_up(query[2], fragment);
   const bool large = query[0] * query[1] * fragments > Index{8} * device.compute_units;
-  std::vector<Blocking> candidates{{2, 32}, {4, 32}, {2, 64}, {4, 64}, {1, 32}};
+  std::vector<AttentionBlocking> candidates{{2, 32}, {4, 32}, {2, 64}, {4, 64}, {1, 32}};
   const Index even_share = divide_up(fragments, divide_up(fragments, 8));
   if (large) std::swap(candidates[0], candidates[even_share >= 4 ? 1 : 0]);
   if (large && even_share > 4) candidates.insert(candidates.begin(), {even_share, 32});
   if (device.software) candidates = {{2, 8}};  // Its compiler is slow on long unrolled code.
-  for (Blocking blocking : candidates) {
+  for (AttentionBlocking blocking : candidates) {
     blocking.own_pitch = std::max({blocking.chunk / 4, key_vectors, 2 * value_vectors}) + 1;
     const Index vectors =
         blocking.chunk * (key_vectors + value_vectors + 2) + blocking.subgroups * fragment * (blocking.own_pitch + 1);
@@ -46,9 +46,10 @@ using Plan = std::pair<Launch, Index>;
 
 Plan on_matrices(const Shape& query, const Shape& value, const Target& target, Choice& choice) {
   const Index fragment = target.device.half_matrix.m;
-  const std::vector<Blocking> ways = blockings(query, value, target.device);
-  for (const Blocking& way : ways) choice.variants.push_back(format("{}x{}", way.subgroups * fragment, way.chunk));
-  const Blocking& way = ways[choice.pick(target)];
+  const std::vector<AttentionBlocking> ways = blockings(query, value, target.device);
+  for (const AttentionBlocking& way : ways)
+    choice.variants.push_back(format("{}x{}", way.subgroups * fragment, way.chunk));
+  const AttentionBlocking& way = ways[choice.pick(target)];
   Launch launch("attention_matrix", way.subgroups * target.device.subgroup_size);
   launch.set("FRAGMENT", fragment).set("SUBGROUPS", way.subgroups).set("CHUNK", way.chunk);
   return {launch.set("OWN_PITCH", way.own_pitch), way.subgroups * fragment};

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/arithmetic.h"
+#include "core/base/half.h"
 #include "ops/lowering/weights.h"
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/half.h"
 
 namespace runner {
 namespace {

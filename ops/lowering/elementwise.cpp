@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/arithmetic.h"
 #include "ops/lowering/primitives.h"
-#include "runtime/base/arithmetic.h"
 
 namespace runner {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "core/base/arithmetic.h"
+#include "core/base/format.h"
 #include "ops/lowering/occupancy.h"
 #include "ops/lowering/quads.h"
 #include "ops/lowering/weights.h"
 #include "ops/lowering/window.h"
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/format.h"
 
 namespace runner {
 namespace {

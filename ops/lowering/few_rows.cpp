@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <bit>
 
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/format.h"
+#include "core/base/arithmetic.h"
+#include "core/base/format.h"
 
 namespace runner {
 namespace {
 
-constexpr Index kMostRows = 4, kColumns = 4, kShortRun = 8, kMostThreads = 256;
+constexpr Index kMostRows = 4, kColumns = 4, kShortRun = 8, kMostFewRowThreads = 256;
 
 struct Team {
   Index threads = 0;
@@ -34,7 +34,7 @@ Index integer_run(const Target& target, const Product& product) {
 Dispatch integer_dispatch(const Target& target, const Product& product, Index run, Launch& launch) {
   const Capabilities& device = target.device;
   const Index runs = product.channels() / run, quads = divide_up(product.columns(), kColumns);
-  const Index steps = divide_up(runs, std::min<Index>(kMostThreads, device.max_threads));
+  const Index steps = divide_up(runs, std::min<Index>(kMostFewRowThreads, device.max_threads));
   const Index threads = round_up(divide_up(runs, steps), device.subgroup_size);
   // The more columns share a run of x, the less it costs, as long as every multiprocessor has subgroups enough.
   constexpr Index kBusyThreads = 1024, kMostQuads = 16;
@@ -76,7 +76,7 @@ Dispatch few_rows_dispatch(const Target& target, const Product& product, Launch&
   const Index run = long_runs ? 2 * kShortRun : kShortRun, runs = divide_up(product.channels(), run);
 
   // Threads that each take many runs share the cost of adding up, but only a wide product has work to spare.
-  const Index most = std::max<Index>(std::min<Index>(kMostThreads, device.max_threads), device.subgroup_size);
+  const Index most = std::max<Index>(std::min<Index>(kMostFewRowThreads, device.max_threads), device.subgroup_size);
   const auto wanted = static_cast<Index>(std::bit_ceil(static_cast<std::size_t>(divide_up(runs, is_wide ? 4 : 1))));
   std::vector<Team> teams;
   Choice choice{format("few rows {}x{}x{} {}-bit", product.rows(), groups * kColumns, product.channels(),

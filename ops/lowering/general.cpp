@@ -1,7 +1,7 @@
 #include "ops/lowering/general.h"
 
+#include "core/base/arithmetic.h"
 #include "ops/lowering/primitives.h"
-#include "runtime/base/arithmetic.h"
 
 namespace runner {
 

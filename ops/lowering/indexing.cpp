@@ -5,7 +5,7 @@
 namespace runner {
 namespace {
 
-constexpr Index kThreads = 128;
+constexpr Index kIndexingThreads = 128;
 
 /// The views in six axes, with `axis` last.
 std::vector<std::vector<View>> along_axis(std::vector<View> views, int axis) {
@@ -29,7 +29,7 @@ void sort_positions(Lowering& lowering, const View& x, const View& y, bool large
     shape.back() = full_runs * merged_length + std::min(wanted, shape.back() - full_runs * run_length * fan);
     const View merged = full_runs == 0 ? y : lowering.scratch(shape, Storage::Int32, row_major(shape.size()));
 
-    Launch launch("merge_runs", kThreads);
+    Launch launch("merge_runs", kIndexingThreads);
     launch.set("FIRST_PASS", pass == 0).set("WANT_LARGEST", largest).set("RUN_LENGTH", run_length).set("FAN", fan);
     launch.set("MERGED_LENGTH", merged_length).read("x", x, 1).read("runs", runs, 1);
     lowering.add(over_units(launch.bind("y", merged, Access::Write, 1), runs.shape, 1));
@@ -50,9 +50,9 @@ void lower(Lowering& lowering, const Node& node, const CumSum& cumsum) {
     for (View& view : all.views) view = view.sliced(cumsum.axis, length - 1, length, -1);
   }
   Index stretches = 1;
-  while (stretches < kThreads && length > 16 * stretches) stretches *= 2;
+  while (stretches < kIndexingThreads && length > 16 * stretches) stretches *= 2;
   for (std::vector<View>& views : along_axis(all.views, cumsum.axis)) {
-    Launch launch("cumsum", kThreads);
+    Launch launch("cumsum", kIndexingThreads);
     launch.set("LENGTH", length).set("EXCLUSIVE", cumsum.exclusive).read("x", views.back(), 1);
     views.pop_back();
     Shape extents = views[0].shape;
@@ -80,7 +80,7 @@ void lower(Lowering& lowering, const Node& node, const Gather& gather) {
   for (const std::vector<View>& views : fit_axes(all.permuted(all.output().order()).views, 0, data.rank(), 6)) {
     const View& indices = views.back();
     const int lanes = indices.strides.back() == 0 && axis_stride % 4 == 0 ? 4 : 1;
-    Launch launch("gather", kThreads);
+    Launch launch("gather", kIndexingThreads);
     launch.set("AXIS_EXTENT", axis_extent).set("AXIS_STRIDE", axis_stride);
     launch.read("x", views[views.size() - 2], lanes).read("indices", indices, 1);
     launch.result({{views.begin(), views.end() - 2}, all.expression}, lanes);
@@ -94,7 +94,7 @@ void lower(Lowering& lowering, const Node& node, const Scatter& scatter) {
   const View rows = lowering.view(node.inputs[1]);
   const View order = lowering.scratch(rows.shape, Storage::Int32, {0});
   sort_positions(lowering, rows, order, false);
-  Launch launch("scatter", kThreads);
+  Launch launch("scatter", kIndexingThreads);
   launch.set("UPDATES", rows.shape[0]).set("HOW", kHow[static_cast<int>(scatter.kind)]);
   launch.read("base", base)
       .read("rows", rows, 1)

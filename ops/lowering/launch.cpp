@@ -4,8 +4,8 @@
 #include <array>
 #include <bit>
 
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/error.h"
+#include "core/base/arithmetic.h"
+#include "core/base/error.h"
 
 namespace runner {
 

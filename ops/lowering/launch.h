@@ -1,8 +1,8 @@
 #pragma once
 
+#include "core/graph/expression.h"
 #include "ops/lowering/view.h"
-#include "runtime/graph/expression.h"
-#include "runtime/plan/target.h"
+#include "ops/plan/target.h"
 
 namespace runner {
 

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/base/arithmetic.h"
+#include "core/base/error.h"
 #include "ops/lowering/general.h"
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/error.h"
 
 namespace runner {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/error.h"
+#include "core/base/arithmetic.h"
+#include "core/base/error.h"
 
 namespace runner {
 namespace {

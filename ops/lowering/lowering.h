@@ -2,10 +2,10 @@
 
 #include <map>
 
+#include "core/graph/uses.h"
 #include "ops/lowering/launch.h"
 #include "ops/lowering/needs.h"
 #include "ops/lowering/tiling.h"
-#include "runtime/graph/uses.h"
 
 namespace runner {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/graph/uses.h"
+#include "core/graph/uses.h"
 
 namespace runner {
 namespace {

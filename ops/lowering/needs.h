@@ -1,8 +1,8 @@
 #pragma once
 
+#include "core/graph/graph.h"
 #include "ops/lowering/view.h"
-#include "runtime/graph/graph.h"
-#include "runtime/plan/target.h"
+#include "ops/plan/target.h"
 
 namespace runner {
 

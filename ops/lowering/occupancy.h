@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/base/arithmetic.h"
 #include "ops/lowering/tiling.h"
-#include "runtime/base/arithmetic.h"
 
 // What the cost models share: how a product's workgroups fill the multiprocessors. Vulkan doesn't give their sizes.
 namespace runner {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/arithmetic.h"
 #include "ops/lowering/occupancy.h"
-#include "runtime/base/arithmetic.h"
 
 namespace runner::plain {
 namespace {
@@ -20,7 +20,7 @@ constexpr double kStartDelay = 1030, kLoadDelay = 896, kBarrierDelay = 95.8, kRe
 constexpr double kOverlap = 12.1, kLockstepFactor = 0.183, kFewSubgroupsFactor = 0.301, kSpillFactor = 0.871,
                  kGatheredLinesFactor = 1.92, kTapsReuse = 3.77;
 
-constexpr Index kLanes = 32, kResidentThreads = 2048;
+constexpr Index kAssumedLanes = 32, kResidentThreads = 2048;
 
 Index own_rows(const Tiling& tiling) {
   return tiling.m / tiling.split_m;
@@ -55,16 +55,16 @@ Step step_of(const Tiling& tiling, const Arithmetic& arithmetic, const ProductSi
             .load_instructions = all * kLoadCycles + x_loads * per_x_load};
 
   // A subgroup's lanes share rows and columns, and a load costs by the distinct cache lines that it touches.
-  const Index lanes_apart = staged ? kLanes : std::max<Index>(kLanes / tiling.split_k, 1);
+  const Index lanes_apart = staged ? kAssumedLanes : std::max<Index>(kAssumedLanes / tiling.split_k, 1);
   const double across = real(std::min(lanes_apart, tiling.split_n)), down = real(lanes_apart) / across;
   const double gathering = size.gathers ? kGatheredLinesFactor : 1;
   if (staged) {
-    const double lines = real(kLanes / std::min<Index>(width, 8));
+    const double lines = real(kAssumedLanes / std::min<Index>(width, 8));
     step.cache_cycles =
         all * (kStagingCycles + lines * kLineCycles * gathering) +
         step.rounds * ((rows + columns) * kSharedCycles + (rows * down + columns * across) * kSpreadCycles);
   } else {
-    const double lines = real(divide_up(std::min(tiling.split_k, kLanes), 8));
+    const double lines = real(divide_up(std::min(tiling.split_k, kAssumedLanes), 8));
     step.cache_cycles = all * kDirectCycles + (rows * down * gathering + columns * across) * lines * kLineCycles;
   }
   return step;
@@ -72,7 +72,7 @@ Step step_of(const Tiling& tiling, const Arithmetic& arithmetic, const ProductSi
 
 /// How long a workgroup keeps its multiprocessor busy, when that holds `resident` of them.
 double working_cycles(const Tiling& tiling, const Step& step, const ProductSize& size, Index resident) {
-  const double subgroups = real(tiling.threads) / kLanes, running = real(resident) * subgroups;
+  const double subgroups = real(tiling.threads) / kAssumedLanes, running = real(resident) * subgroups;
   const double issuing =
       step.instructions() * subgroups / std::min(4.0, running) * (1 + kFewSubgroupsFactor * 4 / running);
   const double lines = real(tiling.m) * (size.taps > 1 ? kTapsReuse : 1) + real(tiling.n);
@@ -112,8 +112,8 @@ Index registers(const Tiling& tiling, const Arithmetic& arithmetic) {
   return 28 + own_rows(tiling) * own_columns(tiling) + operands + arithmetic.widenings;
 }
 
-double estimate_cycles(const Tiling& tiling, const Arithmetic& arithmetic, const ProductSize& size,
-                       const Capabilities& device) {
+double estimate_plain_cycles(const Tiling& tiling, const Arithmetic& arithmetic, const ProductSize& size,
+                             const Capabilities& device) {
   const Index each = tiles_for_a_unit(tiling, size, device), used_registers = registers(tiling, arithmetic);
   const Index room = std::min({kRegisterFile / (tiling.threads * used_registers),
                                kSharedVectors / tiling.shared_vectors, kResidentThreads / tiling.threads});

@@ -16,7 +16,7 @@ struct Arithmetic {
 Index loads(const Tiling& tiling, const Arithmetic& arithmetic);
 /// Of one thread.
 Index registers(const Tiling& tiling, const Arithmetic& arithmetic);
-double estimate_cycles(const Tiling& tiling, const Arithmetic& arithmetic, const ProductSize& size,
-                       const Capabilities& device);
+double estimate_plain_cycles(const Tiling& tiling, const Arithmetic& arithmetic, const ProductSize& size,
+                             const Capabilities& device);
 
 }  // namespace runner::plain

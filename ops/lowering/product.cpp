@@ -1,5 +1,7 @@
 #include "ops/lowering/product.h"
 
+#include "core/base/arithmetic.h"
+#include "core/base/format.h"
 #include "ops/lowering/codes.h"
 #include "ops/lowering/few_rows.h"
 #include "ops/lowering/quads.h"
@@ -7,8 +9,6 @@
 #include "ops/lowering/weights.h"
 #include "ops/lowering/window.h"
 #include "ops/lowering/winograd.h"
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/format.h"
 
 namespace runner {
 namespace {

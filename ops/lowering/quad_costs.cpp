@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/arithmetic.h"
 #include "ops/lowering/occupancy.h"
 #include "ops/lowering/weights.h"
-#include "runtime/base/arithmetic.h"
 
 namespace runner::quads {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/plan/target.h"
+#include "ops/plan/target.h"
 
 // What the kernels that are built on shaders/include/quads.glsl have in common.
 namespace runner::quads {

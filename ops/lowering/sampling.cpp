@@ -3,7 +3,7 @@
 namespace runner {
 namespace {
 
-constexpr Index kThreads = 128;
+constexpr Index kSamplingThreads = 128;
 
 /// Gives an image of N, H, W and something a depth of 1.
 View as_volume(View view) {
@@ -27,7 +27,7 @@ void sample_pixels(Lowering& lowering, const Node& node, Launch& launch) {
 }
 
 void pool_boxes(Lowering& lowering, const Node& node, const RoiAlign& align, bool whole_pixels) {
-  Launch launch("roi", kThreads);
+  Launch launch("roi", kSamplingThreads);
   launch.set("IMAGES", lowering.graph().shape(node.inputs[0])[0]).set_float("SCALE", align.scale);
   launch.set("HOW", align.kind == Pool::Kind::Max ? kLargest : kSum).set("WHOLE_PIXELS", whole_pixels);
   launch.set("SAMPLES", align.samples).set("ALIGNED", align.aligned);
@@ -38,7 +38,7 @@ void pool_boxes(Lowering& lowering, const Node& node, const RoiAlign& align, boo
 }  // namespace
 
 void lower(Lowering& lowering, const Node& node, const Resize& resize) {
-  Launch launch("resize", kThreads);
+  Launch launch("resize", kSamplingThreads);
   launch.set("FILTER", static_cast<Index>(resize.filter));
   launch.set_float("ROW_STEP", resize.step[0]).set_float("COLUMN_STEP", resize.step[1]);
   launch.set_float("ROW_OFFSET", resize.offset[0]).set_float("COLUMN_OFFSET", resize.offset[1]);
@@ -47,7 +47,7 @@ void lower(Lowering& lowering, const Node& node, const Resize& resize) {
 
 void lower(Lowering& lowering, const Node& node, const GridSample& sample) {
   const View grid = lowering.view(node.inputs[1]);
-  Launch launch("grid_sample", kThreads);
+  Launch launch("grid_sample", kSamplingThreads);
   launch.set("AXES", grid.shape.back()).set("NEAREST", sample.nearest).set("ALIGN_CORNERS", sample.align_corners);
   launch.set("PADDING", static_cast<Index>(sample.padding)).read("grid", as_volume(grid), 1);
   sample_pixels(lowering, node, launch);
@@ -65,7 +65,7 @@ void lower(Lowering& lowering, const Node& node, const Resample& resample) {
   const View bytes = lowering.view(node.inputs[0]);
   const Result result =
       lowering.result(node, lowering.preferred_order(node.output, row_major(4))).permuted(axis_last(4, 1));
-  Launch launch("resample", kThreads);
+  Launch launch("resample", kSamplingThreads);
   launch.set("FILTER", static_cast<Index>(resample.filter)).set("COLOR", static_cast<Index>(resample.color));
   launch.set_float("BORDER", resample.border)
       .set("BYTE_COUNT", 4 * bytes.shape[0])

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/base/arithmetic.h"
+#include "core/base/format.h"
 #include "ops/lowering/weights.h"
 #include "ops/lowering/window.h"
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/format.h"
 
 namespace runner {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/format.h"
+#include "core/base/arithmetic.h"
+#include "core/base/format.h"
 
 namespace runner {
 namespace {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/arithmetic.h"
 #include "ops/lowering/occupancy.h"
 #include "ops/lowering/tiling.h"
-#include "runtime/base/arithmetic.h"
 
 namespace runner {
 namespace {
@@ -19,7 +19,8 @@ constexpr double kMemoryLatency = 800;
 constexpr double kSharedBytesPerCycle = 128;
 constexpr double kCacheBytesPerCycle = 48;
 
-double estimate_cycles(const ProductSize& size, const Capabilities& device, const Tiling& tiling, const Load& load) {
+double estimate_matrix_cycles(const ProductSize& size, const Capabilities& device, const Tiling& tiling,
+                              const Load& load) {
   const Index each = tiles_for_a_unit(tiling, size, device);
   const Index resident = std::clamp<Index>(
       std::min(kRegisterFile / (tiling.threads * load.registers), kSharedVectors / tiling.shared_vectors), 1, each);
@@ -74,7 +75,7 @@ bool complete(Tiling& tiling, const ProductSize& size, const Capabilities& devic
       std::max({products, (2 * bytes + fragment_bytes) / kSharedBytesPerCycle, bytes / kCacheBytesPerCycle}) +
       gathering;
   load.step_delay = std::max(kMemoryLatency, 150 + load.step_cycles);
-  tiling.cycles = estimate_cycles(size, device, tiling, load);
+  tiling.cycles = estimate_matrix_cycles(size, device, tiling, load);
   return fits(tiling, device);
 }
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "core/base/arithmetic.h"
 #include "ops/lowering/occupancy.h"
 #include "ops/lowering/plain_costs.h"
-#include "runtime/base/arithmetic.h"
 
 namespace runner {
 namespace {
@@ -10,14 +10,14 @@ namespace {
 using namespace plain;
 
 /// Rows and columns of a thread's part of the tile, or threads of a workgroup.
-struct Extent {
+struct ThreadExtent {
   Index m, n;
 };
 
-constexpr Extent kParts[] = {{2, 4}, {4, 4}, {4, 8}, {8, 4}, {7, 8}, {8, 8}};
-constexpr Extent kSplits[] = {{1, 1},  {1, 2},  {2, 1},  {2, 2},  {1, 4},   {4, 1}, {2, 4}, {4, 2},
-                              {1, 8},  {4, 4},  {2, 8},  {8, 2},  {8, 4},   {4, 8}, {8, 8}, {4, 16},
-                              {16, 4}, {16, 8}, {8, 16}, {32, 4}, {16, 16}, {32, 8}};
+constexpr ThreadExtent kParts[] = {{2, 4}, {4, 4}, {4, 8}, {8, 4}, {7, 8}, {8, 8}};
+constexpr ThreadExtent kSplits[] = {{1, 1},  {1, 2},  {2, 1},  {2, 2},  {1, 4},   {4, 1}, {2, 4}, {4, 2},
+                                    {1, 8},  {4, 4},  {2, 8},  {8, 2},  {8, 4},   {4, 8}, {8, 8}, {4, 16},
+                                    {16, 4}, {16, 8}, {8, 16}, {32, 4}, {16, 16}, {32, 8}};
 constexpr Index kFewestThreads = 32, kMostThreads = 512, kMostStagingLoads = 8;
 
 Arithmetic arithmetic_of(ProductKernel kernel) {
@@ -51,7 +51,7 @@ bool complete(Tiling& tiling, const Arithmetic& arithmetic, const ProductSize& s
   tiling.shared_vectors =
       std::max({Index{1}, tiling.pass_size * meeting, staged ? (tiling.m + tiling.n) * (width + 1) : 0});
   if (tiling.shared_vectors > limit) return false;
-  tiling.cycles = estimate_cycles(tiling, arithmetic, size, device);
+  tiling.cycles = estimate_plain_cycles(tiling, arithmetic, size, device);
   return true;
 }
 
@@ -73,8 +73,8 @@ void add_steps(std::vector<Tiling>& tilings, Tiling tiling, const Arithmetic& ar
 
 std::vector<Tiling> plain_tilings(ProductKernel kernel, const ProductSize& size, const Capabilities& device) {
   std::vector<Tiling> tilings;
-  for (const Extent& part : kParts) {
-    for (const Extent& split : kSplits) {
+  for (const ThreadExtent& part : kParts) {
+    for (const ThreadExtent& split : kSplits) {
       Tiling tiling{.m = part.m * split.m, .n = part.n * split.n, .split_m = split.m, .split_n = split.n};
       if (tiling.m > std::max<Index>(2 * size.rows, 16) || tiling.n > std::max<Index>(2 * size.columns, 16)) continue;
       for (Index threads = std::max(kFewestThreads, split.m * split.n);

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "core/base/arithmetic.h"
 #include "ops/lowering/occupancy.h"
 #include "ops/lowering/quad_costs.h"
 #include "ops/lowering/weights.h"
-#include "runtime/base/arithmetic.h"
 
 namespace runner {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "runtime/plan/program.h"
+#include "ops/plan/program.h"
 
 namespace runner {
 

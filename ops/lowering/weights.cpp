@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/half.h"
+#include "core/base/arithmetic.h"
+#include "core/base/half.h"
 
 namespace runner {
 namespace {

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
+#include "core/base/arithmetic.h"
+#include "core/base/format.h"
 #include "ops/lowering/primitives.h"
 #include "ops/lowering/weights.h"
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/format.h"
 
 namespace runner {
 namespace {
 
-constexpr Index kThreads = 128;
+constexpr Index kWindowThreads = 128;
 
 Index block_items(const Shape& y, const Pair& block) {
   return y[0] * divide_up(y[1], block[0]) * divide_up(y[2], block[1]) * divide_up(y[3], 4);
@@ -97,7 +97,7 @@ void add_depthwise(Lowering& lowering, const Convolution& convolution, const Vie
     choice.variants.push_back(format("{}x{}{}", block[0], block[1], eager ? "e" : ""));
   const auto [block, eager] = blockings[choice.pick(lowering.target())];
 
-  Launch launch("depthwise", kThreads);
+  Launch launch("depthwise", kWindowThreads);
   set_window(launch, window, convolution.transposed, x, result.output());
   // A block that hangs over the edge reads pixels that no real window does.
   if (y[1] % block[0] != 0 || y[2] % block[1] != 0) launch.set("LEAVES_INPUT", true);
@@ -115,7 +115,7 @@ void add_depthwise(Lowering& lowering, const Convolution& convolution, const Vie
 void lower(Lowering& lowering, const Node& node, const Pool& pool) {
   const View x = lowering.view(node.inputs[0]).permuted(kChannelsLast);
   const Result result = lowering.result(node, kChannelsLast).permuted(kChannelsLast);
-  Launch launch("pool", kThreads);
+  Launch launch("pool", kWindowThreads);
   set_window(launch, pool.window, false, x, result.output());
   launch.set("AVERAGE", pool.kind == Pool::Kind::Average).set("INTEGERS", holds_integers(x.storage));
   launch.set_each("COUNT_FROM", pool.count_from).set_each("COUNT_TO", pool.count_to);

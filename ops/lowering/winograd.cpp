@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <array>
 
+#include "core/base/arithmetic.h"
+#include "core/base/format.h"
 #include "ops/lowering/weights.h"
 #include "ops/lowering/window.h"
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/format.h"
 
 namespace runner {
 namespace {
 
-constexpr Index kThreads = 64;
+constexpr Index kTransformThreads = 64;
 
 /// The 3-tap filter's value at each point of shaders/include/winograd.glsl, scaled as its transforms expect.
 using Weighting = std::array<float, 3>;
@@ -100,7 +100,7 @@ void add_winograd(Lowering& lowering, const Product& product, Index block) {
   const View inputs = lowering.scratch({points, patches, product.channels()}, Storage::Fp32, row_major(3), 4);
   const View sums = lowering.scratch({points, patches, product.columns()}, Storage::Fp32, row_major(3), 4);
 
-  Launch first("winograd_input", kThreads);
+  Launch first("winograd_input", kTransformThreads);
   lowering.add(transform(first.read("x", product.x).bind("y", inputs, Access::Write), product, product.x, block));
 
   const View weights = transformed_weights(lowering, product.w, block);
@@ -109,7 +109,7 @@ void add_winograd(Lowering& lowering, const Product& product, Index block) {
                          .result = Result{{sums}, {}}.split({1, points, 1, 1, patches, product.columns()}),
                          .is_fp32 = true});
 
-  Launch last("winograd_output", kThreads);
+  Launch last("winograd_output", kTransformThreads);
   lowering.add(transform(last.read("x", sums).result(product.result), product, product.result.output(), block));
 }
 

@@ -1,9 +1,9 @@
 #include <bit>
 #include <utility>
 
+#include "core/graph/uses.h"
 #include "ops/lowering/primitives.h"
 #include "ops/passes/passes.h"
-#include "runtime/graph/uses.h"
 
 namespace runner {
 namespace {

@@ -1,7 +1,7 @@
 #include <utility>
 
+#include "core/graph/uses.h"
 #include "ops/passes/passes.h"
-#include "runtime/graph/uses.h"
 
 namespace runner {
 namespace {

@@ -1,6 +1,6 @@
+#include "core/base/arithmetic.h"
 #include "ops/passes/passes.h"
 #include "ops/passes/patterns/rewriter.h"
-#include "runtime/base/arithmetic.h"
 
 namespace runner {
 namespace {

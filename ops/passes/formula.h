@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "runtime/graph/graph.h"
+#include "core/graph/graph.h"
 
 namespace runner {
 

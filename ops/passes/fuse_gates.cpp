@@ -2,10 +2,10 @@
 #include <cmath>
 #include <limits>
 
+#include "core/graph/uses.h"
 #include "ops/lowering/window.h"
 #include "ops/passes/formula.h"
 #include "ops/passes/passes.h"
-#include "runtime/graph/uses.h"
 
 namespace runner {
 namespace {

@@ -1,8 +1,8 @@
 #include <utility>
 
+#include "core/graph/uses.h"
 #include "ops/passes/formula.h"
 #include "ops/passes/passes.h"
-#include "runtime/graph/uses.h"
 
 namespace runner {
 namespace {

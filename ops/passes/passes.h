@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/graph/graph.h"
-#include "runtime/plan/target.h"
+#include "core/graph/graph.h"
+#include "ops/plan/target.h"
 
 // Rewrites, in the order that `compile` runs them. Each keeps what the graph computes, and takes linear time.
 namespace runner {

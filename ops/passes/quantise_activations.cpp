@@ -2,9 +2,9 @@
 #include <cmath>
 #include <utility>
 
+#include "core/graph/expression_writer.h"
+#include "core/graph/uses.h"
 #include "ops/passes/passes.h"
-#include "runtime/graph/expression_writer.h"
-#include "runtime/graph/uses.h"
 
 namespace runner {
 namespace {

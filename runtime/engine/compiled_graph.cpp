@@ -2,11 +2,11 @@
 #include <cstring>
 #include <set>
 
+#include "core/base/arithmetic.h"
+#include "core/base/error.h"
+#include "core/base/parallel.h"
+#include "core/base/stopwatch.h"
 #include "ops/compile.h"
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/error.h"
-#include "runtime/base/parallel.h"
-#include "runtime/base/stopwatch.h"
 #include "runtime/engine/engine.h"
 
 namespace runner {
@@ -44,7 +44,7 @@ struct CompiledGraph::State {
   /// Fails if the precision was forced. Otherwise the caller goes on in fp32.
   void report_overflow(const std::string& layer, std::string_view what) {
     if (options.precision) {
-      fail(Fault::Mismatch, "{}: {} overflows {}; use --precision auto or fp32", layer, what,
+      fail(Fault::Mismatch, {"precision", "; use {} auto or fp32"}, "{}: {} overflows {}", layer, what,
            to_string(target.precision));
     }
     if (options.warn && reported.insert(layer).second) {

@@ -2,11 +2,11 @@
 
 #include <mutex>
 
-#include "runtime/base/error.h"
-#include "runtime/base/half.h"
+#include "core/base/error.h"
+#include "core/base/half.h"
+#include "core/graph/describe.h"
 #include "runtime/engine/plan_cache.h"
 #include "runtime/engine/tuning.h"
-#include "runtime/graph/describe.h"
 
 namespace runner {
 namespace {
@@ -26,12 +26,12 @@ Target target_for(const Device& device, const EngineOptions& options) {
   // A CPU only emulates fp16, so there it is slower as well as coarser.
   const bool half_is_faster = capabilities.narrow_storage && !capabilities.software;
   const Precision precision = options.precision.value_or(half_is_faster ? Precision::Fp16 : Precision::Fp32);
+  const Advice automatic{"precision", "; use {} auto"};
   if (precision == Precision::Fp16 && !capabilities.narrow_storage) {
-    fail(Fault::NoDevice, "{} can't run fp16, as it lacks 16-bit storage; use --precision auto", device.info().name);
+    fail(Fault::NoDevice, automatic, "{} can't run fp16, as it lacks 16-bit storage", device.info().name);
   }
   if (precision == Precision::Bf16 && !capabilities.bfloat) {
-    fail(Fault::NoDevice, "{} can't run bf16, as it lacks VK_KHR_shader_bfloat16; use --precision auto",
-         device.info().name);
+    fail(Fault::NoDevice, automatic, "{} can't run bf16, as it lacks VK_KHR_shader_bfloat16", device.info().name);
   }
   return {.device = capabilities,
           .precision = precision,

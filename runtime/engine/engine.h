@@ -2,7 +2,8 @@
 
 #include <functional>
 
-#include "runtime/graph/graph.h"
+#include "core/base/fault.h"
+#include "core/graph/graph.h"
 #include "runtime/vulkan/executable.h"
 
 namespace runner {
@@ -23,7 +24,7 @@ struct EngineOptions {
   bool low_memory = false;
   bool int8_activations = false;
   bool tune = false;  ///< Measures the variants of every problem that this device hasn't been tuned for.
-  std::function<void(const std::string&)> warn;
+  Listener warn;
   std::function<void(const TunedProblem&)> on_tuned;
 };
 

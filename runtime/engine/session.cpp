@@ -1,5 +1,6 @@
 #include "runtime/engine/session.h"
 
+#include "core/builder/builder.h"
 #include "runtime/engine/plan_cache.h"
 
 namespace runner {
@@ -21,11 +22,11 @@ struct Session::State {
     std::vector<ValueId> values;
     for (const Tensor& input : inputs) values.push_back(builder.input(input.type()));
     std::erase_if(traces, [&](const auto& entry) { return !plans.contains(entry.first); });
-    const Trace& traced = traces[key] = model.trace(builder, values, wanted);
+    const Trace& traced = traces[key] = model->trace(builder, values, wanted);
     return builder.finish(traced.outputs);
   }
 
-  Model model;
+  ModelPtr model;
   Engine& engine;
   std::vector<std::string> wanted;
   PlanCache plans{kCachedShapes};
@@ -33,7 +34,7 @@ struct Session::State {
   std::optional<Digest> needs_host_steps;  ///< The latest input types that did.
 };
 
-Session::Session(Model model, Engine& engine, std::vector<std::string> wanted)
+Session::Session(ModelPtr model, Engine& engine, std::vector<std::string> wanted)
     : state_(new State{std::move(model), engine, std::move(wanted)}) {}
 
 Session::~Session() = default;
@@ -50,7 +51,7 @@ Model::Result Session::run(std::span<const Tensor> inputs) {
       self.needs_host_steps = key;
     }
   }
-  return self.model.run(self.engine, inputs, self.wanted);
+  return self.model->run(self.engine, inputs, self.wanted);
 }
 
 }  // namespace runner

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/model/model.h"
 #include "runtime/engine/engine.h"
-#include "runtime/model/model.h"
 
 namespace runner {
 
@@ -9,7 +9,7 @@ namespace runner {
 class Session {
  public:
   /// `wanted` names the tensors to return; empty means the model's outputs.
-  Session(Model model, Engine& engine, std::vector<std::string> wanted = {});
+  Session(ModelPtr model, Engine& engine, std::vector<std::string> wanted = {});
   ~Session();
 
   Model::Result run(std::span<const Tensor> inputs);

@@ -5,9 +5,9 @@
 #include <sstream>
 #include <utility>
 
+#include "core/base/parallel.h"
+#include "core/base/stopwatch.h"
 #include "ops/compile.h"
-#include "runtime/base/parallel.h"
-#include "runtime/base/stopwatch.h"
 #include "runtime/vulkan/cache_folder.h"
 
 namespace runner {

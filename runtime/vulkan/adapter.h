@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/base/hash.h"
+#include "core/base/hash.h"
 #include "runtime/vulkan/device.h"
 #include "runtime/vulkan/device_limits.h"
 #include "runtime/vulkan/hpp.h"

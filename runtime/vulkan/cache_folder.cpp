@@ -4,7 +4,7 @@
 #include <fstream>
 #include <random>
 
-#include "runtime/base/format.h"
+#include "core/base/format.h"
 
 namespace runner {
 namespace {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "runtime/base/hash.h"
+#include "core/base/hash.h"
 
 namespace runner {
 

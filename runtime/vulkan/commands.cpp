@@ -223,7 +223,7 @@ void Commands::wait() {
   self.on_queue([&] {
     if (self.has_reached(self.device.overrides.lose_at)) throw vk::DeviceLostError("simulated");
     if (!self.finishes_in_time()) {
-      fail(Fault::DeviceFailed, "timed out: the device gave no result within {} s (see --timeout)",
+      fail(Fault::DeviceFailed, {"timeout", " (see {})"}, "timed out: the device gave no result within {} s",
            self.timeout_seconds());
     }
     self.in_flight = false;

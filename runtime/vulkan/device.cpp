@@ -16,7 +16,7 @@ vk::raii::Context open_loader() {
   try {
     return {};
   } catch (const std::runtime_error&) {
-    fail(Fault::NoDevice, "the Vulkan loader, libvulkan.so.1, is not installed; `runner doctor` says more");
+    fail(Fault::NoDevice, "the Vulkan loader, libvulkan.so.1, is not installed");
   }
 }
 
@@ -94,10 +94,8 @@ void throw_vulkan_error(const vk::SystemError& error) {
     case vk::Result::eErrorOutOfDeviceMemory: fail(Fault::DeviceFailed, "the device is out of memory");
     case vk::Result::eErrorOutOfHostMemory: fail(Fault::DeviceFailed, "the driver is out of host memory");
     case vk::Result::eErrorLayerNotPresent: fail(Fault::NoDevice, "the Vulkan validation layer is not installed");
-    case vk::Result::eErrorIncompatibleDriver:
-      fail(Fault::NoDevice, "no Vulkan driver was found, or none would load; `runner doctor` says why");
-    case vk::Result::eErrorInitializationFailed:
-      fail(Fault::NoDevice, "the Vulkan driver could not start a device; `runner doctor` says more");
+    case vk::Result::eErrorIncompatibleDriver: fail(Fault::NoDevice, "no Vulkan driver was found, or none would load");
+    case vk::Result::eErrorInitializationFailed: fail(Fault::NoDevice, "the Vulkan driver could not start a device");
     default: fail(Fault::DeviceFailed, "the Vulkan driver failed: {}", error.what());
   }
 }

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "runtime/plan/target.h"
+#include "ops/plan/target.h"
 
 namespace runner {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/graph/tensor.h"
+#include "core/graph/tensor.h"
 
 namespace runner {
 

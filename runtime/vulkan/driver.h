@@ -3,7 +3,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "runtime/base/stopwatch.h"
+#include "core/base/stopwatch.h"
 #include "runtime/vulkan/adapter.h"
 
 namespace runner {

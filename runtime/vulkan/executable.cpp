@@ -6,10 +6,10 @@
 #include <future>
 #include <set>
 
-#include "runtime/base/error.h"
-#include "runtime/base/half.h"
-#include "runtime/base/stopwatch.h"
-#include "runtime/base/streaming.h"
+#include "core/base/error.h"
+#include "core/base/half.h"
+#include "core/base/stopwatch.h"
+#include "core/base/streaming.h"
 #include "runtime/vulkan/recorder.h"
 #include "runtime/vulkan/state.h"
 #include "shaders/kernels.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/plan/waves.h"
+#include "ops/plan/waves.h"
 #include "runtime/vulkan/device.h"
 
 namespace runner {

@@ -9,7 +9,7 @@
 #define VULKAN_HPP_NO_TO_STRING
 #include <vulkan/vulkan_raii.hpp>
 
-#include "runtime/base/error.h"
+#include "core/base/error.h"
 
 namespace runner {
 

@@ -1,25 +1,25 @@
 #include "runtime/vulkan/kernel_interface.h"
 
-#include "runtime/base/error.h"
+#include "core/base/error.h"
 
 namespace runner {
 namespace {
 
 // From the SPIR-V specification. Names come before decorations, and both before any function.
-constexpr std::size_t kHeaderWords = 5;
+constexpr std::size_t kModuleHeaderWords = 5;
 constexpr std::uint32_t kOpName = 5, kOpFunction = 54, kOpDecorate = 71;
-constexpr std::uint32_t kSpecId = 1, kBinding = 33;
+constexpr std::uint32_t kSpecIdDecoration = 1, kBinding = 33;
 
 }  // namespace
 
 KernelInterface::KernelInterface(std::span<const std::uint32_t> spirv) {
   std::map<std::uint32_t, const char*> names;
-  for (auto words = spirv.subspan(kHeaderWords); !words.empty(); words = words.subspan(words[0] >> 16)) {
+  for (auto words = spirv.subspan(kModuleHeaderWords); !words.empty(); words = words.subspan(words[0] >> 16)) {
     const std::uint32_t opcode = words[0] & 0xFFFF;
     if (opcode == kOpFunction) break;
     if (opcode == kOpName) names[words[1]] = reinterpret_cast<const char*>(&words[2]);
     if (opcode != kOpDecorate || !names.contains(words[1])) continue;
-    if (words[2] == kSpecId) constant_ids_[names[words[1]]] = words[3];
+    if (words[2] == kSpecIdDecoration) constant_ids_[names[words[1]]] = words[3];
     if (words[2] == kBinding) slots_[names[words[1]]] = words[3];
   }
 }

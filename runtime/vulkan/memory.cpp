@@ -1,7 +1,7 @@
 #include "runtime/vulkan/memory.h"
 
-#include "runtime/base/byte_size.h"
-#include "runtime/base/error.h"
+#include "core/base/byte_size.h"
+#include "core/base/error.h"
 
 namespace runner {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "runtime/graph/tensor.h"
+#include "core/graph/tensor.h"
 #include "runtime/vulkan/vma.h"
 
 namespace runner {

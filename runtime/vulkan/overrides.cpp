@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "runtime/base/error.h"
+#include "core/base/error.h"
 
 namespace runner {
 namespace {

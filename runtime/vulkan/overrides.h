@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "runtime/graph/tensor.h"
+#include "core/graph/tensor.h"
 
 namespace runner {
 

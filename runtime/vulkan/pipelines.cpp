@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/base/parallel.h"
+#include "core/base/parallel.h"
 #include "runtime/vulkan/driver.h"
 #include "runtime/vulkan/prune.h"
 #include "runtime/vulkan/state.h"

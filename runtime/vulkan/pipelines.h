@@ -4,7 +4,7 @@
 #include <deque>
 #include <mutex>
 
-#include "runtime/plan/program.h"
+#include "ops/plan/program.h"
 #include "runtime/vulkan/device.h"
 #include "runtime/vulkan/kernel_interface.h"
 #include "runtime/vulkan/vma.h"

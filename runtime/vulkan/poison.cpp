@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "runtime/base/error.h"
+#include "core/base/error.h"
 
 namespace runner {
 namespace {

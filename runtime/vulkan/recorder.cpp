@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/base/error.h"
+#include "core/base/error.h"
 #include "runtime/vulkan/state.h"
 
 namespace runner {

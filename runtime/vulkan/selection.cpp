@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "runtime/base/error.h"
+#include "core/base/error.h"
 #include "runtime/vulkan/device.h"
 
 namespace runner {
@@ -62,12 +62,12 @@ std::string_view to_string(DeviceInfo::Kind kind) {
 }
 
 const DeviceInfo& choose_device(std::span<const DeviceInfo> devices, const DeviceOptions& options) {
-  if (devices.empty()) fail(Fault::NoDevice, "Vulkan sees no device; `runner doctor` says why");
+  if (devices.empty()) fail(Fault::NoDevice, "Vulkan sees no device");
   const DeviceInfo& device =
       options.selector.empty() ? best_device(devices) : selected_device(devices, options.selector);
   if (!device.unusable.empty()) fail(Fault::NoDevice, "{} can't be used: {}", device.name, device.unusable);
   if (options.require_gpu && device.kind == DeviceInfo::Kind::Software) {
-    fail(Fault::NoDevice, "a GPU is required, and {} is a software device; `runner doctor` says more", device.name);
+    fail(Fault::NoDevice, "a GPU is required, and {} is a software device", device.name);
   }
   return device;
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "runtime/base/parallel.h"
-#include "runtime/base/streaming.h"
+#include "core/base/parallel.h"
+#include "core/base/streaming.h"
 #include "runtime/vulkan/commands.h"
 #include "runtime/vulkan/poison.h"
 #include "runtime/vulkan/state.h"

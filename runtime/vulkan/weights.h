@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "runtime/plan/program.h"
+#include "ops/plan/program.h"
 #include "runtime/vulkan/device.h"
 #include "runtime/vulkan/memory.h"
 

@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runtime/base/arithmetic.h"
-#include "runtime/base/byte_size.h"
-#include "runtime/base/error.h"
+#include "core/base/arithmetic.h"
+#include "core/base/byte_size.h"
+#include "core/base/error.h"
 #include "runtime/vulkan/state.h"
 
 namespace runner {
 namespace {
 
 /// No device asks more of a binding's offset, and it keeps rows on cache lines.
-constexpr Index kAlignment = 256;
+constexpr Index kMarginAlignment = 256;
 /// Kernels write outputs up to this size straight over the bus. For larger ones a copy's wide bursts are faster.
 constexpr Index kLargestDirectOutput = Index{64} << 10;
 /// Some devices map only a small window of their memory, which the driver needs too. An input may take this part of it.
@@ -29,9 +29,9 @@ std::string describe(const Buffer& buffer) {
 Workspace::Workspace(Device::State& device, const Program& program, std::span<const Wave> waves)
     : device_(device),
       program_(program),
-      margin_(device.overrides.poison ? kAlignment : 0),
+      margin_(device.overrides.poison ? kMarginAlignment : 0),
       word_stride_(std::max<Index>(device.limits.binding_alignment, 16)),
-      page_bytes_(device.limits.max_allocation_bytes / kAlignment * kAlignment),
+      page_bytes_(device.limits.max_allocation_bytes / kMarginAlignment * kMarginAlignment),
       on_device_(program.buffers.size()),
       on_host_(program.buffers.size()) {
   const Index largest = std::min(device.info.capabilities.max_binding_bytes, page_bytes_ - 2 * margin_);
@@ -40,7 +40,7 @@ Workspace::Workspace(Device::State& device, const Program& program, std::span<co
     fail(Fault::BadInput, "{} needs a buffer of {} bytes, and {} can bind at most {}; use a smaller input or batch",
          describe(buffer), buffer.bytes, device.info.name, largest);
   }
-  arena_ = plan_arena(program, waves, {kAlignment, margin_, page_bytes_});
+  arena_ = plan_arena(program, waves, {kMarginAlignment, margin_, page_bytes_});
   check_limits();
 }
 
@@ -52,9 +52,10 @@ void Workspace::check_limits() const {
   const Index in_use = device_.allocator.allocated_bytes(), installed = device_.info.memory_bytes;
   const Index budget = std::min(device_.options.max_memory.value_or(installed), installed);
   if (in_use + needed <= budget) return;
-  fail(Fault::DeviceFailed, "out of memory: this needs {} on the device{}, and {} {}", byte_size(needed),
-       in_use > 0 ? format(" beside the {} in use", byte_size(in_use)) : "",
-       budget < installed ? "--max-memory allows" : "it has", byte_size(budget));
+  const std::string need = format("out of memory: this needs {} on the device{}", byte_size(needed),
+                                  in_use > 0 ? format(" beside the {} in use", byte_size(in_use)) : "");
+  if (budget == installed) fail(Fault::DeviceFailed, "{}, and it has {}", need, byte_size(budget));
+  throw Error(Fault::DeviceFailed, need, {"max_memory", ", and {} allows " + byte_size(budget)});
 }
 
 Range Workspace::add(Memory memory, Index bytes, Index margin) {

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "runtime/plan/arena.h"
+#include "ops/plan/arena.h"
 #include "runtime/vulkan/weights.h"
 
 namespace runner {

@@ -2,7 +2,7 @@
 #include "functions.glsl"
 
 #define SCALAR_OP(name, code, operands) const uint OP_##name = code;
-#include "runtime/graph/scalar_ops.inc"
+#include "core/graph/scalar_ops.inc"
 
 // One bit for each op's code.
 layout(constant_id = 302) const uint USED_OPS0 = 0xFFFFFFFFu;

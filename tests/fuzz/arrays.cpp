@@ -1,8 +1,8 @@
 // Tensor files: .npy, .npz and text.
 #include <algorithm>
 
-#include "app/files/tensor_file.h"
-#include "app/text.h"
+#include "core/base/text.h"
+#include "tasks/files/tensor_file.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace runner {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "runtime/base/error.h"
+#include "core/base/error.h"
 
 namespace runner {
 

@@ -1,17 +1,19 @@
 // A .mnn file through to its plan: verification, import, the host reference, lowering, weight packing and the arena.
-#include "runtime/model/model.h"
+#include "core/model/model.h"
 
 #include <unistd.h>
 
 #include <algorithm>
 #include <numeric>
 
-#include "app/files/file.h"
-#include "app/text.h"
+#include "core/base/text.h"
+#include "core/builder/builder.h"
+#include "core/graph/describe.h"
+#include "core/reference/reference.h"
+#include "formats/load.h"
 #include "ops/compile.h"
-#include "ops/reference.h"
-#include "runtime/graph/describe.h"
-#include "runtime/plan/arena.h"
+#include "ops/plan/arena.h"
+#include "tasks/files/file.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace runner {
@@ -87,15 +89,15 @@ class Folder {
 };
 
 /// From memory if it can be, where ASan sees a read past the end.
-Model load(std::span<const std::byte> file) {
+ModelPtr load(std::span<const std::byte> file) {
   const LoadOptions options{.random_weights = 1, .allowance = kMostElements};
   try {
-    return Model::from_bytes({file.begin(), file.end()}, options);
+    return model_from_bytes({file.begin(), file.end()}, options);
   } catch (const Error& error) {
     if (std::string_view(error.what()).find("model in memory") == std::string_view::npos) throw;
   }
   static const Folder folder;
-  return Model::load(folder.with_model(file), options);
+  return load_model(folder.with_model(file), options);
 }
 
 void plan(const Graph& graph, const Target& target) {
@@ -117,11 +119,11 @@ void plan(const Graph& graph, const Target& target) {
 }
 
 void exercise(std::span<const std::byte> file) {
-  const Model model = load(file);
+  const ModelPtr model = load(file);
   GraphBuilder builder;
   std::vector<ValueId> values;
   std::vector<Tensor> inputs;
-  for (const ModelInput& input : model.summary().inputs) {
+  for (const ModelInput& input : model->summary().inputs) {
     TensorType type{input.dtype, input.shape};
     std::replace(type.shape.begin(), type.shape.end(), Index{-1}, kOpenExtent);
     values.push_back(builder.input(type));
@@ -131,7 +133,7 @@ void exercise(std::span<const std::byte> file) {
   const RunTimeValues run_time{host, inputs};
   const bool has_inputs = inputs.size() == values.size();
   try {
-    const Trace trace = model.trace(builder, values, {}, has_inputs ? &run_time : nullptr);
+    const Trace trace = model->trace(builder, values, {}, has_inputs ? &run_time : nullptr);
     const Graph graph = builder.finish(trace.outputs);
     plan(graph, target_of_kind(file.size() / 4));
     if (has_inputs && trace.host_steps.empty()) host.evaluate(graph, inputs);

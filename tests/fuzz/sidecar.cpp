@@ -1,6 +1,6 @@
 // Sidecars and the metadata inside a model, through to the preprocessing that they ask for.
-#include "app/input/framing.h"
-#include "app/text.h"
+#include "core/base/text.h"
+#include "tasks/input/framing.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace runner {
@@ -13,7 +13,7 @@ void apply(const ModelNotes& notes) {
     allowing_refusal([&] {
       const Preprocessing preprocessing = choose_preprocessing(input, false, std::span(&notes, 1));
       expect(preprocessing.scale.size() == preprocessing.mean.size(), "every channel has a mean and a scale");
-      expect(!to_string(preprocessing).empty(), "it can be described");
+      expect(!settings_of(preprocessing).empty(), "it can be described");
       const PictureFrame frame = frame_picture({.width = 640, .height = 3}, preprocessing).frame;
       for (const int side : {frame.resized_width, frame.resized_height}) {
         expect(side >= 1 && side <= PictureFrame::kMaxSide, "kernels take the resized picture");

@@ -1,6 +1,6 @@
 // Mutates JSON value by value, with the words that sidecars and metadata use.
-#include "app/json.h"
-#include "app/text.h"
+#include "core/base/text.h"
+#include "tasks/files/json.h"
 #include "tests/fuzz/mutation.h"
 
 namespace runner::fuzzing {

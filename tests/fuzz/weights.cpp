@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runtime/model/coded_weights.h"
+#include "formats/mnn/coded_weights.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace runner {
@@ -19,7 +19,7 @@ struct Header {
 constexpr Index kMostWeights = Index{1} << 12;
 
 /// In an allocation of its own, so that reading past it is caught.
-importer::Bytes take(std::span<const std::byte>& rest, std::size_t count) {
+from_mnn::Bytes take(std::span<const std::byte>& rest, std::size_t count) {
   const auto copy = std::make_shared<std::vector<std::byte>>(rest.begin(), rest.begin() + std::min(count, rest.size()));
   rest = rest.subspan(copy->size());
   return {copy, *copy};
@@ -41,15 +41,15 @@ void exercise(std::span<const std::byte> rest) {
   fields.add_sparse_count(header.sparse_count);
   buffer.Finish(fields.Finish());
 
-  importer::CodedLayer layer{.fields = *flatbuffers::GetRoot<mnn::CodedWeights>(buffer.GetBufferPointer())};
+  from_mnn::CodedLayer layer{.fields = *flatbuffers::GetRoot<mnn::CodedWeights>(buffer.GetBufferPointer())};
   layer.output_channels = header.output_channels;
   layer.scales = take(rest, header.scale_bytes);
   layer.sparse_positions = take(rest, header.position_bytes);
   layer.stream = take(rest, rest.size());
-  const Index count = importer::summarise_coded(layer).count;
+  const Index count = from_mnn::summarise_coded(layer).count;
   require(count <= kMostWeights, "too large");
 
-  const ConstantPtr weights = importer::decode_weights(layer);
+  const ConstantPtr weights = from_mnn::decode_weights(layer);
   expect(weights->tensor().size() == count, "the summary counts the weights that are decoded");
   if (const QuantisedValues* values = weights->quantised()) {
     const int half_range = 1 << (values->bits - 1);

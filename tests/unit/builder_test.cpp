@@ -1,4 +1,4 @@
-#include "ops/builder.h"
+#include "core/builder/builder.h"
 
 #include <gtest/gtest.h>
 
@@ -6,8 +6,8 @@
 #include <functional>
 #include <numeric>
 
-#include "runtime/base/error.h"
-#include "runtime/graph/describe.h"
+#include "core/base/error.h"
+#include "core/graph/describe.h"
 
 namespace runner {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <fstream>
 
-#include "runtime/base/error.h"
+#include "core/base/error.h"
 #include "runtime/vulkan/cache_folder.h"
 #include "runtime/vulkan/overrides.h"
 

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "app/check/compare.h"
-#include "app/seeded.h"
-#include "ops/builder.h"
-#include "ops/reference.h"
-#include "runtime/base/error.h"
+#include "core/base/error.h"
+#include "core/builder/builder.h"
+#include "core/graph/seeded.h"
+#include "core/reference/reference.h"
+#include "tasks/verify/compare.h"
 
 namespace runner {
 namespace {

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <thread>
 
-#include "runtime/base/error.h"
+#include "core/base/error.h"
 
 namespace runner {
 namespace {

@@ -1,10 +1,10 @@
-#include "runtime/model/host_values.h"
+#include "core/model/host_values.h"
 
 #include <gtest/gtest.h>
 
-#include "ops/reference.h"
+#include "core/reference/reference.h"
 
-namespace runner::importer {
+namespace runner::from_mnn {
 namespace {
 
 /// A loop that doubles its state, and brings it to the host on each trip.
@@ -72,4 +72,4 @@ TEST_F(Forgetting, AnInnerLoopLeavesTheStateOfAnOuterOne) {
 }
 
 }  // namespace
-}  // namespace runner::importer
+}  // namespace runner::from_mnn

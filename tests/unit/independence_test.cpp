@@ -1,11 +1,11 @@
-#include "app/dataset/independence.h"
+#include "runtime/batch/independence.h"
 
 #include <gtest/gtest.h>
 
 #include <functional>
 #include <numeric>
 
-#include "ops/builder.h"
+#include "core/builder/builder.h"
 
 namespace runner {
 namespace {

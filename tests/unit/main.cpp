@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "runtime/vulkan/scratch_folder.h"
+#include "app/scratch_folder.h"
 
 int main(int count, char** arguments) {
   runner::provide_driver_scratch_folder();

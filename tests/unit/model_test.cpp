@@ -1,14 +1,16 @@
-#include "runtime/model/model.h"
+#include "core/model/model.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <thread>
 
-#include "ops/reference.h"
-#include "runtime/base/error.h"
-#include "runtime/graph/describe.h"
-#include "runtime/model/limits.h"
+#include "core/base/error.h"
+#include "core/builder/builder.h"
+#include "core/graph/describe.h"
+#include "core/model/limits.h"
+#include "core/reference/reference.h"
+#include "formats/load.h"
 #include "schema/mnn_generated.h"
 
 namespace runner {
@@ -31,10 +33,10 @@ class Writer {
   }
   int unary(mnn::UnaryKind kind, int x) { return add(OpType::UnaryOp, {x}, mnn::CreateUnary(buffer, kind)); }
 
-  Model finish() {
+  ModelPtr finish() {
     buffer.Finish(mnn::CreateNetDirect(buffer, nullptr, nullptr, 0, &ops_, nullptr, mnn::Framework::ONNX, &names_));
     const auto bytes = std::as_bytes(std::span(buffer.GetBufferPointer(), buffer.GetSize()));
-    return Model::from_bytes({bytes.begin(), bytes.end()});
+    return model_from_bytes({bytes.begin(), bytes.end()});
   }
 
   flatbuffers::FlatBufferBuilder buffer;
@@ -64,7 +66,7 @@ class RecordingEvaluator : public HostEvaluator {
 };
 
 /// Gives the squares of the negated inputs that are positive. The negation is needed on both sides of the host step.
-Model positive_squares() {
+ModelPtr positive_squares() {
   Writer file;
   const int negated = file.unary(mnn::UnaryKind::Negate, file.input({4}));
   const int places = file.add(OpType::Where, {negated}, mnn::CreateAttributes(file.buffer));
@@ -72,8 +74,8 @@ Model positive_squares() {
   return file.finish();
 }
 
-std::vector<float> run(const Model& model, Evaluator& evaluator, const std::vector<float>& values) {
-  const Tensor output = model.run(evaluator, std::vector{Tensor::of_floats({std::ssize(values)}, values)}).outputs[0];
+std::vector<float> run(const ModelPtr& model, Evaluator& evaluator, const std::vector<float>& values) {
+  const Tensor output = model->run(evaluator, std::vector{Tensor::of_floats({std::ssize(values)}, values)}).outputs[0];
   return {output.floats().begin(), output.floats().end()};
 }
 
@@ -86,7 +88,7 @@ TEST(Model, HostStepsComputeNothingTwice) {
 }
 
 TEST(Model, SegmentsAreTheSameGraphsForOtherValues) {
-  const Model model = positive_squares();
+  const ModelPtr model = positive_squares();
   RecordingEvaluator first, second;
   run(model, first, {1, -2, 3, -4});
   EXPECT_EQ(run(model, second, {-5, 6, -7, 8}), (std::vector<float>{25, 49}));
@@ -96,7 +98,7 @@ TEST(Model, SegmentsAreTheSameGraphsForOtherValues) {
 TEST(Model, TraceNamesTheLayerThatNeedsValues) {
   GraphBuilder builder;
   try {
-    positive_squares().trace(builder, std::vector{builder.input({DType::Float32, {4}})});
+    positive_squares()->trace(builder, std::vector{builder.input({DType::Float32, {4}})});
     FAIL();
   } catch (const NeedsRunTimeValues& need) {
     EXPECT_EQ(need.layer, "t2");
@@ -108,7 +110,7 @@ TEST(Model, IntegerInputGivesAShapeWithoutAnExtraSegment) {
   const int x = file.input({6});
   file.unary(mnn::UnaryKind::Abs, file.add(OpType::Reshape, {x, file.input({2}, mnn::ElementType::Int32)}));
   RecordingEvaluator evaluator;
-  const auto result = file.finish().run(
+  const auto result = file.finish()->run(
       evaluator, std::vector{Tensor({DType::Float32, {6}}), Tensor::of_ints({2}, std::vector{3, -1})});
   EXPECT_EQ(result.outputs[0].shape(), (Shape{3, 2}));
   EXPECT_EQ(result.trace.host_steps, std::vector<std::string>{"t2"});
@@ -122,7 +124,7 @@ TEST(Model, TracesOnAllThreadsBorrowOneCopyOfTheWeights) {
   geometry.add_output_channels(8);
   const auto parameters = mnn::CreateConvolutionDirect(file.buffer, geometry.Finish(), &weights);
   file.add(OpType::Convolution, {file.input({1, 8, -1, -1})}, parameters);
-  const Model model = file.finish();
+  const ModelPtr model = file.finish();
 
   std::vector<ConstantPtr> used(4);
   {
@@ -130,7 +132,7 @@ TEST(Model, TracesOnAllThreadsBorrowOneCopyOfTheWeights) {
     for (Index index = 0; index < std::ssize(used); ++index) {
       threads[index] = std::jthread([&, index] {
         GraphBuilder builder;
-        model.trace(builder, std::vector{builder.input({DType::Float32, {1, 8, 2 + index, 3}})});
+        model->trace(builder, std::vector{builder.input({DType::Float32, {1, 8, 2 + index, 3}})});
         used[index] = builder.graph().constant(builder.graph().nodes.back().inputs[1]);
       });
     }

@@ -7,9 +7,9 @@
 #include <sstream>
 #include <utility>
 
-#include "runtime/model/operators.h"
+#include "formats/mnn/operators.h"
 
-namespace runner::importer {
+namespace runner::from_mnn {
 namespace {
 
 constexpr std::string_view kMarker = "<!-- The rest is generated from the code's tables. -->\n";
@@ -59,4 +59,4 @@ TEST(Operators, PageIsCurrent) {
 }
 
 }  // namespace
-}  // namespace runner::importer
+}  // namespace runner::from_mnn

@@ -4,8 +4,8 @@
 #include <random>
 #include <utility>
 
-#include "runtime/base/error.h"
-#include "runtime/plan/arena.h"
+#include "core/base/error.h"
+#include "ops/plan/arena.h"
 
 namespace runner {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/base/streaming.h"
+#include "core/base/streaming.h"
 
 #include <gtest/gtest.h>
 

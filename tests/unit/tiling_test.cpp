@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "runtime/base/format.h"
+#include "core/base/format.h"
 
 namespace runner {
 namespace {

@@ -104,7 +104,7 @@ class RowNarrowing {
   std::map<ValueId, ValueId> narrowed_;
 };
 
-std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
+std::optional<ValueId> compute_only_kept_rows_at(Rewriter& rewriter, const Node& node) {
   const auto* slice = std::get_if<Slice>(&node.op);
   if (slice == nullptr || !rewriter.is_private(node.inputs[0]) || slice->steps.back() != 1 ||
       rewriter.shape(node.output).back() != rewriter.shape(node.inputs[0]).back()) {
@@ -120,7 +120,7 @@ std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 void compute_only_kept_rows(Graph& graph) {
-  Rewriter::apply(graph, rewrite);
+  Rewriter::apply(graph, compute_only_kept_rows_at);
 }
 
 }  // namespace runner

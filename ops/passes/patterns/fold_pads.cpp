@@ -6,7 +6,7 @@
 namespace runner {
 namespace {
 
-std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
+std::optional<ValueId> fold_pads_at(Rewriter& rewriter, const Node& node) {
   if (!is_one_of<Convolution>(node.op) || is_integer(rewriter.graph().dtype(node.output))) return std::nullopt;
   // A model with its channels last pads first, and then permutes.
   const Node* permute = rewriter.made_by<Permute>(node.inputs[0]);
@@ -30,7 +30,7 @@ std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 void fold_pads(Graph& graph) {
-  Rewriter::apply(graph, rewrite);
+  Rewriter::apply(graph, fold_pads_at);
 }
 
 }  // namespace runner

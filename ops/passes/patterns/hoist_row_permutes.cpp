@@ -38,7 +38,7 @@ std::optional<ValueId> hoist_above_product(Rewriter& rewriter, const Node& node,
   return rewriter.reshape(repeat_branch(rewriter, *branch, x, flat), rewriter.shape(node.output));
 }
 
-std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
+std::optional<ValueId> hoist_row_permutes_at(Rewriter& rewriter, const Node& node) {
   const auto* permute = std::get_if<Permute>(&node.op);
   if (permute == nullptr || !reorders_rows(permute->order, rewriter.shape(node.inputs[0]))) return std::nullopt;
   const std::optional<ValueId> result = hoist_above_normalisation(rewriter, node, permute->order);
@@ -48,7 +48,7 @@ std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 void hoist_row_permutes(Graph& graph) {
-  Rewriter::apply(graph, rewrite);
+  Rewriter::apply(graph, hoist_row_permutes_at);
 }
 
 }  // namespace runner

@@ -28,7 +28,7 @@ bool merge_from(Rewriter& rewriter, std::vector<ValueId>& inputs, int first) {
   return true;
 }
 
-std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
+std::optional<ValueId> merge_projections_at(Rewriter& rewriter, const Node& node) {
   if (!is_one_of<Attention>(node.op)) return std::nullopt;
   std::vector<ValueId> inputs = node.inputs;
   // Across two sequences, only the keys and the values share an input.
@@ -40,7 +40,7 @@ std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 void merge_projections(Graph& graph) {
-  Rewriter::apply(graph, rewrite);
+  Rewriter::apply(graph, merge_projections_at);
 }
 
 }  // namespace runner

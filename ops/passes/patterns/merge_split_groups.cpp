@@ -15,7 +15,7 @@ bool is_channels_of(const Rewriter& rewriter, ValueId x, ValueId whole, Index fi
          slice.steps == std::vector<Index>(4, 1);
 }
 
-std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
+std::optional<ValueId> merge_split_groups_at(Rewriter& rewriter, const Node& node) {
   const auto* concat = std::get_if<Concat>(&node.op);
   if (concat == nullptr || concat->axis != 1) return std::nullopt;
   std::vector<Branch> branches;
@@ -38,7 +38,7 @@ std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 void merge_split_groups(Graph& graph) {
-  Rewriter::apply(graph, rewrite);
+  Rewriter::apply(graph, merge_split_groups_at);
 }
 
 }  // namespace runner

@@ -4,7 +4,7 @@
 namespace runner {
 namespace {
 
-std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
+std::optional<ValueId> normalise_in_place_at(Rewriter& rewriter, const Node& node) {
   const Node* inner = is_one_of<Reshape>(node.op) ? rewriter.made_by<Normalize>(node.inputs[0]) : nullptr;
   const Node* flatten = inner != nullptr ? rewriter.made_by<Reshape>(inner->inputs[0]) : nullptr;
   if (flatten == nullptr || !rewriter.is_private(inner->output)) return std::nullopt;
@@ -29,7 +29,7 @@ std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 void normalise_in_place(Graph& graph) {
-  Rewriter::apply(graph, rewrite);
+  Rewriter::apply(graph, normalise_in_place_at);
 }
 
 }  // namespace runner

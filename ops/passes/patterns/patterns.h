@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/graph/graph.h"
+#include "core/graph/graph.h"
 
 // Rewrites that find, in what a converter left, the operation that its author meant. They run before fusion.
 namespace runner {

@@ -109,7 +109,7 @@ std::optional<Form> form_of(const Rewriter& rewriter, const std::vector<ValueId>
   return forms.at(chain[0]);
 }
 
-std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
+std::optional<ValueId> recognise_activations_at(Rewriter& rewriter, const Node& node) {
   constexpr std::size_t kLongestChain = 12;
   // Takes in nodes from the last backwards. Whenever they depend on a single value, they may be its activation.
   const auto later = [&](ValueId a, ValueId b) {
@@ -135,7 +135,7 @@ std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 void recognise_activations(Graph& graph) {
-  Rewriter::apply(graph, rewrite);
+  Rewriter::apply(graph, recognise_activations_at);
 }
 
 }  // namespace runner

@@ -78,7 +78,7 @@ ValueId as_heads(Rewriter& rewriter, ValueId x, Shape stack) {
   return rewriter.reshape(x, stack);
 }
 
-std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
+std::optional<ValueId> recognise_attention_at(Rewriter& rewriter, const Node& node) {
   if (!is_one_of<MatMul>(node.op)) return std::nullopt;
   ValueId weights = node.inputs[0];
   skip_regrouping(rewriter, weights);
@@ -108,7 +108,7 @@ std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 void recognise_attention(Graph& graph) {
-  Rewriter::apply(graph, rewrite);
+  Rewriter::apply(graph, recognise_attention_at);
 }
 
 }  // namespace runner

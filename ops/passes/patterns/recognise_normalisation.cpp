@@ -68,7 +68,7 @@ std::optional<ValueId> rewrite_quotient(Rewriter& rewriter, ValueId numerator, V
   return rewriter.add(Normalize{first, end, epsilon, x >= 0}, {x >= 0 ? x : numerator}, shape);
 }
 
-std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
+std::optional<ValueId> recognise_normalisation_at(Rewriter& rewriter, const Node& node) {
   const ScalarCall call = rewriter.scalar_call(node.output);
   const auto [a, b] = call.operands;
   if (call.op == ScalarOp::Divide) return rewrite_quotient(rewriter, a, under_root(rewriter, b));
@@ -80,7 +80,7 @@ std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 void recognise_normalisation(Graph& graph) {
-  Rewriter::apply(graph, rewrite);
+  Rewriter::apply(graph, recognise_normalisation_at);
 }
 
 }  // namespace runner

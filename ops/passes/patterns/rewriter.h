@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "runtime/graph/uses.h"
+#include "core/graph/uses.h"
 
 namespace runner {
 

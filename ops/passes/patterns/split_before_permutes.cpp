@@ -4,7 +4,7 @@
 namespace runner {
 namespace {
 
-std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
+std::optional<ValueId> split_before_permutes_at(Rewriter& rewriter, const Node& node) {
   const Node* permute = is_one_of<Reshape>(node.op) ? rewriter.made_by<Permute>(node.inputs[0]) : nullptr;
   const Node* merge = permute != nullptr ? rewriter.made_by<Reshape>(permute->inputs[0]) : nullptr;
   const Shape result = rewriter.shape(node.output);
@@ -37,7 +37,7 @@ std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 void split_before_permutes(Graph& graph) {
-  Rewriter::apply(graph, rewrite);
+  Rewriter::apply(graph, split_before_permutes_at);
 }
 
 }  // namespace runner

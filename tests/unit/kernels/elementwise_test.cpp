@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/scalar_kinds.h"
+#include "core/graph/scalar_kinds.h"
 #include "tests/unit/kernels/harness.h"
 
 namespace runner::kernel_test {

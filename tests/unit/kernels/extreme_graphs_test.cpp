@@ -5,9 +5,9 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/base/error.h"
+#include "core/graph/describe.h"
 #include "ops/compile.h"
-#include "runtime/base/error.h"
-#include "runtime/graph/describe.h"
 #include "runtime/vulkan/executable.h"
 #include "tests/unit/kernels/harness.h"
 #include "tests/unit/kernels/seeds.h"

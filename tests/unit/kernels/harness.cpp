@@ -5,11 +5,11 @@
 #include <cstdlib>
 #include <map>
 
+#include "core/base/half.h"
+#include "core/graph/describe.h"
+#include "core/reference/reference.h"
 #include "ops/compile.h"
-#include "ops/reference.h"
-#include "runtime/base/half.h"
 #include "runtime/engine/engine.h"
-#include "runtime/graph/describe.h"
 
 namespace runner::kernel_test {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <optional>
 
-#include "ops/builder.h"
-#include "runtime/base/format.h"
-#include "runtime/plan/program.h"
-#include "runtime/plan/target.h"
+#include "core/base/format.h"
+#include "core/builder/builder.h"
+#include "ops/plan/program.h"
+#include "ops/plan/target.h"
 
 // Kernel tests fill a graph with a table of cases, and compare the best device present with the host reference.
 // They run under the validation layer with poisoned memory, unless RUNNER_OVERRIDES names other checks.

@@ -4,13 +4,11 @@
 #include <cmath>
 #include <numbers>
 
-#include "runtime/graph/describe.h"
+#include "core/graph/describe.h"
 #include "tests/unit/kernels/harness.h"
 
 namespace runner::kernel_test {
 namespace {
-
-using enum ScalarOp;
 
 /// Patterns are checked on the host: the rewritten graph must have the expected nodes, and compute the same.
 class Patterns : public KernelTest {
@@ -31,10 +29,10 @@ class Patterns : public KernelTest {
     return text;
   }
 
-  ValueId times(ValueId x, double number) { return b.apply_scalar(Multiply, x, number); }
-  ValueId plus(ValueId x, double number) { return b.apply_scalar(Add, x, number); }
+  ValueId times(ValueId x, double number) { return b.apply_scalar(ScalarOp::Multiply, x, number); }
+  ValueId plus(ValueId x, double number) { return b.apply_scalar(ScalarOp::Add, x, number); }
   ValueId mean(ValueId x, const std::vector<int>& axes) { return b.reduce(x, Reduce::Kind::Mean, axes); }
-  ValueId with_bias(ValueId x) { return b.apply(Add, {x, weights({b.shape(x)[1], 1, 1})}); }
+  ValueId with_bias(ValueId x) { return b.apply(ScalarOp::Add, {x, weights({b.shape(x)[1], 1, 1})}); }
 
   /// A fully connected layer, as MNN's converter writes one.
   ValueId linear(ValueId x, Index outputs) {
@@ -52,7 +50,7 @@ class Patterns : public KernelTest {
   ValueId encoder_layer(ValueId x) {
     const auto [batch, tokens, width] = std::array{b.shape(x)[0], b.shape(x)[1], b.shape(x)[2]};
     const auto norm = [this](ValueId y) {
-      return b.apply(Multiply, {b.normalize(y, {2, 3, 1e-6F}), weights({b.shape(y)[2]})});
+      return b.apply(ScalarOp::Multiply, {b.normalize(y, {2, 3, 1e-6F}), weights({b.shape(y)[2]})});
     };
     const ValueId all = b.reshape(linear(b.permute(norm(x), {1, 0, 2}), 3 * width), {tokens, batch, 3, width});
     std::vector<ValueId> heads;
@@ -62,8 +60,8 @@ class Patterns : public KernelTest {
     }
     const ValueId mixed =
         b.reshape(b.permute(attend(heads[0], heads[1], heads[2]), {2, 0, 1, 3}), {tokens, batch, width});
-    x = b.apply(Add, {b.permute(linear(mixed, width), {1, 0, 2}), x});
-    return b.apply(Add, {x, linear(b.apply(Gelu, {linear(norm(x), 2 * width)}), width)});
+    x = b.apply(ScalarOp::Add, {b.permute(linear(mixed, width), {1, 0, 2}), x});
+    return b.apply(ScalarOp::Add, {x, linear(b.apply(ScalarOp::Gelu, {linear(norm(x), 2 * width)}), width)});
   }
 };
 
@@ -83,30 +81,36 @@ TEST_P(Patterns, PadsFoldIntoConvolutions) {
 
 TEST_P(Patterns, ActivationsInAnyGrouping) {
   const ValueId x = plus(activation({200}, 0, -6, 6), 0.25);
-  const auto erf_gate = [&](double root) { return plus(b.apply(Erf, {b.apply_scalar(Divide, x, root)}), 1); };
-  EXPECT_EQ(rewritten(times(b.apply(Multiply, {x, erf_gate(std::numbers::sqrt2)}), 0.5)), "Add Gelu");
-  EXPECT_EQ(rewritten(b.apply(Multiply, {erf_gate(std::numbers::sqrt2), times(x, 0.5)})), "Add Gelu");
-  EXPECT_EQ(rewritten(b.apply(Multiply, {x, erf_gate(1.4)})), "Add Divide Erf Add Multiply");
-  const ValueId cubic = times(b.apply(Add, {x, times(b.apply_scalar(Power, x, 3), 0.044715)}), 0.7978845608);
-  EXPECT_EQ(rewritten(b.apply(Multiply, {times(x, 0.5), plus(b.apply(Tanh, {cubic}), 1)})), "Add GeluTanh");
-  EXPECT_EQ(rewritten(b.apply(Multiply, {b.apply(Sigmoid, {x}), x})), "Add Silu");
-  EXPECT_EQ(rewritten(b.apply_scalar(Divide, b.apply(Multiply, {x, b.clamp(plus(x, 3), 0, 6)}), 6)), "Add HardSwish");
-  EXPECT_EQ(rewritten(b.apply(Multiply, {x, b.clamp(plus(times(x, 1.0 / 6), 0.5), 0, 1)})), "Add HardSwish");
-  EXPECT_EQ(rewritten(b.apply(Multiply, {x, b.clamp(plus(times(x, 0.2), 0.5), 0, 1)})),
+  const auto erf_gate = [&](double root) {
+    return plus(b.apply(ScalarOp::Erf, {b.apply_scalar(ScalarOp::Divide, x, root)}), 1);
+  };
+  EXPECT_EQ(rewritten(times(b.apply(ScalarOp::Multiply, {x, erf_gate(std::numbers::sqrt2)}), 0.5)), "Add Gelu");
+  EXPECT_EQ(rewritten(b.apply(ScalarOp::Multiply, {erf_gate(std::numbers::sqrt2), times(x, 0.5)})), "Add Gelu");
+  EXPECT_EQ(rewritten(b.apply(ScalarOp::Multiply, {x, erf_gate(1.4)})), "Add Divide Erf Add Multiply");
+  const ValueId cubic =
+      times(b.apply(ScalarOp::Add, {x, times(b.apply_scalar(ScalarOp::Power, x, 3), 0.044715)}), 0.7978845608);
+  EXPECT_EQ(rewritten(b.apply(ScalarOp::Multiply, {times(x, 0.5), plus(b.apply(ScalarOp::Tanh, {cubic}), 1)})),
+            "Add GeluTanh");
+  EXPECT_EQ(rewritten(b.apply(ScalarOp::Multiply, {b.apply(ScalarOp::Sigmoid, {x}), x})), "Add Silu");
+  EXPECT_EQ(rewritten(b.apply_scalar(ScalarOp::Divide, b.apply(ScalarOp::Multiply, {x, b.clamp(plus(x, 3), 0, 6)}), 6)),
+            "Add HardSwish");
+  EXPECT_EQ(rewritten(b.apply(ScalarOp::Multiply, {x, b.clamp(plus(times(x, 1.0 / 6), 0.5), 0, 1)})), "Add HardSwish");
+  EXPECT_EQ(rewritten(b.apply(ScalarOp::Multiply, {x, b.clamp(plus(times(x, 0.2), 0.5), 0, 1)})),
             "Add Multiply Add Maximum Minimum Multiply");
 }
 
 TEST_P(Patterns, Normalisation) {
   const ValueId x = activation({2, 3, 4, 5}, 1, 0, 3);
-  const auto centred = [&](const std::vector<int>& axes) { return b.apply(Subtract, {x, mean(x, axes)}); };
+  const auto centred = [&](const std::vector<int>& axes) { return b.apply(ScalarOp::Subtract, {x, mean(x, axes)}); };
   const auto spread = [&](ValueId y, const std::vector<int>& axes) {
-    return plus(mean(b.apply_scalar(Power, y, 2), axes), 1e-3);
+    return plus(mean(b.apply_scalar(ScalarOp::Power, y, 2), axes), 1e-3);
   };
   const auto divided = [&](ValueId y, const std::vector<int>& axes) {
-    return b.apply(Divide, {y, b.apply(Sqrt, {spread(y, axes)})});
+    return b.apply(ScalarOp::Divide, {y, b.apply(ScalarOp::Sqrt, {spread(y, axes)})});
   };
   EXPECT_EQ(rewritten(divided(centred({3}), {3})), "Normalize");
-  EXPECT_EQ(rewritten(b.apply(Multiply, {b.apply(Rsqrt, {spread(centred({1, 2}), {1, 2})}), centred({1, 2})})),
+  EXPECT_EQ(rewritten(b.apply(ScalarOp::Multiply,
+                              {b.apply(ScalarOp::Rsqrt, {spread(centred({1, 2}), {1, 2})}), centred({1, 2})})),
             "Normalize");
   EXPECT_EQ(rewritten(divided(x, {1})), "Normalize");
   EXPECT_EQ(rewritten(divided(centred({2}), {3})), "Reduce Subtract Normalize");
@@ -128,8 +132,8 @@ TEST_P(Patterns, Attention) {
   EXPECT_EQ(rewritten(attend(q, k, v)), "Attention");
 
   const ValueId flat = b.matmul(b.reshape(q, {6, 5, 4}), b.permute(b.reshape(k, {6, 7, 4}), {0, 2, 1}));
-  const ValueId masked =
-      b.apply(Add, {activation({2, 1, 1, 7}), b.reshape(b.apply_scalar(Divide, flat, 2), {2, 3, 5, 7})});
+  const ValueId masked = b.apply(
+      ScalarOp::Add, {activation({2, 1, 1, 7}), b.reshape(b.apply_scalar(ScalarOp::Divide, flat, 2), {2, 3, 5, 7})});
   EXPECT_EQ(rewritten(b.matmul(b.softmax(b.reshape(masked, {6, 5, 7}), 2), b.reshape(v, {6, 7, 6}))), "Attention");
   EXPECT_EQ(rewritten(b.matmul(b.softmax(flat, 1), b.reshape(v, {6, 7, 6}))), "MatMul Softmax MatMul");
   EXPECT_EQ(rewritten(b.matmul(b.softmax(flat, 2), activation({7, 6}))), "MatMul Softmax MatMul");
@@ -140,7 +144,8 @@ TEST_P(Patterns, SplitGroups) {
   const auto groups = [&](std::initializer_list<Index> starts, auto make_weights) {
     std::vector<ValueId> parts;
     for (const Index start : starts) {
-      parts.push_back(b.apply(Relu, {with_bias(b.convolution(b.slice(x, 1, start, 2), make_weights(), {}, {3, 3}))}));
+      parts.push_back(
+          b.apply(ScalarOp::Relu, {with_bias(b.convolution(b.slice(x, 1, start, 2), make_weights(), {}, {3, 3}))}));
     }
     return b.concat(parts, 1);
   };

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "core/graph/describe.h"
 #include "ops/passes/patterns/patterns.h"
-#include "runtime/graph/describe.h"
 #include "tests/unit/kernels/harness.h"
 
 namespace runner::kernel_test {

@@ -1,0 +1,101 @@
+#include "app/inputs.h"
+
+#include <algorithm>
+
+#include "app/log.h"
+#include "app/spelling.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/graph/seeded.h"
+
+namespace runner {
+namespace {
+
+Shape parse_shape(const std::string& text) {
+  std::string extents = lower_case(text);
+  std::ranges::replace(extents, ',', 'x');
+  Shape shape;
+  for (const std::string_view part : split(extents, 'x')) shape.push_back(parse_integer(part).value_or(-1));
+  if (std::ranges::min(shape) < 0 || shape.size() > kMaxRank) {
+    fail(Fault::Usage, "--shape takes up to {} extents, as 1x3x224x224, not '{}'", kMaxRank, text);
+  }
+  element_count(shape);
+  return shape;
+}
+
+/// Splits NAME=VALUE. A model's only input needs no name.
+std::pair<std::string, std::string> parse_assignment(const Model& model, std::string_view flag,
+                                                     const std::string& text) {
+  const std::vector<ModelInput>& inputs = model.summary().inputs;
+  for (const ModelInput& input : inputs) {
+    if (text.starts_with(input.name + '=')) return {input.name, text.substr(input.name.size() + 1)};
+  }
+  if (inputs.size() != 1 || text.find('=') != std::string::npos) {
+    fail(Fault::Usage, "{} {} names no input of the model, which has {}", flag, text, describe_inputs(inputs));
+  }
+  return {inputs.front().name, text};
+}
+
+void announce_preprocessing(const Preprocessing& preprocessing) {
+  if (preprocessing.guessed) {
+    log_warning("the preprocessing is a guess; set it with --preset, flags or a sidecar: {}", as_flags(preprocessing));
+  } else {
+    log_note("preprocessing, from {}: {}", preprocessing.origin, as_flags(preprocessing));
+  }
+}
+
+SampleReader reader_for(const Model& model, const Options& options) {
+  return {model, input_settings(model, options), gather_notes(model, options)};
+}
+
+}  // namespace
+
+std::vector<ModelNotes> gather_notes(const Model& model, const Options& options) {
+  const ModelNotes given{
+      .origin = "flags", .task = options.results.task, .image = options.image, .label_file = options.results.labels};
+  return gather_notes(model, given, warn_once);
+}
+
+InputSettings input_settings(const Model& model, const Options& options) {
+  InputSettings settings{.on_preprocessing = announce_preprocessing};
+  for (const std::string& assignment : options.tensors.shapes) {
+    const auto [name, shape] = parse_assignment(model, "--shape", assignment);
+    settings.shapes[name] = parse_shape(shape);
+  }
+  for (const std::string& assignment : options.tensors.files) {
+    const auto [entry, is_new] = settings.shared.insert(parse_assignment(model, "-i", assignment));
+    if (!is_new) fail(Fault::Usage, "-i gives input '{}' twice", entry->first);
+  }
+  return settings;
+}
+
+Sample read_sample(const SampleReader& reader, const std::string& path) {
+  return path.empty() ? reader.read(path) : naming_errors(path, [&] { return reader.read(path); });
+}
+
+std::vector<Tensor> load_inputs(const Model& model, const Options& options, const std::string& path,
+                                Evaluator& evaluator) {
+  return to_tensors(read_sample(reader_for(model, options), path).feeds, evaluator);
+}
+
+std::vector<Tensor> given_or_seeded_inputs(const Model& model, const Options& options, const std::string& path,
+                                           Engine& engine) {
+  if (!path.empty() || !options.tensors.files.empty()) return load_inputs(model, options, path, engine);
+  std::vector<Tensor> inputs;
+  for (TensorType type : reader_for(model, options).types()) {
+    const std::string& name = model.summary().inputs[inputs.size()].name;
+    if (!type.shape.empty() && type.shape.front() < 0) type.shape.front() = 1;
+    if (std::ranges::count(type.shape, -1) > 0) {
+      fail(Fault::Usage, "input '{}' is {}, so give an input file or --shape", name, describe_shape(type.shape));
+    }
+    const Index largest = engine.target().device.max_binding_bytes;
+    require(4 * element_count(type.shape) <= largest, "input '{}' is {}, and the device can bind at most {} bytes",
+            name, to_string(type.shape), largest);
+    log_note("input '{}': {} {}, random from seed {}", name, to_string(type.dtype), to_string(type.shape),
+             options.seed);
+    inputs.push_back(seeded_tensor(type, static_cast<std::uint64_t>(options.seed) + (inputs.size() << 32)));
+  }
+  return inputs;
+}
+
+}  // namespace runner

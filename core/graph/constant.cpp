@@ -1,0 +1,123 @@
+#include "core/graph/constant.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "core/base/error.h"
+#include "core/base/half.h"
+
+namespace runner {
+namespace {
+
+template <typename T>
+Digest digest_of_values(const std::vector<T>& values) {
+  return digest_of(std::as_bytes(std::span(values)));
+}
+
+void dequantise(const QuantisedValues& source, Index first, std::span<float> values) {
+  if (source.scales.empty()) {
+    std::copy_n(source.codes.begin() + first, values.size(), values.begin());
+    return;
+  }
+  const Index end = first + std::ssize(values);
+  for (Index i = first; i < end;) {
+    const Index group = i / source.group_size;
+    const float scale = source.scales[group];
+    const float offset = source.offsets.empty() ? 0.0F : source.offsets[group];
+    for (const Index stop = std::min(end, (group + 1) * source.group_size); i < stop; ++i) {
+      values[i - first] = static_cast<float>(source.codes[i]) * scale + offset;
+    }
+  }
+}
+
+}  // namespace
+
+Constant::Constant(TensorType type, Encoding encoding) : type_(std::move(type)), encoding_(std::move(encoding)) {
+  const Index count = element_count(type_.shape);
+  Index held = 0;
+  if (const auto* borrowed = std::get_if<BorrowedFloats>(&encoding_)) {
+    held = std::ssize(borrowed->bytes) / (borrowed->half ? 2 : 4);
+  } else if (const auto* values = quantised()) {
+    held = std::ssize(values->codes);
+    require(is_integer(type_.dtype) ? values->scales.empty()
+                                    : values->group_size > 0 && values->group_size * std::ssize(values->scales) == held,
+            "{} scales don't fit {} weights", values->scales.size(), held);
+    require(values->offsets.empty() || values->offsets.size() == values->scales.size(), "offsets don't match scales");
+  } else {
+    held = std::get<Tensor>(encoding_).size();
+  }
+  if (held != count) fail(Fault::BadInput, "{} values don't fill shape {}", held, to_string(type_.shape));
+  if (auto* plain = std::get_if<Tensor>(&encoding_); plain != nullptr && plain->shape() != type_.shape) {
+    *plain = plain->reshaped(type_.shape);
+  }
+}
+
+void Constant::read(Index first, std::span<float> values) const {
+  if (values.empty()) return;
+  if (const auto* borrowed = std::get_if<BorrowedFloats>(&encoding_)) {
+    if (borrowed->half) {
+      halves_to_floats(&borrowed->bytes[first * 2], values);
+    } else {
+      std::memcpy(values.data(), &borrowed->bytes[first * 4], values.size_bytes());
+    }
+  } else if (quantised() != nullptr) {
+    dequantise(*quantised(), first, values);
+  } else if (is_integer(type_.dtype)) {
+    std::copy_n(std::get<Tensor>(encoding_).ints().begin() + first, values.size(), values.begin());
+  } else {
+    std::copy_n(std::get<Tensor>(encoding_).floats().begin() + first, values.size(), values.begin());
+  }
+}
+
+const Tensor& Constant::tensor() const {
+  if (const auto* plain = std::get_if<Tensor>(&encoding_)) return *plain;
+  std::call_once(decoded_once_, [this] {
+    decoded_ = std::make_unique<Tensor>(type_);
+    if (is_integer(type_.dtype)) {
+      std::ranges::copy(quantised()->codes, decoded_->ints().begin());
+    } else {
+      read(0, decoded_->floats());
+    }
+  });
+  return *decoded_;
+}
+
+const Digest& Constant::digest() const {
+  std::call_once(digested_once_, [this] {
+    Hasher hasher;
+    hasher.add(type_.dtype, type_.shape, encoding_.index());
+    if (const auto* borrowed = std::get_if<BorrowedFloats>(&encoding_)) {
+      hasher.add(borrowed->half, digest_of(borrowed->bytes));
+    } else if (const auto* values = quantised()) {
+      hasher.add(values->bits, values->group_size, digest_of_values(values->codes), digest_of_values(values->scales),
+                 digest_of_values(values->offsets));
+    } else {
+      hasher.add(digest_of(std::get<Tensor>(encoding_).bytes()));
+    }
+    digest_ = hasher.finish();
+  });
+  return digest_;
+}
+
+float Constant::largest() const {
+  std::call_once(measured_once_, [this] {
+    // Magnitudes order as their bits do, and whole blocks of integers vectorise.
+    constexpr std::int32_t kInfinityBits = 0x7F800000;
+    std::int32_t most = 0;
+    std::array<float, 1024> block{};
+    const Index count = element_count(type_.shape);
+    for (Index first = 0; first < count; first += std::ssize(block)) {
+      read(first, std::span(block).first(std::min(std::ssize(block), count - first)));
+      for (const float value : block) {
+        const std::int32_t bits = std::bit_cast<std::int32_t>(value) & 0x7FFFFFFF;
+        most = std::max(most, bits < kInfinityBits ? bits : 0);
+      }
+    }
+    largest_ = std::bit_cast<float>(most);
+  });
+  return largest_;
+}
+
+}  // namespace runner

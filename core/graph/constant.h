@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <variant>
+
+#include "core/base/hash.h"
+#include "core/graph/tensor.h"
+
+namespace runner {
+
+/// Floats that stay where the file has them, possibly unaligned.
+struct BorrowedFloats {
+  std::shared_ptr<const void> owner;
+  std::span<const std::byte> bytes;
+  bool half = false;
+};
+
+/// Value i is `codes[i] * scales[g] + offsets[g]`, where g is `i / group_size`.
+struct QuantisedValues {
+  int bits = 8;  ///< Codes are two's complement numbers of this width.
+  std::vector<std::int8_t> codes;
+  Index group_size = 1;
+  std::vector<float> scales;   ///< Empty for an integer constant, whose values are the codes.
+  std::vector<float> offsets;  ///< Empty when all are zero.
+};
+
+/// An immutable tensor that keeps its compact encoding, so that weights reach the device without being expanded.
+/// Safe to read from several threads.
+class Constant {
+ public:
+  using Encoding = std::variant<Tensor, BorrowedFloats, QuantisedValues>;
+
+  explicit Constant(const Tensor& tensor) : Constant(tensor.type(), tensor) {}
+  /// Fails if the encoding doesn't hold exactly the type's elements.
+  Constant(TensorType type, Encoding encoding);
+
+  const TensorType& type() const { return type_; }
+  const Encoding& encoding() const { return encoding_; }
+  const QuantisedValues* quantised() const { return std::get_if<QuantisedValues>(&encoding_); }
+
+  /// Decodes the run of values that starts at `first`. Integers are converted.
+  void read(Index first, std::span<float> values) const;
+  /// All values, decoded on first use.
+  const Tensor& tensor() const;
+  /// Stands for the type and the values.
+  const Digest& digest() const;
+  /// The largest magnitude that is finite.
+  float largest() const;
+
+ private:
+  TensorType type_;
+  Encoding encoding_;
+  mutable std::once_flag decoded_once_, digested_once_, measured_once_;
+  mutable std::unique_ptr<Tensor> decoded_;
+  mutable Digest digest_;
+  mutable float largest_ = 0;
+};
+
+using ConstantPtr = std::shared_ptr<const Constant>;
+
+}  // namespace runner

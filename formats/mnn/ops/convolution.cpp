@@ -1,0 +1,222 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "formats/mnn/layouts.h"
+#include "formats/mnn/operators.h"
+#include "formats/mnn/ops/windows.h"
+#include "formats/mnn/weights.h"
+
+namespace runner::from_mnn {
+namespace {
+
+const mnn::ConvolutionGeometry& geometry_of(const Layer& layer) {
+  return present(layer.parameters<mnn::Convolution>().geometry(), "its geometry");
+}
+
+bool is_transposed(const Layer& layer) {
+  return layer.op.type() == OpType::Deconvolution || layer.op.type() == OpType::DeconvolutionDepthwise;
+}
+
+/// Inputs other than a deconvolution's output shape.
+int tensor_inputs(const Layer& layer) {
+  return layer.input_count() - (is_transposed(layer) && geometry_of(layer).has_output_shape() ? 1 : 0);
+}
+
+/// Weights in any shape, with what they say about the layer.
+struct Filters {
+  ValueId weights = -1;
+  Window window;
+  Index outputs = 0;
+};
+
+Filters read_filters(const Layer& layer, Index channels) {
+  const auto& geometry = geometry_of(layer);
+  const OpType type = layer.op.type();
+  const bool depthwise = type == OpType::ConvolutionDepthwise || type == OpType::DeconvolutionDepthwise;
+  const Index groups = depthwise ? channels : geometry.groups();
+  Filters filters{.window = window_of(geometry), .outputs = geometry.output_channels()};
+
+  if (tensor_inputs(layer) > 1) {
+    filters.weights = layer.float_input(1);
+    if (filters.outputs == 0) {
+      const Shape shape = layer.shape(1);
+      require(shape.size() == 4, "its weights have shape {}, not rank 4", to_string(shape));
+      filters.window.size = {shape[2], shape[3]};
+      filters.outputs = is_transposed(layer) ? shape[1] * groups : shape[0];
+    }
+    return filters;
+  }
+
+  if (filters.outputs == 0 && depthwise) filters.outputs = channels;
+  ConstantPtr stored = layer_weights(layer.file, layer.op);
+  if (!stored) {
+    // A gain of 1 keeps activations in range through any depth.
+    const Index fan_in =
+        element_count({channels / std::max<Index>(groups, 1), filters.window.size[0], filters.window.size[1]});
+    stored = random_weights(layer.file, layer.op, element_count({filters.outputs, fan_in}), 0,
+                            std::sqrt(3.0F / static_cast<float>(fan_in)));
+  }
+  filters.weights = layer.graph.constant(stored);
+  return filters;
+}
+
+template <typename Geometry>
+ValueId activate(GraphBuilder& graph, const Geometry& geometry, ValueId x) {
+  return geometry.relu6() ? graph.clamp(x, 0, 6) : geometry.relu() ? graph.apply(ScalarOp::Relu, {x}) : x;
+}
+
+void emit_with_bias(Layer& layer, ValueId image) {
+  GraphBuilder& graph = layer.graph;
+  const auto& geometry = geometry_of(layer);
+  std::optional<ValueId> bias;
+  if (tensor_inputs(layer) > 2) {
+    bias = layer.float_input(2);
+  } else if (Bytes stored = convolution_bias(layer.file, layer.op, layer.parameters<mnn::Convolution>());
+             !stored.empty()) {
+    stored.view = stored.view.first(std::min(stored.size(), 4 * graph.shape(image)[1]));
+    bias = layer.floats(stored);
+  }
+  if (bias) image = graph.apply(ScalarOp::Add, {image, along_axis(graph, *bias, 1, 4)});
+  layer.emit(like_image_input(layer, activate(graph, geometry, image)));
+}
+
+void convolution(Layer& layer) {
+  GraphBuilder& graph = layer.graph;
+  const ValueId x = graph.cast(image_input(layer, 0), DType::Float32);
+  const Filters filters = read_filters(layer, graph.shape(x)[1]);
+  const ConvolutionPlan plan = plan_convolution(geometry_of(layer), filters.window, graph.shape(x), filters.outputs,
+                                                element_count(graph.shape(filters.weights)));
+  // Groups follow from the weights, so an input with a multiple of the right channels would otherwise pass.
+  const int stated = geometry_of(layer).groups();
+  require(layer.op.type() != OpType::Convolution || layer.input_count() > 1 ||
+              plan.convolution.groups == std::max(stated, 1),
+          "it takes {} channels, but its input has shape {}", plan.weight_shape[1] * stated, to_string(graph.shape(x)));
+  emit_with_bias(layer, graph.convolution(x, graph.reshape(filters.weights, plan.weight_shape), plan.convolution,
+                                          plan.output_size));
+}
+
+void deconvolution(Layer& layer) {
+  GraphBuilder& graph = layer.graph;
+  const auto& geometry = geometry_of(layer);
+  const ValueId x = graph.cast(image_input(layer, 0), DType::Float32);
+  const Shape image = graph.shape(x);
+  const Filters filters = read_filters(layer, image[1]);
+  Window window = filters.window;
+  const ValueId weights = reshape(graph, filters.weights, {image[1], -1, window.size[0], window.size[1]});
+  const Index per_group = graph.shape(weights)[1];
+  require(per_group > 0 && filters.outputs % per_group == 0, "its weights don't suit {} output channels",
+          filters.outputs);
+
+  const std::vector<Index> stated =
+      geometry.has_output_shape() ? layer.input_integers(layer.input_count() - 1) : std::vector<Index>();
+  Pair size{};
+  for (const int axis : {0, 1}) {
+    const Index full =
+        (image[2 + axis] - 1) * window.stride[axis] + window.dilation[axis] * (window.size[axis] - 1) + 1;
+    const bool same = geometry.pad_rule() == mnn::PadRule::Same;
+    if (stated.size() >= 3 && stated[1] > 0 && stated[2] > 0) {
+      size[axis] = stated[1 + axis];
+    } else if (same) {
+      size[axis] = image[2 + axis] * window.stride[axis];
+    } else {
+      size[axis] = full - total_padding(geometry, axis);
+      if (axis < size_of(geometry.output_pads())) size[axis] += geometry.output_pads()->Get(axis);
+    }
+    if (same) window.pad[axis] = std::max<Index>(full - size[axis], 0) / 2;
+  }
+  emit_with_bias(layer, graph.convolution(x, weights, {window, filters.outputs / per_group, true}, size));
+}
+
+/// The planes under each window become channels, and the windows along the depth become a batch.
+void volume_convolution(Layer& layer) {
+  GraphBuilder& graph = layer.graph;
+  const auto& parameters = layer.parameters<mnn::VolumeConvolution>();
+  const auto& geometry = present(parameters.geometry(), "its geometry");
+  const ValueId x = convert_layout(graph, layer.float_input(0), layer.layout(0), Layout::Nchw);
+  const Shape shape = graph.shape(x);
+  require(shape.size() == 5 && layer.input_count() == 1, "it needs one input, of rank 5");
+
+  Window depth, plane;
+  Shape size(3);
+  for (int axis = 0; axis < 3; ++axis) {
+    const auto entry = [](const List<int>* list, int index, Index otherwise) {
+      return index < size_of(list) ? list->Get(index) : otherwise;
+    };
+    Window& window = axis == 0 ? depth : plane;
+    const int side = axis / 2;
+    window.size[side] = item(geometry.kernel(), axis, "its kernel");
+    window.stride[side] = entry(geometry.strides(), axis, 1);
+    window.dilation[side] = entry(geometry.dilations(), axis, 1);
+    window.pad[side] = entry(geometry.pads(), axis, 0);
+    const Index padding = window.pad[side] + entry(geometry.pads(), 3 + axis, window.pad[side]);
+    size[axis] = place_axis(geometry.pad_rule(), shape[2 + axis], padding, window, side);
+  }
+
+  const Index pixels = shape[3] * shape[4], outputs = geometry.output_channels();
+  ValueId y = unfold(graph, graph.reshape(x, {shape[0], shape[1], shape[2], pixels}), depth, {size[0], pixels}, 0);
+  y = reshape(graph, move_axis(graph, y, 4, 1), {-1, shape[1] * depth.size[0], shape[3], shape[4]});
+  const ValueId weights = layer.floats(parameters.weights(), {outputs, -1, plane.size[0], plane.size[1]});
+  const Index groups = graph.shape(y)[1] / std::max<Index>(graph.shape(weights)[1], 1);
+  y = graph.convolution(y, weights, {plane, groups}, {size[1], size[2]});
+  if (size_of(parameters.bias()) > 0)
+    y = graph.apply(ScalarOp::Add, {y, layer.floats(parameters.bias(), {outputs, 1, 1})});
+  y = graph.reshape(activate(graph, geometry, y), {shape[0], size[0], outputs, size[1], size[2]});
+  layer.emit(convert_layout(graph, move_axis(graph, y, 2, 1), Layout::Nchw, layer.layout(0)));
+}
+
+ValueId input_windows(const Layer& layer, double padding) {
+  const ValueId x = image_input(layer, 0);
+  Window window = window_of(geometry_of(layer));
+  const Pair size = place_window(geometry_of(layer), layer.graph.shape(x), window);
+  return unfold(layer.graph, x, window, size, padding);
+}
+
+void image_to_columns(Layer& layer) {
+  const ValueId windows = move_axis(layer.graph, input_windows(layer, 0), 0, 3);
+  layer.emit(reshape(layer.graph, windows, {extent_between(layer.graph.shape(windows), 0, 3), -1}));
+}
+
+/// A deconvolution that sends each tap of each channel to its own place.
+void columns_to_image(Layer& layer) {
+  GraphBuilder& graph = layer.graph;
+  const std::vector<Index> size = layer.input_integers(1);
+  if (size.size() != 2) fail(Fault::Unsupported, "only images with two axes are supported");
+  require(layer.rank(0) == 2 || layer.rank(0) == 3, "its input has rank {}, not 2 or 3", layer.rank(0));
+  Window window = window_of(geometry_of(layer));
+  const Pair windows = place_window(geometry_of(layer), {1, 1, size[0], size[1]}, window);
+  const Index rows = layer.shape(0)[layer.rank(0) - 2], taps = element_count({window.size[0], window.size[1]});
+  const ValueId weights = generate(graph, {DType::Float32, {rows, 1, window.size[0], window.size[1]}},
+                                   [&](Index i) { return i / taps % taps == i % taps; });
+  const ValueId columns = reshape(graph, layer.float_input(0), {-1, rows, windows[0], windows[1]});
+  layer.emit(graph.convolution(columns, weights, {window, rows / taps, true}, {size[0], size[1]}));
+}
+
+void dilation(Layer& layer) {
+  GraphBuilder& graph = layer.graph;
+  const ValueId windows = input_windows(layer, -std::numeric_limits<double>::infinity());
+  const Shape shape = graph.shape(windows);
+  const ValueId heights =
+      layer.floats(layer.parameters<mnn::Convolution>().weights(), {shape[1], shape[2], shape[3], 1, 1});
+  const ValueId highest = graph.reduce(graph.apply(ScalarOp::Add, {windows, heights}), Reduce::Kind::Max, {2, 3});
+  layer.emit(like_image_input(layer, graph.reshape(highest, {shape[0], shape[1], shape[4], shape[5]})));
+}
+
+constexpr Operator kConvolutionOps[] = {
+    {OpType::Convolution, convolution, "Any groups and padding. Weights and bias may be run-time inputs."},
+    {OpType::ConvolutionDepthwise, convolution},
+    {OpType::Deconvolution, deconvolution, "As Convolution. The output's shape may be an input."},
+    {OpType::DeconvolutionDepthwise, deconvolution},
+    {OpType::Convolution3D, volume_convolution, "Newer converters write both 3-D convolutions as 2-D ops."},
+    {OpType::Im2Col, image_to_columns},
+    {OpType::Col2Im, columns_to_image, "Two spatial axes."},
+    {OpType::Dilation2D, dilation},
+};
+
+}  // namespace
+
+Family convolution_family() {
+  return {"Convolution", kConvolutionOps};
+}
+
+}  // namespace runner::from_mnn

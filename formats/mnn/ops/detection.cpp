@@ -1,0 +1,273 @@
+// Boxes are decoded on the device. Choosing among them is a host step.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/builder/idioms.h"
+#include "core/builder/term.h"
+#include "core/model/limits.h"
+#include "formats/mnn/layouts.h"
+#include "formats/mnn/operators.h"
+
+namespace runner::from_mnn {
+namespace {
+
+struct Candidate {
+  Index box = 0, label = 0;
+  float score = 0;
+};
+
+void sort_best_first(std::vector<Candidate>& candidates) {
+  std::ranges::stable_sort(candidates, std::greater(), &Candidate::score);
+}
+
+/// Intersection over union. A box is two opposite corners.
+float overlap(std::span<const float> a, std::span<const float> b) {
+  float shared = 1, area_a = 1, area_b = 1;
+  for (const int axis : {0, 1}) {
+    const auto [low_a, high_a] = std::minmax(a[axis], a[axis + 2]);
+    const auto [low_b, high_b] = std::minmax(b[axis], b[axis + 2]);
+    shared *= std::max(std::min(high_a, high_b) - std::max(low_a, low_b), 0.0F);
+    area_a *= high_a - low_a;
+    area_b *= high_b - low_b;
+  }
+  return area_a > 0 && area_b > 0 ? shared / (area_a + area_b - shared) : 0;
+}
+
+struct Suppression {
+  Index keep = 0;
+  float overlap_limit = 0, lowest_score = 0;  ///< Both are strict.
+};
+
+/// Greedy non-maximum suppression within one class.
+std::vector<Candidate> suppress(std::span<const float> boxes, const std::function<float(Index)>& score, Index label,
+                                const Suppression& rule) {
+  std::vector<Candidate> candidates, kept;
+  for (Index box = 0; box < std::ssize(boxes) / 4; ++box) {
+    if (score(box) > rule.lowest_score) candidates.push_back({box, label, score(box)});
+  }
+  sort_best_first(candidates);
+  for (const Candidate& candidate : candidates) {
+    if (std::ssize(kept) >= rule.keep) break;
+    const auto hides = [&](const Candidate& better) {
+      return overlap(boxes.subspan(4 * candidate.box, 4), boxes.subspan(4 * better.box, 4)) > rule.overlap_limit;
+    };
+    if (std::ranges::none_of(kept, hides)) kept.push_back(candidate);
+  }
+  return kept;
+}
+
+/// The best boxes of classes [first, end), where `scores` has a row of `end` for each box.
+std::vector<Candidate> suppress_classes(const Tensor& boxes, const Tensor& scores, Index first, const Suppression& rule,
+                                        Index keep) {
+  const Index end = scores.shape()[1];
+  std::vector<Candidate> found;
+  for (Index label = first; label < end; ++label) {
+    const auto kept =
+        suppress(boxes.floats(), [&](Index box) { return scores.floats()[box * end + label]; }, label, rule);
+    found.insert(found.end(), kept.begin(), kept.end());
+  }
+  sort_best_first(found);
+  found.resize(std::clamp<Index>(keep, 0, std::ssize(found)));
+  return found;
+}
+
+/// TensorFlow's form gives box numbers. ONNX's has scores [B, C, n], and gives rows of batch, class and box.
+void non_max_suppression(Layer& layer) {
+  const bool onnx = layer.rank(1) == 3;
+  const Shape shape = onnx ? layer.shape(1) : Shape{1, 1, element_count(layer.shape(1))};
+  const auto values = layer.host_values(
+      std::vector{layer.graph.reshape(layer.float_input(0), {shape[0], shape[2], 4}), layer.float_input(1)});
+  const auto optional = [&](int input, double otherwise) {
+    return layer.has_input(input) ? layer.input_number(input) : otherwise;
+  };
+  const Suppression rule{truncated(optional(2, 0)), static_cast<float>(optional(3, 0)),
+                         static_cast<float>(optional(4, -std::numeric_limits<double>::infinity()))};
+
+  std::vector<std::int32_t> rows;
+  for (Index list = 0; shape[2] > 0 && list < shape[0] * shape[1]; ++list) {
+    const Index batch = list / shape[1];
+    const auto score = [&](Index box) { return values[1].floats()[list * shape[2] + box]; };
+    for (const Candidate& kept :
+         suppress(values[0].floats().subspan(batch * shape[2] * 4, shape[2] * 4), score, list % shape[1], rule)) {
+      if (onnx) rows.insert(rows.end(), {static_cast<std::int32_t>(batch), static_cast<std::int32_t>(kept.label)});
+      rows.push_back(static_cast<std::int32_t>(kept.box));
+    }
+  }
+  layer.emit(layer.host_result(Tensor::of_ints(onnx ? Shape{std::ssize(rows) / 3, 3} : Shape{std::ssize(rows)}, rows)));
+}
+
+/// The width and height of each box that a cell has.
+std::vector<std::array<float, 2>> prior_sizes(const mnn::PriorBox& parameters) {
+  constexpr int kMaxListed = 256;
+  require(size_of(parameters.ratios()) <= kMaxListed && size_of(parameters.min_sizes()) <= kMaxListed,
+          "it has more than {} sizes or ratios", kMaxListed);
+  std::vector<float> ratios = {1};
+  for (const float ratio : each(parameters.ratios())) {
+    if (std::ranges::any_of(ratios, [&](float known) { return std::abs(known - ratio) < 1e-6F; })) continue;
+    ratios.push_back(ratio);
+    if (parameters.flip()) ratios.push_back(1 / ratio);
+  }
+  std::vector<std::array<float, 2>> sizes;
+  for (int index = 0; index < size_of(parameters.min_sizes()); ++index) {
+    const float side = parameters.min_sizes()->Get(index);
+    sizes.push_back({side, side});
+    if (size_of(parameters.max_sizes()) > 0) {
+      const float larger = std::sqrt(side * item(parameters.max_sizes(), index, "its list of largest sizes"));
+      sizes.push_back({larger, larger});
+    }
+    for (const float ratio : std::span(ratios).subspan(1))
+      sizes.push_back({side * std::sqrt(ratio), side / std::sqrt(ratio)});
+  }
+  return sizes;
+}
+
+void prior_box(Layer& layer) {
+  const auto& parameters = layer.parameters<mnn::PriorBox>();
+  const auto size_of_image = [&](int input) {
+    const Shape shape = layer.graph.shape(image_input(layer, input));
+    return Pair{shape[3], shape[2]};
+  };
+  // These pairs are horizontal, then vertical.
+  const Pair cells = size_of_image(0), steps{parameters.step_x(), parameters.step_y()};
+  Pair image{parameters.image_width(), parameters.image_height()};
+  for (const int axis : {0, 1}) {
+    if (image[axis] <= 0) image[axis] = size_of_image(1)[axis];
+  }
+  const auto sizes = prior_sizes(parameters);
+  const Index count = element_count({cells[0], cells[1], std::ssize(sizes), 4});
+
+  const auto element = [&](Index i) -> double {
+    if (i >= count)
+      return item(parameters.variances(), size_of(parameters.variances()) == 1 ? 0 : i % 4, "its list of variances");
+    const Index axis = i % 2, prior = i / 4 % std::ssize(sizes), cell = i / 4 / std::ssize(sizes);
+    const auto extent = static_cast<double>(image[axis]);
+    const double step = steps[axis] > 0 ? static_cast<double>(steps[axis]) : extent / static_cast<double>(cells[axis]);
+    const Index place = axis == 0 ? cell % cells[0] : cell / cells[0];
+    const double corner =
+        ((static_cast<double>(place) + parameters.offset()) * step + (i % 4 < 2 ? -0.5 : 0.5) * sizes[prior][axis]) /
+        extent;
+    return parameters.clip() ? std::clamp(corner, 0.0, 1.0) : corner;
+  };
+  layer.emit(generate(layer.graph, {DType::Float32, {1, 2, count, 1}}, element), Layout::Packed);
+}
+
+/// The first or the last two of each box's four numbers.
+Term half_of(const Term& boxes, Index half) {
+  return {boxes.graph, boxes.graph.slice(boxes.value, 1, 2 * half, 2)};
+}
+
+/// Moves and scales anchors by offsets, and gives corners.
+ValueId decode_boxes(const Term& offsets, const Term& centres, const Term& sizes) {
+  const Term middle = half_of(offsets, 0) * sizes + centres,
+             reach = half_of(offsets, 1).apply(ScalarOp::Exp) * sizes * 0.5;
+  return offsets.graph.concat({(middle - reach).value, (middle + reach).value}, 1);
+}
+
+/// Caffe's SSD head, for the first image. RefineDet adds a first stage's objectness and offsets as inputs 3 and 4.
+void detection_output(Layer& layer) {
+  GraphBuilder& graph = layer.graph;
+  const auto& parameters = layer.parameters<mnn::DetectionOutput>();
+  const ValueId priors = reshape(graph, layer.float_input(2), {2, -1, 4});
+  const Index count = graph.shape(priors)[1];
+  const auto per_box = [&](int input, Index width) {
+    const ValueId images = reshape(graph, layer.float_input(input), {-1, count, width});
+    if (graph.shape(images)[0] != 1) fail(Fault::Unsupported, "a batch of {} is not supported", graph.shape(images)[0]);
+    return Term{graph, element_at(graph, images, 0, 0)};
+  };
+  const auto refine = [&](const Term& corners, int input) {
+    const Term low = half_of(corners, 0), high = half_of(corners, 1);
+    const Term offsets = per_box(input, 4) * Term{graph, element_at(graph, priors, 0, 1)}, centres = (low + high) * 0.5;
+    return decode_boxes(offsets, centres, high - low);
+  };
+
+  ValueId boxes = element_at(graph, priors, 0, 0), scores = per_box(1, parameters.classes()).value;
+  if (layer.has_input(4)) {
+    boxes = refine({graph, boxes}, 4);
+    const Term objectness{graph, graph.slice(per_box(3, 2).value, 1, 1, 1)};
+    scores = objectness.apply(ScalarOp::Less, parameters.lowest_objectness())
+                 .select(objectness.number(0), {graph, scores})
+                 .value;
+  }
+  const auto values = layer.host_values(std::vector{refine({graph, boxes}, 0), scores});
+  const Index keep = parameters.keep() < 0 ? kMaxElements : parameters.keep();
+  const auto found =
+      suppress_classes(values[0], values[1], 1, {keep, parameters.overlap_limit(), parameters.lowest_score()}, keep);
+
+  std::vector<float> rows;
+  for (const Candidate& candidate : found) {
+    const auto box = values[0].floats().subspan(4 * candidate.box, 4);
+    rows.insert(rows.end(), {static_cast<float>(candidate.label), candidate.score, box[0], box[1], box[2], box[3]});
+  }
+  layer.emit(layer.host_result(Tensor::of_floats({1, 1, std::ssize(found), 6}, rows)), Layout::Packed);
+}
+
+/// Suppresses by each box's best score, then lists the best classes of the boxes that are left.
+std::vector<Candidate> suppress_across_classes(const Tensor& boxes, const Tensor& scores, const Suppression& rule,
+                                               Index per_box) {
+  const Index classes = scores.shape()[1];
+  const auto row = [&](Index box) { return scores.floats().subspan(box * classes, classes); };
+  std::vector<Candidate> found;
+  for (const Candidate& kept :
+       suppress(boxes.floats(), [&](Index box) { return std::ranges::max(row(box)); }, 0, rule)) {
+    std::vector<Candidate> labels;
+    for (Index label = 0; label < classes; ++label) {
+      if (!std::isnan(row(kept.box)[label])) labels.push_back({kept.box, label, row(kept.box)[label]});
+    }
+    sort_best_first(labels);
+    found.insert(found.end(), labels.begin(), labels.begin() + std::min(per_box, std::ssize(labels)));
+  }
+  return found;
+}
+
+/// TFLite's SSD head. Its outputs have a fixed size, and are zero past the count.
+void detection_post_process(Layer& layer) {
+  GraphBuilder& graph = layer.graph;
+  const auto& parameters = layer.parameters<mnn::DetectionPostProcess>();
+  const Term anchors{graph, reshape(graph, layer.float_input(2), {-1, 4})};
+  const Index count = graph.shape(anchors.value)[0], classes = parameters.classes();
+  const Index slots = element_count({parameters.keep(), parameters.classes_per_box()});
+  require(count > 0, "it has no anchors");
+  require(classes > 0 && slots <= kMaxGeneratedElements / 4, "it can't keep {} boxes of {} classes", slots, classes);
+  if (extent_between(layer.shape(0), 0, 1) != 1)
+    fail(Fault::Unsupported, "a batch of {} is not supported", layer.shape(0)[0]);
+
+  const Term offsets{graph, graph.slice(reshape(graph, layer.float_input(0), {count, -1}), 1, 0, 4)};
+  const Term scaled = offsets / Term{graph, layer.floats(parameters.divisors(), {4})}, centres = half_of(anchors, 0);
+  const ValueId boxes = decode_boxes(scaled, centres, half_of(anchors, 1));
+  const ValueId with_background = reshape(graph, layer.float_input(1), {count, -1});
+  const auto values = layer.host_values(
+      std::vector{boxes, graph.slice(with_background, 1, graph.shape(with_background)[1] - classes, classes)});
+
+  const Suppression rule{parameters.per_class() ? parameters.keep_per_class() : parameters.keep(),
+                         parameters.overlap_limit(), parameters.lowest_score()};
+  const auto found = parameters.per_class()
+                         ? suppress_classes(values[0], values[1], 0, rule, std::min<Index>(parameters.keep(), slots))
+                         : suppress_across_classes(values[0], values[1], rule, parameters.classes_per_box());
+  const Tensor corners({DType::Float32, {1, slots, 4}}), labels({DType::Float32, {1, slots}}), scores(labels.type());
+  for (Index slot = 0; slot < std::ssize(found); ++slot) {
+    std::ranges::copy(values[0].floats().subspan(4 * found[slot].box, 4), &corners.floats()[4 * slot]);
+    labels.floats()[slot] = static_cast<float>(found[slot].label);
+    scores.floats()[slot] = found[slot].score;
+  }
+  const Tensor total = Tensor::of_floats({1}, std::vector{static_cast<float>(found.size())});
+  for (const Tensor& output : {corners, labels, scores, total}) layer.emit(layer.host_result(output));
+}
+
+constexpr Operator kDetectionOps[] = {
+    {OpType::PriorBox, prior_box},
+    {OpType::DetectionOutput, detection_output,
+     "A host step, for one image. Centre-size boxes, with class 0 as background."},
+    {OpType::DetectionPostProcess, detection_post_process,
+     "A host step, for one image. Fast and per-class suppression."},
+    {OpType::NonMaxSuppressionV2, non_max_suppression, "A host step. The output has only the kept boxes."},
+    {OpType::NonMaxSuppression, non_max_suppression, "As NonMaxSuppressionV2."},
+};
+
+}  // namespace
+
+Family detection_family() {
+  return {"Detection", kDetectionOps};
+}
+
+}  // namespace runner::from_mnn

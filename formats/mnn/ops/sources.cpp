@@ -1,0 +1,78 @@
+// Ops that make a tensor out of the file, or out of a few numbers.
+#include <cmath>
+
+#include "core/builder/idioms.h"
+#include "core/builder/term.h"
+#include "formats/mnn/operators.h"
+
+namespace runner::from_mnn {
+namespace {
+
+void input(Layer& /*layer*/) {
+  fail(Fault::Internal, "inputs are bound before a trace, and never scheduled");
+}
+
+void constant(Layer& layer) {
+  const auto& blob = layer.parameters<mnn::Blob>();
+  layer.emit(layer.blob(blob), blob.layout());
+}
+
+void fill(Layer& layer) {
+  const ValueId value = layer.graph.reshape(layer.input(1), {});
+  layer.emit(layer.graph.broadcast(value, layer.input_integers(0)), layer.layout(1));
+}
+
+void zeros_like(Layer& layer) {
+  layer.emit(filled(layer.graph, {layer.graph.dtype(layer.input(0)), layer.shape(0)}));
+}
+
+void range(Layer& layer) {
+  const double start = layer.input_number(0), limit = layer.input_number(1), step = layer.input_number(2);
+  require(step != 0, "its step is 0");
+  const bool integer = is_integer(layer.graph.dtype(layer.input(0)));
+  // In floats, 0 to 0.3 by 0.1 must not gain a fourth element.
+  const double steps = integer ? (limit - start) / step : static_cast<float>(limit - start) / static_cast<float>(step);
+  layer.emit(generate(layer.graph,
+                      {integer ? DType::Int32 : DType::Float32, {std::max<Index>(truncated(std::ceil(steps)), 0)}},
+                      [&](Index i) { return start + static_cast<double>(i) * step; }));
+}
+
+void linear_space(Layer& layer) {
+  GraphBuilder& graph = layer.graph;
+  const Index count = layer.input_integer(2);
+  const Term start{graph, graph.reshape(layer.float_input(0), {})},
+      stop{graph, graph.reshape(layer.float_input(1), {})};
+  const Term share{graph, generate(graph, {DType::Float32, {count}}, [&](Index i) {
+                     return static_cast<double>(i) / static_cast<double>(std::max<Index>(count - 1, 1));
+                   })};
+  layer.emit((start + (stop - start) * share).value);
+}
+
+void one_hot(Layer& layer) {
+  GraphBuilder& graph = layer.graph;
+  const int rank = layer.rank(0) + 1;
+  const int axis = resolve_axis(layer.parameters_or_defaults<mnn::OneHot>().axis(), rank);
+  const Term chosen{graph, insert_axis(graph, graph.cast(layer.input(0), DType::Int32), axis)};
+  const Term on{graph, graph.reshape(layer.input(2), {})}, off{graph, graph.reshape(layer.input(3), {})};
+  const Term classes{graph, positions_along(graph, layer.input_integer(1), axis, rank)};
+  layer.emit(chosen.apply(ScalarOp::Equal, classes).select(on, off).value);
+}
+
+constexpr Operator kSourceOps[] = {
+    {OpType::Input, input, "float32, int32, int8 and uint8. Wider types are held in 32 bits, as MNN holds them."},
+    {OpType::Const, constant},
+    {OpType::TrainableParam, constant},
+    {OpType::Fill, fill},
+    {OpType::ZerosLike, zeros_like},
+    {OpType::Range, range},
+    {OpType::LinSpace, linear_space},
+    {OpType::OneHot, one_hot},
+};
+
+}  // namespace
+
+Family source_family() {
+  return {"Inputs and constants", kSourceOps};
+}
+
+}  // namespace runner::from_mnn

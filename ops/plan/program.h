@@ -1,0 +1,89 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/base/hash.h"
+#include "core/graph/tensor.h"
+
+namespace runner {
+
+/// A position in `Program::buffers`.
+using BufferId = int;
+
+/// A block of device memory that kernels bind whole.
+struct Buffer {
+  enum class Role : std::uint8_t {
+    Scratch,  ///< Lives in the arena from its first writer to its last reader.
+    Weights,  ///< Filled once, and shared by every program with the same `content`.
+    Input,    ///< The host writes it: dense, row-major, and four bytes an element unless it `holds_halves`.
+    Output,   ///< The host reads it, in the same form. No kernel reads it.
+  } role = Role::Scratch;
+  Index bytes = 0;            ///< A positive multiple of 16.
+  bool holds_halves = false;  ///< An input that the host rounds to fp16 as it writes it.
+  std::string name;
+  Digest content;
+  /// Writes every byte of the weights. It may read them too, and runs beside other buffers' fills.
+  std::function<void(std::span<std::byte>)> fill;
+};
+
+enum class Access : std::uint8_t {
+  Read,    ///< Waits for the buffer's earlier writers.
+  Write,   ///< Writes elements that no other dispatch has written, so it waits for nothing.
+  Update,  ///< May overwrite: waits for the buffer's earlier readers and writers.
+};
+
+/// A buffer bound to the tensor `name` of a kernel (see shaders/include/tensor.glsl).
+struct Binding {
+  std::string name;
+  BufferId buffer = 0;
+  Index offset = 0;  ///< In elements. It is a push constant, so that equal layers share a pipeline.
+  Access access = Access::Read;
+};
+
+/// A specialization constant, by its name in the shader.
+struct Parameter {
+  std::string name;
+  std::uint32_t bits = 0;
+  auto operator<=>(const Parameter&) const = default;
+};
+
+/// One kernel launch, over a one-dimensional grid.
+struct Dispatch {
+  std::string kernel;  ///< The shader's file name, without ".comp".
+  std::vector<Parameter> parameters;
+  std::vector<Binding> bindings;
+  Index groups = 1;
+
+  // For messages, profiles and tuning.
+  std::string layer;
+  double flops = 0;
+  double bytes = 0;                   ///< Each operand read once, and the result written once.
+  std::string variant;                ///< The tile or path that was chosen, as "64x64x32".
+  std::string problem;                ///< Equal for dispatches that one variant suits. Empty if there is no choice.
+  std::vector<std::string> variants;  ///< The choices, likeliest first.
+};
+
+/// A compiled graph. Running the dispatches in order computes it.
+struct Program {
+  std::vector<Buffer> buffers;
+  std::vector<Dispatch> dispatches;
+  std::vector<BufferId> inputs, outputs;
+  std::vector<TensorType> input_types, output_types;
+  /// Set if a layer's weights don't fit the precision: that layer's name. Running would then be wrong.
+  std::string overflowing_layer;
+
+  bool holds_halves(std::size_t input) const { return buffers[inputs.at(input)].holds_halves; }
+};
+
+/// Every kernel shares one layout: this many storage buffers, and `PushConstants`.
+/// Slot 0 is the dispatch's own status word, which the kernel sets to 1 if a finite value overflowed fp16.
+inline constexpr int kBindingSlots = 12;
+
+struct PushConstants {
+  std::int32_t first_group;  ///< A large grid is launched in pieces.
+  std::int32_t offsets[kBindingSlots];
+};
+
+}  // namespace runner

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "core/graph/tensor.h"
+
+namespace runner {
+
+/// The size of a cooperative-matrix product, M x K by K x N. All zeros when the device has none.
+struct FragmentSize {
+  int m = 0, n = 0, k = 0;
+  explicit operator bool() const { return m != 0; }
+};
+
+/// When a 3x3 convolution that has no matrix units uses Winograd's algorithm.
+enum class Winograd : std::uint8_t { WhereFaster, Always, Never };
+
+/// What kernel choice may know about a device. The defaults describe the least that we run on.
+struct Capabilities {
+  bool software = false;
+  bool narrow_storage = false;  ///< 8- and 16-bit values in buffers and in arithmetic.
+  bool integer_dot = false;     ///< Packed 4 x 8-bit dot products.
+  FragmentSize half_matrix;     ///< fp16 into fp32.
+  FragmentSize int8_matrix;     ///< int8 into int32.
+  FragmentSize bfloat_matrix;   ///< bf16 into fp32.
+  /// Their elements lie as shaders/include/quads.glsl needs, which a test on the device has shown.
+  bool half_quads = false, int8_quads = false;
+  bool emulates_quads = false;  ///< Their kernels run in plain arithmetic, which lets any device test them.
+  bool bfloat = false;          ///< VK_KHR_shader_bfloat16.
+  /// Every pipeline is pinned to full subgroups of this size, with arithmetic and shuffle operations.
+  /// 0 if that can't be promised.
+  int subgroup_size = 0;
+  int compute_units = 16;  ///< Multiprocessors; a guess where the driver doesn't say.
+  int max_threads = 128;   ///< In a workgroup.
+  Winograd winograd = Winograd::WhereFaster;
+  Index max_shared_bytes = 16384;
+  Index max_binding_bytes = Index{1} << 27;
+  Index max_groups = 65535;  ///< In one dispatch command.
+};
+
+/// How float activations and weights are stored. Sums are always fp32.
+enum class Precision : std::uint8_t { Fp32, Fp16, Bf16 };
+
+/// Everything that decides what a graph compiles to.
+struct Target {
+  Capabilities device;
+  Precision precision = Precision::Fp32;
+  bool fuse = true;
+  bool low_memory = false;        ///< Keep all quantised weights packed.
+  bool int8_activations = false;  ///< Quantise the inputs of products whose weights are quantised.
+  bool half_inputs = false;       ///< The host may round large inputs to fp16, which halves their upload.
+  bool fold_all_strides = false;  ///< Even in first layers that are too small to gain by it, as tests need.
+  /// Measured kernel variants that override the cost model: `Dispatch::problem` to one of `Dispatch::variants`.
+  std::map<std::string, std::string> tuned;
+};
+
+}  // namespace runner

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/graph/graph.h"
+
+namespace runner {
+
+/// Whether `batched` provably computes, for each of `count` items, what `single` computes for one. Items lie one
+/// after another in its inputs, and must do so in its outputs. False means only that we found no proof.
+bool computes_each_item_alone(const Graph& single, const Graph& batched, Index count);
+
+}  // namespace runner

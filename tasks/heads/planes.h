@@ -1,0 +1,44 @@
+#pragma once
+
+#include "tasks/heads/answer.h"
+
+namespace runner {
+
+/// A tensor seen as channels of height x width, whichever way its axes run.
+class Planes {
+ public:
+  /// Takes HxW, 1xHxW, CxHxW, 1xCxHxW, or the same with channels last. `covered` is the size of the model's input,
+  /// which settles the axis order where the tag may be wrong.
+  static std::optional<Planes> of(const Tensor& tensor, AxisOrder order, Pair covered);
+
+  Index channels() const { return channels_; }
+  Index height() const { return height_; }
+  Index width() const { return width_; }
+  float at(Index channel, Index y, Index x) const {
+    const Index index = channel * channel_stride_ + (y * width_ + x) * pixel_stride_;
+    return is_integer(tensor_.dtype()) ? static_cast<float>(tensor_.ints()[index]) : tensor_.floats()[index];
+  }
+  bool holds_integers() const { return is_integer(tensor_.dtype()); }
+
+ private:
+  Tensor tensor_;
+  Index channels_ = 0, height_ = 0, width_ = 0;
+  Index channel_stride_ = 0, pixel_stride_ = 0;
+};
+
+/// The two cells on either side of a position along one axis.
+struct Between {
+  /// Cell p covers p to p + 1. Positions beyond the outer centres take the edge.
+  Between(double position, Index cells);
+  Index low = 0, high = 0;
+  float weight = 0;  ///< Of `high`.
+};
+
+/// Bilinear interpolation of `value(y, x)`.
+template <typename Value>
+float interpolate(const Between& y, const Between& x, Value value) {
+  const auto row = [&](Index at) { return value(at, x.low) * (1 - x.weight) + value(at, x.high) * x.weight; };
+  return row(y.low) * (1 - y.weight) + row(y.high) * y.weight;
+}
+
+}  // namespace runner

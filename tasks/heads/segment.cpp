@@ -1,0 +1,139 @@
+#include <algorithm>
+#include <cmath>
+
+#include "tasks/heads/planes.h"
+
+namespace runner {
+namespace {
+
+/// Where the centres of the picture's pixels lie in planes that cover the model's input. None where it was cropped.
+struct Projection {
+  Projection(const Framing& framing, const Planes& planes) {
+    const auto locate = [](double position, Index extent, Index cells) -> std::optional<Between> {
+      if (position < 0 || position > extent) return std::nullopt;
+      return Between(position * cells / extent, cells);
+    };
+    const auto [height, width] = framing.input_size;
+    for (int y = 0; y < framing.height(); ++y)
+      rows.push_back(locate(framing.input_y(y + 0.5), height, planes.height()));
+    for (int x = 0; x < framing.width(); ++x)
+      columns.push_back(locate(framing.input_x(x + 0.5), width, planes.width()));
+  }
+
+  /// Sets each pixel of `mask` inside `box` to what `choose(y, x, its class so far)` gives.
+  template <typename Choose>
+  void paint(Mask& mask, const std::array<float, 4>& box, Choose choose) const {
+    for (Index y = std::lround(box[1]); y < std::lround(box[3]); ++y) {
+      for (Index x = std::lround(box[0]); x < std::lround(box[2]); ++x) {
+        std::int32_t& pixel = mask.classes[y * mask.width + x];
+        if (rows[y] && columns[x]) pixel = choose(*rows[y], *columns[x], pixel);
+      }
+    }
+  }
+
+  std::vector<std::optional<Between>> rows, columns;
+};
+
+Mask empty_mask(const Framing& framing) {
+  return {framing.width(), framing.height(), std::vector(Index{framing.width()} * framing.height(), Mask::kNone)};
+}
+
+/// What the values of a single plane are.
+enum class Values : std::uint8_t { Classes, Probabilities, Logits };
+
+Values kind_of_values(const Tensor& tensor) {
+  if (is_integer(tensor.dtype())) return Values::Classes;
+  const auto all = [&](auto test) { return std::ranges::all_of(tensor.floats(), test); };
+  if (all([](float value) { return value >= 0 && value <= 1; })) return Values::Probabilities;
+  const bool whole = all([](float value) { return value >= 0 && value < 65536 && value == std::floor(value); });
+  return whole ? Values::Classes : Values::Logits;
+}
+
+std::vector<std::int32_t> best_channels(const Planes& planes) {
+  std::vector<std::int32_t> best(planes.height() * planes.width());
+  for (std::int32_t channel = 1; channel < planes.channels(); ++channel) {
+    for (Index y = 0; y < planes.height(); ++y) {
+      for (Index x = 0; x < planes.width(); ++x) {
+        std::int32_t& leader = best[y * planes.width() + x];
+        if (planes.at(channel, y, x) > planes.at(leader, y, x)) leader = channel;
+      }
+    }
+  }
+  return best;
+}
+
+float sample(const Planes& planes, Index channel, const Between& y, const Between& x) {
+  return interpolate(y, x, [&](Index row, Index column) { return planes.at(channel, row, column); });
+}
+
+}  // namespace
+
+Mask segment(const Inference& inference) {
+  const Framing& framing = framing_for("segment", inference);
+  const Tensor& tensor = inference.outputs.front().tensor;
+  const auto planes = Planes::of(tensor, inference.orders.front(), framing.input_size);
+  if (!planes || planes->height() < 2 || planes->width() < 2)
+    fail_to_interpret(inference, "a map of scores or classes");
+  Mask mask = empty_mask(framing);
+  const Projection projection(framing, *planes);
+  const std::array<float, 4> whole{0, 0, static_cast<float>(mask.width), static_cast<float>(mask.height)};
+
+  if (planes->channels() == 1) {
+    const Values values = kind_of_values(tensor);
+    projection.paint(mask, whole, [&](const Between& y, const Between& x, std::int32_t) -> std::int32_t {
+      if (values != Values::Classes) return sample(*planes, 0, y, x) > (values == Values::Logits ? 0 : 0.5F) ? 1 : 0;
+      const float nearest = planes->at(0, y.weight < 0.5F ? y.low : y.high, x.weight < 0.5F ? x.low : x.high);
+      return static_cast<std::int32_t>(std::clamp(nearest, -1.0F, 65535.0F));
+    });
+    return mask;
+  }
+  const std::vector<std::int32_t> best = best_channels(*planes);
+  projection.paint(mask, whole, [&](const Between& y, const Between& x, std::int32_t) {
+    const auto best_at = [&](Index row, Index column) { return best[row * planes->width() + column]; };
+    std::int32_t leader = best_at(y.low, x.low);
+    // A class that leads at all four corners leads between them, so only borders need interpolating.
+    if (leader == best_at(y.low, x.high) && leader == best_at(y.high, x.low) && leader == best_at(y.high, x.high))
+      return leader;
+    float highest = -INFINITY;
+    for (std::int32_t channel = 0; channel < planes->channels(); ++channel) {
+      const float score = sample(*planes, channel, y, x);
+      if (score > highest) std::tie(highest, leader) = std::pair(score, channel);
+    }
+    return leader;
+  });
+  return mask;
+}
+
+bool has_instance_masks(const Inference& inference) {
+  if (inference.outputs.size() != 2) return false;
+  const Shape& head = inference.outputs[0].tensor.shape();
+  const Shape& prototypes = inference.outputs[1].tensor.shape();
+  return head.size() == 3 && prototypes.size() == 4 && prototypes[0] == 1 && element_count(prototypes) > 0 &&
+         std::max(head[1], head[2]) > 4 + prototypes[1];
+}
+
+Mask segment_instances(const Inference& inference, std::span<const Detection> detections) {
+  const Framing& framing = framing_for("segment", inference);
+  const Tensor& prototypes = inference.outputs[1].tensor;
+  const Index count = prototypes.shape()[1], height = prototypes.shape()[2], width = prototypes.shape()[3];
+  const Tensor logits({DType::Float32, {height, width}});
+  const Planes planes = *Planes::of(logits, AxisOrder::Nchw, {height, width});
+  const Projection projection(framing, planes);
+  Mask mask = empty_mask(framing);
+  mask.zero_is_background = false;
+  for (const Detection& detection : detections) {
+    std::ranges::fill(logits.floats(), 0);
+    for (Index k = 0; k < count; ++k) {
+      const float coefficient = detection.mask_coefficients.at(k);
+      for (Index i = 0; i < logits.size(); ++i)
+        logits.floats()[i] += coefficient * prototypes.floats()[k * logits.size() + i];
+    }
+    projection.paint(mask, detection.box, [&](const Between& y, const Between& x, std::int32_t earlier) {
+      return earlier == Mask::kNone && sample(planes, 0, y, x) > 0 ? static_cast<std::int32_t>(detection.index)
+                                                                   : earlier;
+    });
+  }
+  return mask;
+}
+
+}  // namespace runner

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "tasks/image/picture.h"
+
+// The decoders behind `decode_picture`.
+namespace runner {
+
+Picture decode_jpeg(std::string_view file);
+Picture decode_webp(std::string_view file);
+/// PNG, BMP, GIF, TGA, PSD, HDR and PNM.
+Picture decode_with_stb(std::string_view file);
+
+/// Takes pixels of 1 to 4 channels. With 2 or 4, the last is alpha.
+Picture from_interleaved(const std::uint8_t* pixels, int width, int height, int channels);
+
+/// Reads an EXIF block, with or without its "Exif" prefix. As in viewers, a damaged block means upright.
+int exif_orientation(std::string_view exif);
+
+/// An unsigned integer of up to four bytes.
+std::uint32_t read_unsigned(std::string_view bytes, bool big_endian);
+
+}  // namespace runner

@@ -1,0 +1,113 @@
+#include <array>
+#include <csetjmp>
+#include <cstdio>  // jpeglib.h needs it first.
+
+// clang-format off
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+#include "core/base/error.h"
+#include "tasks/image/formats.h"
+#include "tasks/limits.h"
+
+namespace runner {
+namespace {
+
+constexpr int kExifMarker = JPEG_APP0 + 1;
+
+/// libjpeg's state, with its errors turned into exceptions.
+class JpegDecoder {
+ public:
+  explicit JpegDecoder(std::string_view file) : file_(file) {
+    state_.err = jpeg_std_error(&errors_);
+    state_.client_data = this;
+    errors_.error_exit = give_up;
+    // The library paints over missing data, and only warns.
+    errors_.emit_message = [](j_common_ptr state, int level) {
+      const int code = state->err->msg_code;
+      const bool harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
+                            code == JWRN_NOT_SEQUENTIAL;
+      if (level < 0 && !harmless) give_up(state);
+    };
+    progress_.progress_monitor = [](j_common_ptr state) {
+      if (of(state).state_.input_scan_number > kMaxJpegScans) give_up(state);
+    };
+  }
+  ~JpegDecoder() { jpeg_destroy_decompress(&state_); }
+  JpegDecoder(const JpegDecoder&) = delete;
+  JpegDecoder& operator=(const JpegDecoder&) = delete;
+
+  Picture decode() {
+    call([&] {
+      jpeg_create_decompress(&state_);
+      state_.progress = &progress_;
+      jpeg_mem_src(&state_, reinterpret_cast<const unsigned char*>(file_.data()), file_.size());
+      jpeg_save_markers(&state_, kExifMarker, 0xffff);
+      jpeg_read_header(&state_, TRUE);
+    });
+    Picture picture = Picture::blank(state_.image_width, state_.image_height, state_.num_components);
+    picture.orientation = orientation();
+    std::vector<JSAMPROW> rows(picture.height);
+    for (std::size_t y = 0; y < rows.size(); ++y) rows[y] = &picture.pixels[y * picture.width * picture.channels];
+    require(state_.jpeg_color_space != JCS_UNKNOWN, "a JPEG of {} channels can't be read", picture.channels);
+    call([&] {
+      jpeg_start_decompress(&state_);
+      while (state_.output_scanline < state_.output_height) {
+        jpeg_read_scanlines(&state_, &rows[state_.output_scanline], state_.output_height - state_.output_scanline);
+      }
+    });
+    return picture;
+  }
+
+ private:
+  static JpegDecoder& of(j_common_ptr state) { return *static_cast<JpegDecoder*>(state->client_data); }
+  [[noreturn]] static void give_up(j_common_ptr state) { std::longjmp(of(state).escape_, 1); }
+
+  /// `calls` may be left by a jump, so it must hold nothing that has a destructor.
+  template <typename Calls>
+  void call(Calls calls) {
+    if (setjmp(escape_) == 0) return calls();
+    require(state_.input_scan_number <= kMaxJpegScans, "the JPEG is past the limit of {} scans", kMaxJpegScans);
+    require(errors_.msg_code != JWRN_JPEG_EOF, "not a complete JPEG: ends after {} bytes", file_.size());
+    std::array<char, JMSG_LENGTH_MAX> message{};
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&state_), message.data());
+    fail(Fault::BadInput, "not a valid JPEG: {}", message.data());
+  }
+
+  int orientation() const {
+    for (jpeg_saved_marker_ptr marker = state_.marker_list; marker != nullptr; marker = marker->next) {
+      const std::string_view content(reinterpret_cast<const char*>(marker->data), marker->data_length);
+      if (content.starts_with("Exif")) return exif_orientation(content);
+    }
+    return 1;
+  }
+
+  std::string_view file_;
+  jpeg_decompress_struct state_{};
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
+  std::jmp_buf escape_{};
+};
+
+/// Files store inks inverted, as Photoshop began to: 255 is no ink.
+void cmyk_to_rgb(Picture& picture) {
+  std::vector<std::uint8_t>& pixels = picture.pixels;
+  const std::size_t count = pixels.size() / 4;
+  for (std::size_t i = 0; i < count; ++i) {
+    const int white = pixels[4 * i + 3];
+    for (std::size_t c = 0; c < 3; ++c) pixels[3 * i + c] = (pixels[4 * i + c] * white + 127) / 255;
+  }
+  pixels.resize(3 * count);
+  picture.channels = 3;
+}
+
+}  // namespace
+
+Picture decode_jpeg(std::string_view file) {
+  Picture picture = JpegDecoder(file).decode();
+  if (picture.channels == 4) cmyk_to_rgb(picture);
+  return picture;
+}
+
+}  // namespace runner

@@ -1,0 +1,126 @@
+#include "tasks/image/picture.h"
+
+#include <algorithm>
+
+#include "core/base/error.h"
+#include "tasks/image/formats.h"
+#include "tasks/limits.h"
+
+namespace runner {
+namespace {
+
+using namespace std::string_view_literals;
+
+bool is_jpeg(std::string_view file) {
+  return file.starts_with("\xff\xd8\xff");
+}
+
+bool is_webp(std::string_view file) {
+  return file.starts_with("RIFF") && file.size() >= 12 && file.substr(8, 4) == "WEBP";
+}
+
+std::vector<std::uint8_t> upright_plane(const Picture& picture, const std::vector<std::uint8_t>& stored, int channels) {
+  if (stored.empty()) return {};
+  const int orientation = picture.orientation;
+  const bool mirror_x = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
+  const bool mirror_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  std::vector<std::uint8_t> result(stored.size());
+  for (std::int64_t y = 0; y < picture.height; ++y) {
+    for (std::int64_t x = 0; x < picture.width; ++x) {
+      const std::int64_t u = mirror_x ? picture.width - 1 - x : x, v = mirror_y ? picture.height - 1 - y : y;
+      const std::int64_t target = orientation >= 5 ? u * picture.height + v : v * picture.width + u;
+      std::copy_n(&stored[(y * picture.width + x) * channels], channels, &result[target * channels]);
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+void check_picture_size(std::int64_t width, std::int64_t height) {
+  require(width > 0 && height > 0, "a picture of {}x{} is empty", width, height);
+  require(width <= kMaxPicturePixels / height, "a picture of {}x{} is past the limit of {} pixels", width, height,
+          kMaxPicturePixels);
+}
+
+Picture Picture::blank(std::int64_t width, std::int64_t height, int channels) {
+  check_picture_size(width, height);
+  return {.width = static_cast<int>(width),
+          .height = static_cast<int>(height),
+          .channels = channels,
+          .pixels = std::vector<std::uint8_t>(width * height * channels)};
+}
+
+Picture from_interleaved(const std::uint8_t* pixels, int width, int height, int channels) {
+  Picture picture = Picture::blank(width, height, channels < 3 ? 1 : 3);
+  if (channels == picture.channels) {
+    std::copy_n(pixels, picture.pixels.size(), picture.pixels.data());
+    return picture;
+  }
+  picture.alpha.resize(static_cast<std::size_t>(width) * height);
+  for (std::size_t i = 0; i < picture.alpha.size(); ++i, pixels += channels) {
+    for (int c = 0; c < picture.channels; ++c) picture.pixels[i * picture.channels + c] = pixels[c];
+    picture.alpha[i] = pixels[channels - 1];
+  }
+  return picture;
+}
+
+std::uint32_t read_unsigned(std::string_view bytes, bool big_endian) {
+  std::uint32_t value = 0;
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    value = value << 8 | static_cast<std::uint8_t>(bytes[big_endian ? i : bytes.size() - 1 - i]);
+  }
+  return value;
+}
+
+int exif_orientation(std::string_view exif) {
+  constexpr std::uint32_t kOrientationTag = 0x112, kShort = 3, kEntrySize = 12;
+  if (exif.starts_with("Exif\0\0"sv)) exif.remove_prefix(6);
+  const auto field = [&](std::size_t offset, std::size_t size) {
+    return offset + size <= exif.size() ? read_unsigned(exif.substr(offset, size), exif.starts_with("MM")) : 0;
+  };
+  const std::size_t directory = field(4, 4);
+  for (std::size_t i = 0; i < field(directory, 2); ++i) {
+    const std::size_t entry = directory + 2 + i * kEntrySize;
+    if (field(entry, 2) != kOrientationTag) continue;
+    const std::uint32_t value = field(entry + 8, field(entry + 2, 2) == kShort ? 2 : 4);
+    return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+  }
+  return 1;
+}
+
+bool looks_like_picture(std::string_view file) {
+  const bool is_bmp = file.starts_with("BM") && file.size() >= 10 && file.substr(6, 4) == "\0\0\0\0"sv;
+  return is_jpeg(file) || is_webp(file) || is_bmp || file.starts_with("\x89PNG") || file.starts_with("GIF8");
+}
+
+Picture decode_picture(std::string_view file) {
+  require(!file.empty(), "the file is empty");
+  if (is_jpeg(file)) return decode_jpeg(file);
+  if (is_webp(file)) return decode_webp(file);
+  const bool is_tiff = file.starts_with("II*\0"sv) || file.starts_with("MM\0*"sv);
+  require(!is_tiff && file.substr(0, 8).find("ftyp") != 4, "{} can't be read: convert it to PNG, JPEG or WebP",
+          is_tiff ? "TIFF" : "HEIC, AVIF or video");
+  return decode_with_stb(file);
+}
+
+Picture upright(const Picture& picture) {
+  if (picture.orientation == 1) return picture;
+  const bool transposed = picture.orientation >= 5;
+  return {.width = transposed ? picture.height : picture.width,
+          .height = transposed ? picture.width : picture.height,
+          .channels = picture.channels,
+          .pixels = upright_plane(picture, picture.pixels, picture.channels),
+          .alpha = upright_plane(picture, picture.alpha, 1)};
+}
+
+Picture to_rgb(Picture picture) {
+  if (picture.channels == 3) return picture;
+  std::vector<std::uint8_t> pixels(picture.pixels.size() * 3);
+  for (std::size_t i = 0; i < pixels.size(); ++i) pixels[i] = picture.pixels[i / 3];
+  picture.pixels = std::move(pixels);
+  picture.channels = 3;
+  return picture;
+}
+
+}  // namespace runner

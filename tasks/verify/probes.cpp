@@ -1,0 +1,217 @@
+#include "tasks/verify/probes.h"
+
+#include <bit>
+#include <set>
+
+#include "core/base/format.h"
+#include "core/base/text.h"
+#include "core/builder/builder.h"
+#include "core/graph/seeded.h"
+#include "core/reference/reference.h"
+#include "ops/lowering/quads.h"
+#include "tasks/verify/compare.h"
+
+namespace runner {
+namespace {
+
+/// One graph holds all the probes, so that their pipelines compile side by side.
+class ProbeBuilder : public GraphBuilder {
+ public:
+  ValueId given(const Tensor& values) { return input(inputs.emplace_back(values).type()); }
+  ValueId random(Shape shape, DType dtype = DType::Float32) {
+    return given(seeded_tensor({dtype, std::move(shape)}, ++seed_));
+  }
+  ValueId weights(Shape shape, DType dtype = DType::Float32) {
+    return constant(seeded_tensor({dtype, std::move(shape)}, ++seed_));
+  }
+
+  ValueId packed_weights(const Shape& shape, int bits) {
+    constexpr Index kBlock = 32;
+    const Tensor bytes = seeded_tensor({DType::Int8, shape}, ++seed_);
+    QuantisedValues values{.bits = bits, .group_size = kBlock};
+    for (const std::int32_t byte : bytes.ints()) values.codes.push_back(static_cast<std::int8_t>(byte >> (8 - bits)));
+    for (Index block = 0; block < bytes.size() / kBlock; ++block)
+      values.scales.push_back(0.01F * static_cast<float>(1 + block % 3));
+    return constant(std::make_shared<Constant>(TensorType{DType::Float32, shape}, std::move(values)));
+  }
+
+  std::vector<Tensor> inputs;
+
+ private:
+  std::uint64_t seed_ = 0;
+};
+
+constexpr Window kThreeByThree{.size = {3, 3}, .pad = {1, 1}};
+
+ValueId probe_convolution(ProbeBuilder& builder) {
+  const ValueId sums =
+      builder.convolution(builder.random({2, 24, 9, 7}), builder.weights({40, 24, 3, 3}), {kThreeByThree}, {9, 7});
+  return builder.apply(ScalarOp::Relu, {builder.apply(ScalarOp::Add, {sums, builder.weights({40, 1, 1})})});
+}
+
+ValueId probe_attention(ProbeBuilder& builder) {
+  const Shape heads{1, 2, 19, 32};
+  return builder.attention(builder.random(heads), builder.random(heads), builder.random(heads), std::nullopt, 0.5F);
+}
+
+ValueId probe_regions(ProbeBuilder& builder) {
+  const ValueId boxes =
+      builder.given(Tensor::of_floats({2, 4}, std::array{0.5F, 1.0F, 5.0F, 6.5F, 2.0F, 0.0F, 7.0F, 4.0F}));
+  return builder.roi_align(builder.random({2, 3, 8, 8}), boxes, builder.random({2}, DType::Int32), {}, {3, 3});
+}
+
+ValueId probe_picture(ProbeBuilder& builder) {
+  const Tensor pixels({DType::Int32, {12 * 8 * 3 / 4}});
+  for (Index i = 0; i < std::ssize(pixels.bytes()); ++i) pixels.bytes()[i] = static_cast<std::byte>(i * 37);
+  const PictureFrame frame{.width = 12, .height = 8, .resized_width = 4, .resized_height = 8};
+  const auto words = std::bit_cast<std::array<std::int32_t, 16>>(frame);
+  return builder.resample(builder.given(pixels), builder.given(Tensor::of_ints({1, 16}, words)),
+                          {Resample::Filter::Nearest}, {8, 4});
+}
+
+ValueId pointwise(ProbeBuilder& builder, ValueId x, Index outputs) {
+  const Shape shape = builder.shape(x);
+  return builder.convolution(x, builder.weights({outputs, shape[1], 1, 1}), {}, {shape[2], shape[3]});
+}
+
+ValueId probe_squeeze_excite(ProbeBuilder& builder) {
+  const ValueId means = builder.reduce(builder.random({2, 20, 5, 7}), Reduce::Kind::Mean, {2, 3});
+  return pointwise(builder, pointwise(builder, means, 5), 20);
+}
+
+/// The first product gives the block its input as a network would: channels last, in fp16.
+ValueId probe_expand_depthwise(ProbeBuilder& builder) {
+  const ValueId wide = pointwise(builder, pointwise(builder, builder.random({1, 8, 9, 7}), 16), 40);
+  return builder.convolution(wide, builder.weights({40, 1, 3, 3}), {kThreeByThree, 40}, {9, 7});
+}
+
+ValueId probe_product_pair(ProbeBuilder& builder) {
+  const ValueId x = builder.random({1, 8, 9, 7});
+  return pointwise(builder, builder.convolution(x, builder.weights({32, 8, 3, 3}), {kThreeByThree}, {9, 7}), 64);
+}
+
+ValueId probe_wide_vector_product(ProbeBuilder& builder) {
+  return builder.convolution(builder.random({1, 2048, 1, 1}), builder.packed_weights({36, 2048, 1, 1}, 4), {}, {1, 1});
+}
+
+/// The factor is a power of two, so only the rounding can differ.
+ValueId probe_requantisation(ProbeBuilder& builder) {
+  const ValueId steps = builder.apply_scalar(ScalarOp::Multiply, builder.random({5, 99}), 128);
+  return builder.apply(ScalarOp::Quantise, {steps, builder.scalar(-100), builder.scalar(127)});
+}
+
+struct Probe {
+  const char* family;
+  ValueId (*build)(ProbeBuilder&);
+};
+
+// Positions are found among integers, as rounding could reorder floats.
+constexpr Probe kProbes[] = {
+    {"convolution", probe_convolution},
+    {"first-layer convolution",
+     [](ProbeBuilder& b) {
+       return b.convolution(b.random({1, 3, 17, 15}), b.weights({16, 3, 3, 3}), {kThreeByThree}, {17, 15});
+     }},
+    {"depthwise convolution",
+     [](ProbeBuilder& b) {
+       return b.convolution(b.random({1, 12, 9, 7}), b.weights({12, 1, 3, 3}), {kThreeByThree, 12}, {9, 7});
+     }},
+    {"int8 convolution",
+     [](ProbeBuilder& b) {
+       return b.convolution(b.random({1, 32, 6, 7}, DType::Int8), b.weights({24, 32, 3, 3}, DType::Int8),
+                            {kThreeByThree}, {6, 7});
+     }},
+    {"4-bit weights",
+     [](ProbeBuilder& b) {
+       return b.convolution(b.random({1, 64, 6, 7}), b.packed_weights({24, 64, 1, 1}, 4), {}, {6, 7});
+     }},
+    {"matrix product", [](ProbeBuilder& b) { return b.matmul(b.random({2, 37, 48}), b.random({48, 29})); }},
+    {"matrix-vector product",
+     [](ProbeBuilder& b) { return b.matmul(b.random({1, 256}), b.permute(b.packed_weights({40, 256}, 8), {1, 0})); }},
+    {"squeeze and excite", probe_squeeze_excite},
+    {"requantisation", probe_requantisation},
+    {"attention", probe_attention},
+    {"element-wise",
+     [](ProbeBuilder& b) {
+       return b.apply(ScalarOp::Atan2, {b.random({5, 33}), b.apply(ScalarOp::Exp, {b.random({33})})});
+     }},
+    {"pooling", [](ProbeBuilder& b) { return b.pool(b.random({1, 5, 9, 7}), {.window = kThreeByThree}, {9, 7}); }},
+    {"resize",
+     [](ProbeBuilder& b) { return b.resize(b.random({1, 3, 4, 5}), {Resize::Filter::Linear, {0.5F, 0.5F}}, {8, 10}); }},
+    {"reduction", [](ProbeBuilder& b) { return b.reduce(b.random({9, 300}), Reduce::Kind::Sum, {1}); }},
+    {"softmax", [](ProbeBuilder& b) { return b.softmax(b.random({3, 301}), 1); }},
+    {"normalisation", [](ProbeBuilder& b) { return b.normalize(b.random({3, 200}), {1, 2, 1e-5F}); }},
+    {"cumulative sum", [](ProbeBuilder& b) { return b.cumsum(b.random({3, 70}), {1}); }},
+    {"arg max", [](ProbeBuilder& b) { return b.arg_reduce(b.random({3, 100}, DType::Int8), 1, true); }},
+    {"top k", [](ProbeBuilder& b) { return b.top_k_positions(b.random({2, 100}, DType::Int8), 1, 40, true); }},
+    {"gather", [](ProbeBuilder& b) { return b.take(b.random({2, 21}), b.random({7}, DType::Int32), 0); }},
+    {"scatter",
+     [](ProbeBuilder& b) {
+       return b.scatter_rows(b.random({3, 9}), b.random({5}, DType::Int32), b.random({5, 9}), Scatter::Kind::Add);
+     }},
+    {"grid sample", [](ProbeBuilder& b) { return b.grid_sample(b.random({1, 3, 5, 6}), b.random({1, 4, 4, 2}), {}); }},
+    {"regions", probe_regions},
+    {"picture resampling", probe_picture},
+};
+
+std::string kernels_of(const Program& program, std::string_view layer) {
+  std::set<std::string> kernels;
+  for (const Dispatch& dispatch : program.dispatches) {
+    if (dispatch.layer == layer) kernels.insert(dispatch.kernel);
+  }
+  return join(std::vector(kernels.begin(), kernels.end()));
+}
+
+std::vector<Finding> verify(std::span<const Probe> probes, Device& device, const Target& target) {
+  ProbeBuilder builder;
+  std::vector<ValueId> outputs;
+  for (const Probe& probe : probes) {
+    builder.set_layer(probe.family);
+    outputs.push_back(probe.build(builder));
+  }
+  const Graph graph = builder.finish(outputs);
+  const std::vector<Tensor> expected = HostEvaluator().evaluate(graph, builder.inputs);
+  CompiledGraph compiled(device, graph, target, {.precision = target.precision});
+  const std::vector<Tensor> got = compiled.run(builder.inputs);
+
+  // One op rounds far less than the whole network that the default allows for.
+  const double limit = default_tolerance(target.precision, false).whole / 10;
+  std::vector<Finding> findings;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    Finding& finding =
+        findings.emplace_back(compare(probes[i].family, got[i], expected[i], {.whole = limit, .of_scale = limit}));
+    const std::string kernels = kernels_of(compiled.executable().program(), probes[i].family);
+    finding.detail = finding.passed ? kernels : format("{}: {}", kernels, finding.detail);
+  }
+  if (Finding repeated = compare_runs(got, compiled.run(builder.inputs)); !repeated.passed)
+    findings.push_back(std::move(repeated));
+  return findings;
+}
+
+}  // namespace
+
+std::vector<Finding> verify_kernels(Device& device, Precision precision) {
+  const Target usual = target_for(device, {.precision = precision, .low_memory = true});
+  std::vector<Finding> findings = verify(kProbes, device, usual);
+  const auto add = [&](const Probe& probe, const Target& target) {
+    std::ranges::move(verify({&probe, 1}, device, target), std::back_inserter(findings));
+  };
+  if (precision == Precision::Fp16 && quads::take_halves(usual.device)) {
+    add({"expanded depthwise convolution", probe_expand_depthwise}, usual);
+    add({"pair of convolutions", probe_product_pair}, usual);
+  }
+
+  // No problems this small would choose these.
+  Target target = usual;
+  if (precision == Precision::Fp32) {
+    target.low_memory = false;
+    target.device.winograd = Winograd::Always;
+    add({"Winograd convolution", probe_convolution}, target);
+  } else if (usual.device.integer_dot) {
+    target.device.compute_units = 1;
+    add({"wide matrix-vector product", probe_wide_vector_product}, target);
+  }
+  return findings;
+}
+
+}  // namespace runner
