@@ -26,7 +26,7 @@ add_subdirectory(schema)
 # Each layer may include only those above it. scripts/check_includes.py enforces that.
 runner_layer(core fmt_headers xxhash_headers)
 runner_layer(ops fmt_headers)
-runner_layer(formats fmt_headers runner_schema)
+runner_layer(formats fmt_headers protozero_headers runner_schema)
 runner_layer(runtime fmt_headers vulkan_headers)
 runner_layer(tasks fmt_headers json_headers codecs)
 runner_layer(app fmt_headers json_headers cli_headers)

@@ -8,17 +8,18 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/runner
 toolchain=$cache/toolchain
 
 debian_packages=(g++ cmake ninja-build libstb-dev libjpeg-dev libwebp-dev zlib1g-dev libminizip-dev libxxhash-dev
-  libgtest-dev)
+  libtiff-dev libprotozero-dev libgtest-dev)
 # Debian 12's Vulkan packages are too old for cooperative matrices.
 toolchain_packages=(glslang=16.6.0 libvulkan-headers=1.4.341.0 libvulkan-loader=1.4.341.0 mesa-lavapipe=26.2.3
   vulkan-validation-layers=1.4.341.0 vulkan-memory-allocator=3.3.0 flatbuffers=25.12.19 cli11=2.7.2
   fmt=12.1.0 nlohmann_json=3.12.0)
+conda_installer=py-rattler==0.30.0
 lint_packages=(clang-tools=22.1.0 clang-format=22.1.0 clang-22=22.1.0) # The last has clang's own headers.
 export_packages=(python=3.12 pip pytorch-cpu=2.13.0 torchvision=0.28.0)
 
 # once FOLDER WANTED COMMAND...: runs the command, unless it already succeeded for this folder and this wanted text.
 once() {
-  local stamp=$1/.installed-$3 wanted=$2
+  local stamp=$1/.installed-$3 lock=$1.lock wanted=$2
   shift 2
   mkdir -p "$cache"
   (
@@ -27,7 +28,7 @@ once() {
       "$@" >&2 </dev/null
       echo "$wanted" >"$stamp"
     fi
-  ) 9>"$cache/setup.lock"
+  ) 9>"$lock"
 }
 
 need_debian_packages() {
@@ -41,16 +42,20 @@ need_debian_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >&2 </dev/null
 }
 
+# It ignores PYTHONPATH, with which pip isolates a build that may have called this script.
+system_python() { PATH=/usr/bin:$PATH env -u PYTHONPATH python3 "$@"; }
+
+rattler_install() {
+  need_debian_packages python3-pip
+  rm -rf "$1"
+  PIP_ROOT_USER_ACTION=ignore system_python -m pip install --quiet --disable-pip-version-check --target "$@"
+}
+
+# conda-forge's packages need no conda: a library from PyPI installs them.
 conda_install() {
-  local prefix=$1 verb=create installer
-  shift
-  if ! installer=$(command -v micromamba || command -v mamba || command -v conda); then
-    echo "The set-up needs micromamba, mamba or conda on PATH. See https://mamba.readthedocs.io to get one."
-    return 1
-  fi
-  [[ -d $prefix/conda-meta ]] && verb=install
-  echo "Installing from conda-forge into $prefix: $*"
-  "$installer" "$verb" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+  once "$cache/rattler" "$conda_installer" rattler_install "$cache/rattler" "$conda_installer"
+  echo "Installing from conda-forge into $1: ${*:2}"
+  (cd "$cache/rattler" && system_python - "$@" <"$root/scripts/conda_install.py")
 }
 
 pip_install() {
@@ -61,9 +66,14 @@ pip_install() {
 need_conda_packages() { once "$1" "${*:2}" conda_install "$@"; }
 need_pip_packages() { once "$1" "$(<"$2")" pip_install "$@"; }
 
+need_toolchain() {
+  need_debian_packages "${debian_packages[@]}"
+  need_conda_packages "$toolchain" "${toolchain_packages[@]}"
+}
+
 # The Python of the tests and the linters, first on PATH.
 need_python() {
-  [[ -x $cache/python/bin/python ]] || need_conda_packages "$cache/python" python=3.11 pip
+  need_conda_packages "$cache/python" python=3.11 pip
   need_pip_packages "$cache/python" "$root/scripts/requirements/test.txt"
   export PATH=$cache/python/bin:$PATH
 }
@@ -89,8 +99,7 @@ fi
 configure() {
   local folder=$root/$1
   shift
-  need_debian_packages "${debian_packages[@]}"
-  need_conda_packages "$toolchain" "${toolchain_packages[@]}"
+  need_toolchain
   if [[ $# -gt 0 || ! -f $folder/build.ninja ]]; then
     cmake -S "$root" -B "$folder" --preset release -DCMAKE_PREFIX_PATH="$toolchain" --log-level=WARNING "$@" >&2
   fi
