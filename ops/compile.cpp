@@ -3,7 +3,7 @@
 #include "core/base/error.h"
 #include "core/base/parallel.h"
 #include "core/graph/describe.h"
-#include "ops/lowering/blocks.h"
+#include "ops/lowering/blocks/blocks.h"
 #include "ops/lowering/general.h"
 #include "ops/lowering/primitives.h"
 #include "ops/lowering/weights.h"

@@ -1,6 +1,6 @@
 # Each kernel is compiled twice: "narrow" may store 8- and 16-bit values, "plain" needs no optional feature.
 # Kernels named *_matrix use cooperative matrices, and so have no plain twin of the same name.
-file(GLOB kernels CONFIGURE_DEPENDS *.comp)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.comp)
 set(arrays "")
 set(rows "")
 set(outputs "")
@@ -14,7 +14,7 @@ foreach(source ${kernels})
     add_custom_command(
       OUTPUT ${words}
       COMMAND ${GLSLANG} --quiet --target-env vulkan1.2 -x -DNARROW=${narrow} -I${PROJECT_SOURCE_DIR}
-              -I${CMAKE_CURRENT_SOURCE_DIR}/include --depfile ${words}.d -o ${words} ${source}
+              -I${CMAKE_CURRENT_SOURCE_DIR} --depfile ${words}.d -o ${words} ${source}
       DEPENDS ${source}
       DEPFILE ${words}.d
       COMMENT "Compiling kernel ${name}")

@@ -22,10 +22,10 @@ void lower(Lowering& lowering, const Node& node, const RoiAlign& align);
 void lower(Lowering& lowering, const Node& node, const RoiPool& pool);
 void lower(Lowering& lowering, const Node& node, const Resample& resample);
 
-/// The values of shaders/include/combine.glsl.
+/// The values of shaders/common/combine.glsl.
 enum Combine : std::uint8_t { kSum, kProduct, kLargest, kSmallest };
 
-/// Completes a launch of shaders/include/extents.glsl, with one thread for each unit of `extents`.
+/// Completes a launch of shaders/common/extents.glsl, with one thread for each unit of `extents`.
 Dispatch over_units(Launch& launch, Shape extents, int lanes);
 
 }  // namespace runner

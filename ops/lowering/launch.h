@@ -6,7 +6,7 @@
 
 namespace runner {
 
-/// The limits of shaders/include/epilogue.glsl.
+/// The limits of shaders/common/epilogue.glsl.
 inline constexpr std::size_t kMaxEpilogueSteps = 40;
 inline constexpr std::size_t kMaxEpilogueOperands = 5;
 

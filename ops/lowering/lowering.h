@@ -3,9 +3,9 @@
 #include <map>
 
 #include "core/graph/uses.h"
+#include "ops/lowering/gemm/tiling.h"
 #include "ops/lowering/launch.h"
 #include "ops/lowering/needs.h"
-#include "ops/lowering/tiling.h"
 
 namespace runner {
 

@@ -2,7 +2,7 @@
 
 #include "ops/plan/target.h"
 
-// What the kernels that are built on shaders/include/quads.glsl have in common.
+// What the kernels that are built on shaders/common/quads.glsl have in common.
 namespace runner::quads {
 
 inline constexpr Index kLanes = 32;

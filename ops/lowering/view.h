@@ -6,7 +6,7 @@
 
 namespace runner {
 
-/// How elements lie in device memory. The values are those of shaders/include/tensor.glsl.
+/// How elements lie in device memory. The values are those of shaders/common/tensor.glsl.
 enum class Storage : std::uint8_t { Fp32, Fp16, Bf16, Int32, Int8 };
 
 Index bytes_per_element(Storage storage);

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "core/graph/uses.h"
-#include "ops/lowering/window.h"
+#include "ops/lowering/windows/window.h"
 #include "ops/passes/formula.h"
 #include "ops/passes/passes.h"
 

@@ -34,7 +34,7 @@ enum class Access : std::uint8_t {
   Update,  ///< May overwrite: waits for the buffer's earlier readers and writers.
 };
 
-/// A buffer bound to the tensor `name` of a kernel (see shaders/include/tensor.glsl).
+/// A buffer bound to the tensor `name` of a kernel (see shaders/common/tensor.glsl).
 struct Binding {
   std::string name;
   BufferId buffer = 0;

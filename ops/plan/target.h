@@ -24,7 +24,7 @@ struct Capabilities {
   FragmentSize half_matrix;     ///< fp16 into fp32.
   FragmentSize int8_matrix;     ///< int8 into int32.
   FragmentSize bfloat_matrix;   ///< bf16 into fp32.
-  /// Their elements lie as shaders/include/quads.glsl needs, which a test on the device has shown.
+  /// Their elements lie as shaders/common/quads.glsl needs, which a test on the device has shown.
   bool half_quads = false, int8_quads = false;
   bool emulates_quads = false;  ///< Their kernels run in plain arithmetic, which lets any device test them.
   bool bfloat = false;          ///< VK_KHR_shader_bfloat16.

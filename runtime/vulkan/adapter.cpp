@@ -14,7 +14,7 @@ constexpr std::uint32_t kPreferredSubgroupSize = 32;
 /// A slow multiprocessor does this many operations in about half a second.
 constexpr double kWorkPerComputeUnit = 1e10;
 
-/// What shaders/include/quads_emulated.glsl takes for the largest workgroup.
+/// What shaders/common/quads_emulated.glsl takes for the largest workgroup.
 constexpr Index kEmulationSharedBytes = Index{18} << 10;
 
 /// Asks a device about its optional parts. A part that it lacks reads as all zeros.

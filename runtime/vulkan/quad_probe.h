@@ -4,7 +4,7 @@
 
 namespace runner {
 
-/// Finds out whether the device lays out its cooperative matrices as shaders/include/quads.glsl assumes, by trying.
+/// Finds out whether the device lays out its cooperative matrices as shaders/common/quads.glsl assumes, by trying.
 void probe_quads(Device& device, Capabilities& capabilities);
 
 }  // namespace runner

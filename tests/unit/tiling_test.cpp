@@ -1,4 +1,4 @@
-#include "ops/lowering/tiling.h"
+#include "ops/lowering/gemm/tiling.h"
 
 #include <gtest/gtest.h>
 

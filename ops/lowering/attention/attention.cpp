@@ -1,0 +1,142 @@
+#include <algorithm>
+
+#include "core/base/arithmetic.h"
+#include "core/base/format.h"
+#include "ops/lowering/primitives.h"
+#include "ops/lowering/quads.h"
+
+namespace runner {
+namespace {
+
+constexpr Index kVector = 8;
+
+struct AttentionBlocking {
+  Index subgroups, chunk;
+  Index own_pitch = 0;
+};
+
+/// The ways that fit the device, best first. `query` and `value` are the operands' shapes.
+std::vector<AttentionBlocking> blockings(const Shape& query, const Shape& value, const Capabilities& device) {
+  const Index fragment = device.half_matrix.m;
+  const Index key_vectors = round_up(query[3], fragment) / kVector;
+  const Index value_vectors = round_up(value[3], fragment) / kVector;
+  std::vector<AttentionBlocking> result;
+  // Many subgroups share each load of the keys. Few make more workgroups, which a small problem needs to fill the GPU.
+  const Index fragments = divide_up(query[2], fragment);
+  const bool large = query[0] * query[1] * fragments > Index{8} * device.compute_units;
+  std::vector<AttentionBlocking> candidates{{2, 32}, {4, 32}, {2, 64}, {4, 64}, {1, 32}};
+  const Index even_share = divide_up(fragments, divide_up(fragments, 8));
+  if (large) std::swap(candidates[0], candidates[even_share >= 4 ? 1 : 0]);
+  if (large && even_share > 4) candidates.insert(candidates.begin(), {even_share, 32});
+  if (device.software) candidates = {{2, 8}};  // Its compiler is slow on long unrolled code.
+  for (AttentionBlocking blocking : candidates) {
+    blocking.own_pitch = std::max({blocking.chunk / 4, key_vectors, 2 * value_vectors}) + 1;
+    const Index vectors =
+        blocking.chunk * (key_vectors + value_vectors + 2) + blocking.subgroups * fragment * (blocking.own_pitch + 1);
+    if (vectors * 16 <= device.max_shared_bytes && blocking.subgroups * device.subgroup_size <= device.max_threads &&
+        blocking.chunk * fragment % (kVector * device.subgroup_size) == 0) {
+      result.push_back(blocking);
+    }
+  }
+  return result;
+}
+
+/// A kernel, and the queries that each of its workgroups takes.
+using Plan = std::pair<Launch, Index>;
+
+Plan on_matrices(const Shape& query, const Shape& value, const Target& target, Choice& choice) {
+  const Index fragment = target.device.half_matrix.m;
+  const std::vector<AttentionBlocking> ways = blockings(query, value, target.device);
+  for (const AttentionBlocking& way : ways)
+    choice.variants.push_back(format("{}x{}", way.subgroups * fragment, way.chunk));
+  const AttentionBlocking& way = ways[choice.pick(target)];
+  Launch launch("attention_matrix", way.subgroups * target.device.subgroup_size);
+  launch.set("FRAGMENT", fragment).set("SUBGROUPS", way.subgroups).set("CHUNK", way.chunk);
+  return {launch.set("OWN_PITCH", way.own_pitch), way.subgroups * fragment};
+}
+
+/// How subgroups share the work in shaders/attention/attention_quads.glsl.
+struct Sharing {
+  Index query_blocks, key_blocks;  ///< Of a subgroup's step.
+  Index owners, split;             ///< Subgroups that divide the queries, and the keys.
+};
+
+/// The ways that fit the device, best first.
+std::vector<Sharing> sharings(const Shape& query, const Shape& value, const Capabilities& device) {
+  using namespace quads;
+  // From the most subgroups, which a small problem needs to fill the GPU, to those that share their loads.
+  std::vector<Sharing> ways{{1, 4, 1, 4}, {1, 2, 1, 4}, {1, 1, 1, 4}, {1, 2, 1, 2}, {1, 2, 2, 1},
+                            {2, 1, 2, 1}, {2, 1, 4, 1}, {2, 2, 2, 1}, {1, 1, 4, 1}};
+  const Index blocks_each = divide_up(query[0] * query[1] * divide_up(query[2], kFragment), device.compute_units);
+  if (blocks_each > 4) std::ranges::rotate(ways, ways.begin() + (blocks_each > 12 ? 5 : 3));
+  const Index slices = divide_up(query[3], 32), spans = divide_up(value[3], 64);
+  std::erase_if(ways, [&](const Sharing& way) {
+    const Index threads = way.owners * way.split * kLanes, rows = 2 * way.query_blocks;
+    const Index registers = 30 + (rows + 2 * way.key_blocks) * slices * 4 + (rows + way.key_blocks) * spans * 16 +
+                            rows * way.key_blocks * 4;
+    const bool has_idlers =
+        (way.split - 1) * way.key_blocks * kFragment >= value[2] || (way.query_blocks > 1 && query[2] <= kFragment);
+    return has_idlers || registers > 255 || threads > device.max_threads ||
+           (way.split > 1 && threads * rows * (spans * 64 + 2) > device.max_shared_bytes);
+  });
+  return ways;
+}
+
+Plan on_quads(const Shape& query, const Shape& value, const Target& target, Choice& choice) {
+  const std::vector<Sharing> ways = sharings(query, value, target.device);
+  for (const auto& [query_blocks, key_blocks, owners, split] : ways) {
+    choice.variants.push_back(
+        format("{}x{}/{}x{}", query_blocks * quads::kFragment, key_blocks * quads::kFragment, owners, split));
+  }
+  const Sharing& way = ways[choice.pick(target)];
+  Launch launch(quads::kernel_name("attention_quads", target.device), way.owners * way.split * quads::kLanes);
+  launch.set("QUERY_BLOCKS", way.query_blocks).set("KEY_BLOCKS", way.key_blocks).set("SPLIT", way.split);
+  return {launch, way.owners * way.query_blocks * quads::kFragment};
+}
+
+View as_half_vectors(Lowering& lowering, ValueId value) {
+  View view = lowering.view(value);
+  if (view.storage == Storage::Fp16 && view.has_vectors(3, kVector)) return view;
+  return copied(lowering, view, Storage::Fp16, row_major(4));
+}
+
+}  // namespace
+
+bool can_fuse_attention(const Graph& graph, const Node& node, const Target& target) {
+  const Capabilities& device = target.device;
+  const FragmentSize& fragment = device.half_matrix;
+  const Shape& query = graph.shape(node.inputs[0]);
+  const Shape& value = graph.shape(node.inputs[2]);
+  const auto suits = [](Index features) { return features % kVector == 0 && features <= 128; };
+  if (!target.fuse || target.precision != Precision::Fp16 || !suits(query[3]) || !suits(value[3])) return false;
+  if (quads::take_halves(device)) return !sharings(query, value, device).empty();
+  return fragment && fragment.m == fragment.n && fragment.m == fragment.k && fragment.m % kVector == 0 &&
+         device.subgroup_size >= fragment.m && !blockings(query, value, device).empty();
+}
+
+void lower(Lowering& lowering, const Node& node, const Attention& attention) {
+  const Capabilities& device = lowering.device();
+  const View q = as_half_vectors(lowering, node.inputs[0]);
+  const View k = as_half_vectors(lowering, node.inputs[1]);
+  const View v = as_half_vectors(lowering, node.inputs[2]);
+  // With each position's heads side by side, joining them afterwards is free.
+  const View y = lowering.place(node.output, {0, 2, 1, 3});
+  const auto [batch, heads, queries, keys] = std::array{q.shape[0], q.shape[1], q.shape[2], k.shape[2]};
+
+  Choice choice{format("attention {} {}", to_string(q.shape), to_string(v.shape))};
+  auto [launch, group_queries] = quads::take_halves(device) ? on_quads(q.shape, v.shape, lowering.target(), choice)
+                                                            : on_matrices(q.shape, v.shape, lowering.target(), choice);
+  launch.bind("y", y, Access::Write).read("q", q).read("k", k).read("v", v);
+  launch.set("MASKED", node.inputs.size() > 3).set_float("SCALE", attention.scale);
+  if (node.inputs.size() > 3)
+    launch.read("mask", lowering.view(node.inputs[3]).broadcast({batch, heads, queries, keys}));
+  launch.set("HEADS", heads).set("HEADS_PER_KEY", heads / k.shape[1]).set("QUERIES", queries).set("KEYS", keys);
+  launch.set("DEPTH", q.shape[3]).set("WIDTH", v.shape[3]);
+  Dispatch dispatch = launch.in_groups(batch * heads * divide_up(queries, group_queries));
+  dispatch.flops =
+      2.0 * static_cast<double>(batch * heads * queries) * static_cast<double>(keys * (q.shape[3] + v.shape[3]));
+  choice.record(dispatch);
+  lowering.add(std::move(dispatch));
+}
+
+}  // namespace runner

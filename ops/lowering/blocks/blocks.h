@@ -1,0 +1,25 @@
+#pragma once
+
+#include <set>
+
+#include "ops/lowering/blocks/squeeze_excite.h"
+
+namespace runner {
+
+/// The chains of nodes in a graph that share kernels. A chain's kernel takes the turn of its last node.
+class Blocks {
+ public:
+  Blocks(const Graph& graph, const Target& target);
+
+  /// False if the node is in no chain, and so must be lowered alone.
+  bool lower(Lowering& lowering, const Node& node);
+
+ private:
+  std::set<const Node*> inner_;                    ///< Those whose results are never stored.
+  std::map<const Node*, const Node*> expansions_;  ///< By a depthwise convolution, the 1x1 before it.
+  std::map<const Node*, const Node*> pairs_;       ///< By a 1x1 convolution, the larger one before it.
+  std::map<const Node*, SqueezeExcite> excited_;   ///< By their last node.
+  std::map<ValueId, SqueezeExcite*> squeezed_;     ///< By their input.
+};
+
+}  // namespace runner

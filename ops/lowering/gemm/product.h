@@ -1,0 +1,37 @@
+#pragma once
+
+#include "ops/lowering/gemm/codes.h"
+
+namespace runner {
+
+/// A convolution or a matrix product, in the six axes of shaders/gemm/product.glsl.
+struct Product {
+  View x;         ///< (group, group, image, y, x, channel)
+  View w;         ///< (group, group, column, tap y, tap x, channel)
+  Result result;  ///< (group, group, image, y, x, column)
+  Convolution convolution;
+  std::optional<View> gate;          ///< Factors between 0 and 1 for x, with x's shape.
+  std::optional<PackedCodes> codes;  ///< `add_product` sets it if the weights stay packed.
+  bool is_fp32 = false;              ///< Its operands must not be narrowed, whatever the precision.
+
+  /// A 1x1 convolution that runs in the same kernel, on results that are then never stored.
+  struct Next {
+    View w;
+    Result result;
+  };
+  std::optional<Next> next;
+
+  Index groups() const { return x.shape[0] * x.shape[1]; }
+  Index rows() const { return result.output().shape[2] * result.output().shape[3] * result.output().shape[4]; }
+  Index columns() const { return w.shape[2]; }
+  Index taps() const { return w.shape[3] * w.shape[4]; }
+  Index channels() const { return w.shape[5]; }
+};
+
+/// The convolution `node`, with `result` in N,C,H,W.
+Product as_product(Lowering& lowering, const Node& node, Result result);
+
+/// Chooses a kernel and a tiling, brings the operands into a form that it reads well, and adds it.
+void add_product(Lowering& lowering, Product product);
+
+}  // namespace runner

@@ -1,0 +1,125 @@
+#include "ops/lowering/windows/window.h"
+
+#include <algorithm>
+
+#include "core/base/arithmetic.h"
+#include "core/base/format.h"
+#include "ops/lowering/primitives.h"
+#include "ops/lowering/weights.h"
+
+namespace runner {
+namespace {
+
+constexpr Index kWindowThreads = 128;
+
+Index block_items(const Shape& y, const Pair& block) {
+  return y[0] * divide_up(y[1], block[0]) * divide_up(y[2], block[1]) * divide_up(y[3], 4);
+}
+
+struct Blocking {
+  Pair block;          ///< The output pixels of one thread.
+  bool eager = false;  ///< All its loads are in flight at once.
+};
+
+/// Larger blocks load less, but leave fewer threads to hide the wait for memory. Best first.
+std::vector<Blocking> depthwise_blockings(const Capabilities& device, const Convolution& convolution, const Shape& y) {
+  const Window& window = convolution.window;
+  const Index taps = window.size[0] * window.size[1];
+  if (convolution.transposed || window.dilation != Pair{1, 1} || taps > 49 || std::ranges::max(window.stride) > 2) {
+    return {{{1, 1}, taps <= 25}};
+  }
+  if (device.software)
+    return {{{1, 2}}, {{1, 1}, true}, {{2, 2}, true}};  // Its compiler is slow on long unrolled code.
+
+  std::vector<Blocking> blockings;
+  for (const Pair& block : {Pair{2, 2}, {1, 2}, {1, 1}, {2, 4}, {1, 4}, {7, 1}}) {
+    const Index pixels =
+        ((block[0] - 1) * window.stride[0] + window.size[0]) * ((block[1] - 1) * window.stride[1] + window.size[1]);
+    if (pixels + taps <= 72) blockings.push_back({block, true});
+    blockings.push_back({block, false});
+  }
+  const auto chosen = std::ranges::find_if(blockings, [&](const Blocking& way) {
+    return way.block == Pair{1, 1} ||
+           (way.block[0] <= y[1] && block_items(y, way.block) >= Index{256} * device.compute_units);
+  });
+  std::rotate(blockings.begin(), chosen, chosen + 1);
+  return blockings;
+}
+
+}  // namespace
+
+void set_window(Launch& launch, const Window& window, bool transposed, const View& x, const View& y) {
+  const auto in = std::span(x.shape).last(4);
+  const auto out = std::span(y.shape).last(4);
+  bool leaves_input = transposed;
+  for (int i = 0; i < 2; ++i) {
+    const Index last = (out[i + 1] - 1) * window.stride[i] - window.pad[i] + (window.size[i] - 1) * window.dilation[i];
+    leaves_input |= window.pad[i] > 0 || last >= in[i + 1];
+    const std::string side = i == 0 ? "_H" : "_W";
+    launch.set("IN" + side, in[i + 1]).set("OUT" + side, out[i + 1]).set("KERNEL" + side, window.size[i]);
+    launch.set("STRIDE" + side, window.stride[i])
+        .set("DILATION" + side, window.dilation[i])
+        .set("PAD" + side, window.pad[i]);
+  }
+  launch.set("IMAGES", in[0]).set("CHANNELS", in[3]).set("TRANSPOSED", transposed).set("LEAVES_INPUT", leaves_input);
+}
+
+bool is_pointwise(const Graph& graph, const Node& node) {
+  const auto* convolution = std::get_if<Convolution>(&node.op);
+  if (convolution == nullptr || convolution->window != Window{} || convolution->groups != 1) return false;
+  const Shape &x = graph.shape(node.inputs[0]), &y = graph.shape(node.output);
+  return !convolution->transposed && node.inputs.size() == 2 && x[2] == y[2] && x[3] == y[3] &&
+         graph.dtype(node.inputs[0]) == DType::Float32;
+}
+
+bool can_share_kernel(const Graph& graph, const Node& first, const Node& second, const Target& target) {
+  const auto has_plain_weights = [&](const Node& node) {
+    const ConstantPtr& weights = graph.constant(node.inputs[1]);
+    return weights && !(target.low_memory && weights->quantised() != nullptr);
+  };
+  return has_plain_weights(first) && has_plain_weights(second) && !is_integer(graph.dtype(first.output)) &&
+         !is_integer(graph.dtype(second.output)) &&
+         first.epilogue.expression.size() + second.epilogue.expression.size() <= kMaxEpilogueSteps &&
+         first.epilogue.operands.size() + second.epilogue.operands.size() <= kMaxEpilogueOperands;
+}
+
+void add_depthwise(Lowering& lowering, const Convolution& convolution, const View& x, View w, const Result& result) {
+  const bool integers = holds_integers(x.storage);
+  if (lowering.constant_in(w.buffer)) {
+    w = pack_weights(lowering, w, operand_storage(lowering.target(), integers), round_up(w.shape[2], 4));
+  }
+  const Shape& y = result.output().shape;
+  const Window& window = convolution.window;
+  Choice choice{format("depthwise {} {} {}x{} stride {} {}-bit", to_string(x.shape), to_string(y), window.size[0],
+                       window.size[1], window.stride[0], 8 * bytes_per_element(x.storage))};
+  const std::vector<Blocking> blockings = depthwise_blockings(lowering.device(), convolution, y);
+  for (const auto& [block, eager] : blockings)
+    choice.variants.push_back(format("{}x{}{}", block[0], block[1], eager ? "e" : ""));
+  const auto [block, eager] = blockings[choice.pick(lowering.target())];
+
+  Launch launch("depthwise", kWindowThreads);
+  set_window(launch, window, convolution.transposed, x, result.output());
+  // A block that hangs over the edge reads pixels that no real window does.
+  if (y[1] % block[0] != 0 || y[2] % block[1] != 0) launch.set("LEAVES_INPUT", true);
+  launch.set("EAGER", eager);
+  launch.set("BLOCK_H", block[0])
+      .set("BLOCK_W", block[1])
+      .set("INTEGERS", integers)
+      .set("PAD_VALUE", convolution.pad_value);
+  Dispatch dispatch = launch.read("x", x).read("w", w).result(result).over_items(block_items(y, block));
+  dispatch.flops = 2.0 * static_cast<double>(element_count(y) * window.size[0] * window.size[1]);
+  choice.record(dispatch);
+  lowering.add(std::move(dispatch));
+}
+
+void lower(Lowering& lowering, const Node& node, const Pool& pool) {
+  const View x = lowering.view(node.inputs[0]).permuted(kChannelsLast);
+  const Result result = lowering.result(node, kChannelsLast).permuted(kChannelsLast);
+  Launch launch("pool", kWindowThreads);
+  set_window(launch, pool.window, false, x, result.output());
+  launch.set("AVERAGE", pool.kind == Pool::Kind::Average).set("INTEGERS", holds_integers(x.storage));
+  launch.set_each("COUNT_FROM", pool.count_from).set_each("COUNT_TO", pool.count_to);
+  lowering.add(launch.read("x", x).result(result).over_items(block_items(result.output().shape, {1, 1})));
+}
+
+}  // namespace runner

@@ -1,0 +1,153 @@
+// Attention in one pass over the keys, all in registers (see quads.glsl). A subgroup owns blocks of 16 queries, and
+// keeps their softmax up to date by rescaling its sums whenever a larger score turns up. A small problem also divides
+// the keys among subgroups, which meet at the end.
+#include "attention/attention.glsl"
+
+PARAMETER(8, int, QUERY_BLOCKS);  // Of a subgroup.
+PARAMETER(9, int, KEY_BLOCKS);    // In one of its steps.
+PARAMETER(10, int, SPLIT);        // Subgroups that divide the keys.
+
+const int ROWS = 2 * QUERY_BLOCKS;  // The queries that a lane has a part of.
+const int SLICES = DIVIDE_UP(DEPTH, 32);
+const int SPANS = DIVIDE_UP(WIDTH, 64);  // A quad loads 8 features of a span, and a lane's sums are 16 neighbours.
+const int ITEMS = ROWS * SPANS * 4;      // Fours of those.
+const int STEP_KEYS = SPLIT * KEY_BLOCKS * 16;
+
+shared vec4 met_sums[SPLIT > 1 ? ITEMS * THREADS : 1];
+shared vec2 met_totals[SPLIT > 1 ? ROWS * THREADS / 4 : 1];
+
+int first_query, part, quad, quad_lane;
+uvec4 queries[ROWS * SLICES], keys[2 * KEY_BLOCKS * SLICES], values[4 * KEY_BLOCKS * SPANS];
+vec4 weights[ROWS * KEY_BLOCKS];
+float largest[ROWS], totals[ROWS];
+QuadSums(float) sums[QUERY_BLOCKS * SPANS * 4];
+
+int query_of(int row) { return first_query + row * 8 + quad; }
+
+#define LOAD_SLICE(vector, t, t_head, position, slice)                       \
+  {                                                                          \
+    int feature = (slice) * 32 + quad_lane * 8;                              \
+    vector = uvec4(0u);                                                      \
+    if (DEPTH % 32 == 0 || feature < DEPTH) vector = t##_quads.data[quotient(t##_index(at(batch, t_head, position, 0)), 8) + feature / 8]; \
+  }
+
+// Keys are dealt to a fragment's lines in the order that gives each lane four neighbours. Those past the end repeat it.
+void fetch(int first_key) {
+  int key_head = quotient(head, HEADS_PER_KEY);
+  UNROLL for (int i = 0; i < 2 * KEY_BLOCKS * SLICES; ++i) {
+    int line = i / SLICES, key = first_key + line / 2 * 16 + quad / 2 * 4 + line % 2 * 2 + quad % 2;
+    LOAD_SLICE(keys[i], k, key_head, min(key, KEYS - 1), i % SLICES)
+  }
+  UNROLL for (int i = 0; i < 4 * KEY_BLOCKS * SPANS; ++i) {
+    int key = first_key + i / (4 * SPANS) * 16 + quad_lane * 4 + i % 4, feature = i / 4 % SPANS * 64 + quad * 8;
+    values[i] = v_quads.data[quotient(v_index(at(batch, key_head, min(key, KEYS - 1), min(feature, WIDTH - 8))), 8)];
+  }
+}
+
+void score(int first_key) {
+  UNROLL for (int i = 0; i < QUERY_BLOCKS * KEY_BLOCKS; ++i) {
+    int row = i / KEY_BLOCKS * 2, block = i % KEY_BLOCKS;
+    QuadSums(float) products = no_sums(float);
+    UNROLL for (int d = 0; d < 2 * SLICES; ++d) {
+      QuadLeft(float16_t, 16) left;
+      QuadRight(float16_t, 16) right;
+      fill(left, half_of(queries[row * SLICES + d / 2], queries[(row + 1) * SLICES + d / 2], d % 2));
+      fill(right, half_of(keys[2 * block * SLICES + d / 2], keys[(2 * block + 1) * SLICES + d / 2], d % 2));
+      products = multiply_add(left, right, products);
+    }
+    UNROLL for (int j = 0; j < 2; ++j) {
+      weights[(row + j) * KEY_BLOCKS + block] =
+          scores_of(row_of(products, j), query_of(row + j), first_key + block * 16 + quad_lane * 4, KEYS % STEP_KEYS != 0);
+    }
+  }
+}
+
+void weigh(int row) {
+  float most = largest[row];
+  UNROLL for (int i = 0; i < KEY_BLOCKS; ++i) most = largest_of(most, weights[row * KEY_BLOCKS + i]);
+  UNROLL for (int distance = 1; distance < 4; distance *= 2) most = max(most, exchange(most, distance));
+  float rescale = exp(largest[row] - most);
+  largest[row] = most;
+  totals[row] *= rescale;
+  UNROLL for (int i = 0; i < 16 * SPANS; ++i) sums[row / 2 * 4 * SPANS + i / 4][row % 2 * 4 + i % 4] *= rescale;
+  UNROLL for (int i = row * KEY_BLOCKS; i < (row + 1) * KEY_BLOCKS; ++i) {
+    weights[i] = exp(weights[i] - most);
+    totals[row] += weights[i].x + weights[i].y + weights[i].z + weights[i].w;
+  }
+}
+
+// Word e of four keys' values, transposed, is a fragment whose lines q and q + 8 are the features 8q + 2e and the next.
+void mix_values(int block) {
+  UNROLL for (int e = 0; e < 4 * SPANS; ++e) {
+    int first = (block * SPANS + e / 4) * 4;
+    uvec2 even = uvec2(values[first][e % 4], values[first + 2][e % 4]), odd = uvec2(values[first + 1][e % 4], values[first + 3][e % 4]);
+    QuadRight(float16_t, 16) right;
+    fill(right, uvec4(even & 0xFFFFu | odd << 16, even >> 16 | odd & 0xFFFF0000u));
+    UNROLL for (int m = 0; m < QUERY_BLOCKS; ++m) {
+      QuadLeft(float16_t, 16) left;
+      fill(left, uvec4(narrow(as_word(weights[2 * m * KEY_BLOCKS + block]), FP16), narrow(as_word(weights[(2 * m + 1) * KEY_BLOCKS + block]), FP16)));
+      sums[m * 4 * SPANS + e] = multiply_add(left, right, sums[m * 4 * SPANS + e]);
+    }
+  }
+}
+
+vec4 own_sums(int item) {
+  int row = item / (4 * SPANS), first = row / 2 * 4 * SPANS + item / 4 % SPANS * 4 + item % 2 * 2;
+  vec4 a = row_of(sums[first], row % 2), b = row_of(sums[first + 1], row % 2);
+  return item % 4 < 2 ? vec4(a.xz, b.xz) : vec4(a.yw, b.yw);
+}
+
+void store(int item, vec4 results) {
+  int query = query_of(item / (4 * SPANS)), feature = item / 4 % SPANS * 64 + quad_lane * 16 + item % 4 * 4;
+  if (query < QUERIES && feature < WIDTH) y_store4(y_index(at(batch, head, query, feature)), 4, as_word(results));
+}
+
+void finish_together() {
+  int seat = subgroup_index() * 32 + lane_index(), first_seat = seat - part * 32;
+  UNROLL for (int item = 0; item < ITEMS; ++item) met_sums[item * THREADS + seat] = own_sums(item);
+  if (quad_lane == 0) UNROLL for (int row = 0; row < ROWS; ++row) met_totals[(row * THREADS + seat) / 4] = vec2(largest[row], totals[row]);
+  barrier();
+  UNROLL for (int turn = 0; turn < DIVIDE_UP(ITEMS, SPLIT); ++turn) {
+    int item = turn * SPLIT + part, first_total = (item / (4 * SPANS) * THREADS + first_seat) / 4;
+    if (item >= ITEMS) break;
+    float most = LOWEST_SCORE, total = 0;
+    UNROLL for (int i = 0; i < SPLIT; ++i) most = max(most, met_totals[first_total + i * 8].x);
+    vec4 sum = vec4(0);
+    UNROLL for (int i = 0; i < SPLIT; ++i) {
+      float rescale = exp(met_totals[first_total + i * 8].x - most);
+      total += rescale * met_totals[first_total + i * 8].y;
+      sum += rescale * met_sums[item * THREADS + first_seat + i * 32];
+    }
+    store(item, sum / total);
+  }
+}
+
+void main() {
+  const int OWNERS = THREADS / 32 / SPLIT;
+  batch = group_index();
+  int owner = subgroup_index();
+  part = peel(owner, SPLIT);
+  first_query = (peel(batch, DIVIDE_UP(QUERIES, OWNERS * ROWS * 8)) * OWNERS + owner) * ROWS * 8;
+  head = peel(batch, HEADS);
+  quad = quotient(lane_index(), 4);
+  quad_lane = remainder(lane_index(), 4);
+  UNROLL for (int i = 0; i < ROWS * SLICES; ++i) LOAD_SLICE(queries[i], q, head, min(query_of(i / SLICES), QUERIES - 1), i % SLICES)
+  UNROLL for (int i = 0; i < QUERY_BLOCKS * SPANS * 4; ++i) sums[i] = no_sums(float);
+  UNROLL for (int row = 0; row < ROWS; ++row) {
+    largest[row] = LOWEST_SCORE;
+    totals[row] = 0;
+  }
+
+  [[dont_unroll]] for (int step = 0; step < DIVIDE_UP(KEYS, STEP_KEYS); ++step) {
+    int first_key = step * STEP_KEYS + part * KEY_BLOCKS * 16;
+    fetch(first_key);
+    if (SPLIT > 1) barrier();  // The compiler puts no load off past it.
+    score(first_key);
+    UNROLL for (int row = 0; row < ROWS; ++row) weigh(row);
+    UNROLL for (int block = 0; block < KEY_BLOCKS; ++block) mix_values(block);
+  }
+
+  UNROLL for (int i = 0; i < 2 * ROWS; ++i) totals[i / 2] += exchange(totals[i / 2], 1 + i % 2);
+  if (SPLIT > 1) finish_together();
+  else UNROLL for (int item = 0; item < ITEMS; ++item) store(item, own_sums(item) / totals[item / (4 * SPANS)]);
+}

@@ -1,0 +1,128 @@
+// A 1x1 convolution and the depthwise one after it. A workgroup takes 16 channels of a tile of the output. It first
+// multiplies out every pixel that the tile's windows span, so the wide tensor between the two is never in memory.
+// x and y are (image, y, x, channel), w is (channel, depth), and `taps` is (tap y, tap x, channel).
+INPUT(x, 7)
+INPUT(w, 8)
+INPUT(taps, 9)
+#include "windows/window.glsl"
+#include "blocks/squeeze.glsl"
+
+PARAMETER(20, int, DEPTH);  // The channels of x: a multiple of 8.
+PARAMETER(21, int, TILE_H);
+PARAMETER(22, int, TILE_W);
+PARAMETER(23, bool, SQUEEZES);  // A squeeze-excite block follows.
+
+const int SPAN_H = (TILE_H - 1) * STRIDE_H + KERNEL_H, SPAN_W = (TILE_W - 1) * STRIDE_W + KERNEL_W;
+const int LINES = 2 * DIVIDE_UP(SPAN_H * SPAN_W, THREADS / 2);  // The pixels of the span that a lane has a part of.
+const int SLICES = DIVIDE_UP(DEPTH, 32);
+const int ITEMS = DIVIDE_UP(TILE_H * TILE_W, THREADS / 4);  // The pixels of the tile that a thread finishes.
+
+shared vec4 expanded[SPAN_H * SPAN_W * 4];
+shared vec4 shared_taps[TAPS * 4];
+
+// In both halves of the kernel, a thread has the same four channels, and its quad the same number.
+int image, first_channel, channel, quad, quad_lane;
+ivec2 corner;
+uvec4 x_vectors[LINES * SLICES], w_vectors[2 * SLICES], tap;
+Operands inner_operands[LINES], operands[ITEMS];
+
+int span_pixel(int line) { return line * (THREADS / 4) + quad; }
+int tile_pixel(int item) { return item * (THREADS / 4) + quad; }
+
+// Whether the input has this pixel of the span. Otherwise it is padding, or past the span.
+bool find_span_pixel(int pixel, out ivec2 position) {
+  position = window_corner(corner) + ivec2(remainder(pixel, SPAN_W), quotient(pixel, SPAN_W));
+  return pixel < SPAN_H * SPAN_W && all(lessThan(uvec2(position), uvec2(IN_W, IN_H)));
+}
+
+ivec2 place_in_tile(int item) {
+  int pixel = min(tile_pixel(item), TILE_H * TILE_W - 1);
+  return ivec2(remainder(pixel, TILE_W), quotient(pixel, TILE_W));
+}
+
+void fetch_all() {
+  UNROLL for (int i = 0; i < 2 * SLICES; ++i) {
+    // Channels are dealt to the fragment's lines in the order that makes each lane's sums neighbours.
+    int k = i / 2 * 32 + quad_lane * 8, column = min(first_channel + quad % 8 / 2 * 4 + i % 2 * 2 + quad % 2, CHANNELS - 1);
+    w_vectors[i] = uvec4(0u);
+    if (DEPTH % 32 == 0 || k < DEPTH) w_vectors[i] = w_quads.data[quotient(w_index(at(column, k)), 8)];
+  }
+  UNROLL for (int line = 0; line < LINES; ++line) {
+    ivec2 position;
+    bool found = find_span_pixel(span_pixel(line), position);
+    int first = quotient(x_index(at(image, position.y, position.x, 0)), 8) + quad_lane;
+    UNROLL for (int slice = 0; slice < SLICES; ++slice) {
+      x_vectors[line * SLICES + slice] = uvec4(0u);
+      if (found && (DEPTH % 32 == 0 || slice * 32 + quad_lane * 8 < DEPTH)) x_vectors[line * SLICES + slice] = x_quads.data[first + slice * 4];
+    }
+    inner_operands[line] = load_inner_operands(at(image, found ? position.y : 0, found ? position.x : 0, channel), 4);
+  }
+  int own_tap = min(quad, TAPS - 1);
+  tap = taps_fetch4(taps_index(at(quotient(own_tap, KERNEL_W), remainder(own_tap, KERNEL_W), channel)), 4);
+  UNROLL for (int item = 0; item < ITEMS; ++item) {
+    ivec2 pixel = min(corner + place_in_tile(item), ivec2(OUT_W, OUT_H) - 1);
+    operands[item] = load_operands(at(image, pixel.y, pixel.x, channel), 4);
+  }
+  if (SQUEEZES) fetch_squeeze_weights(first_channel, CHANNELS);
+}
+
+void expand() {
+  UNROLL for (int upper = 0; upper < LINES; upper += 2) {
+    QuadSums(float) sums = no_sums(float);
+    UNROLL for (int i = 0; i < 2 * SLICES; ++i) {
+      QuadLeft(float16_t, 16) left;
+      QuadRight(float16_t, 16) right;
+      fill(left, half_of(x_vectors[upper * SLICES + i / 2], x_vectors[(upper + 1) * SLICES + i / 2], i % 2));
+      fill(right, half_of(w_vectors[i / 2 * 2], w_vectors[i / 2 * 2 + 1], i % 2));
+      sums = multiply_add(left, right, sums);
+    }
+    UNROLL for (int i = 0; i < 2; ++i) {
+      vec4 own = as_float(apply_inner_epilogue(as_word(row_of(sums, i)), inner_operands[upper + i]));
+      ivec2 position;
+      int pixel = span_pixel(upper + i);
+      if (pixel < SPAN_H * SPAN_W) expanded[pixel * 4 + quad_lane] = find_span_pixel(pixel, position) ? own : vec4(0);
+    }
+  }
+  if (quad < TAPS) shared_taps[quad * 4 + quad_lane] = as_float(taps_unpack4(tap));
+}
+
+// Returns the sum of the results that it stored.
+vec4 convolve() {
+  vec4 sums[ITEMS], total = vec4(0);
+  UNROLL for (int item = 0; item < ITEMS; ++item) sums[item] = vec4(0);
+  UNROLL for (int i = 0; i < TAPS; ++i) {
+    vec4 weight = shared_taps[i * 4 + quad_lane];
+    UNROLL for (int item = 0; item < ITEMS; ++item) {
+      ivec2 first = place_in_tile(item) * ivec2(STRIDE_W, STRIDE_H);
+      int pixel = first.y * SPAN_W + first.x + i / KERNEL_W * SPAN_W + i % KERNEL_W;
+      sums[item] = fma(expanded[pixel * 4 + quad_lane], weight, sums[item]);
+    }
+  }
+  UNROLL for (int item = 0; item < ITEMS; ++item) {
+    ivec2 pixel = corner + place_in_tile(item);
+    uvec4 results = apply_epilogue(as_word(sums[item]), operands[item]);
+    if (tile_pixel(item) < TILE_H * TILE_W && all(lessThan(pixel, ivec2(OUT_W, OUT_H))) && first_channel + quad_lane * 4 < CHANNELS) {
+      y_store4(y_index(at(image, pixel.y, pixel.x, channel)), 4, results);
+      total += as_float(results);
+    }
+  }
+  return total;
+}
+
+void main() {
+  const int TILES_ACROSS = DIVIDE_UP(OUT_W, TILE_W), TILES_DOWN = DIVIDE_UP(OUT_H, TILE_H);
+  image = group_index();
+  int workgroup = peel(image, DIVIDE_UP(CHANNELS, 16) * TILES_ACROSS * TILES_DOWN), tile = workgroup;
+  first_channel = peel(tile, DIVIDE_UP(CHANNELS, 16)) * 16;
+  corner = ivec2(remainder(tile, TILES_ACROSS) * TILE_W, quotient(tile, TILES_ACROSS) * TILE_H);
+  quad = subgroup_index() * 8 + quotient(lane_index(), 4);
+  quad_lane = remainder(lane_index(), 4);
+  channel = min(first_channel + quad_lane * 4, CHANNELS - 4);
+
+  fetch_all();
+  barrier();  // The compiler puts no load off past it.
+  expand();
+  barrier();
+  vec4 total = convolve();
+  if (SQUEEZES) squeeze(total, quad * 4 + quad_lane, image, workgroup);
+}

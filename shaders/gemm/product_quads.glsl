@@ -1,0 +1,69 @@
+// The product of product_quads_loop.glsl, with its epilogue, stored in y.
+#include "gemm/product_quads_loop.glsl"
+
+// The items that a thread finishes in one pass. Passes are a real loop: unrolled, they outgrow what drivers unroll.
+const int BATCH = SPLIT_K > 1 ? DIVIDE_UP(PASS_ITEMS, SPLIT_K) : ITEMS <= 8 ? ITEMS : 2 * ROW_ITEMS;
+
+Operands operands[BATCH];
+
+void fetch_operands(int pass) {
+  UNROLL for (int i = 0; i < BATCH; i += RUN) {
+    ivec2 position = SPLIT_K > 1 ? item_position(min(nth_item(pass, i), ITEMS - 1)) : item_position(i) + ivec2(pass * 16, 0);
+    if (RUN == 2 && COLUMNS % 8 == 0) {
+      load_operands8(output_coordinates(tile, position.x, position.y, 8), operands[i], operands[i + RUN - 1]);
+    } else {
+      UNROLL for (int j = 0; j < RUN; ++j) operands[i + j] = load_operands(tile, position.x, position.y + j * 4);
+    }
+  }
+}
+
+const bool EARLY_OPERANDS = (BATCH <= 4 ? 0 : STEPS) <= (STAGED ? 1 : PREFETCH);  // They would hold registers through a long loop.
+
+void finish_item(ivec2 position, uvec4 results) {
+  int count = result_count(tile, position.x, position.y);
+  if (count > 0) y_store4(y_index(output_coordinates(tile, position.x, position.y)), count, results);
+}
+
+void finish_alone() {
+  if (!EARLY_OPERANDS) fetch_operands(0);
+  [[dont_unroll]] for (int pass = 0; pass < ITEMS / BATCH; ++pass) {
+    uvec4 results[BATCH];
+    UNROLL for (int candidate = 0; candidate < ITEMS / BATCH; ++candidate) {
+      if (candidate == 0 || candidate == pass) {
+        UNROLL for (int i = 0; i < BATCH; ++i) results[i] = own_sums(candidate * BATCH + i);
+      }
+    }
+    UNROLL for (int i = 0; i < BATCH; ++i) results[i] = apply_epilogue(results[i], operands[i]);
+    if (pass + 1 < ITEMS / BATCH) fetch_operands(pass + 1);
+    UNROLL for (int i = 0; i < BATCH; i += RUN) {
+      ivec2 position = item_position(i) + ivec2(pass * 16, 0);
+      if (RUN == 1 || COLUMNS % 8 != 0) {
+        UNROLL for (int j = 0; j < RUN; ++j) finish_item(position + ivec2(0, j * 4), results[i + j]);
+      } else if (result_count(tile, position.x, position.y) > 0) {
+        y_store8(y_index(output_coordinates(tile, position.x, position.y)), results[i], results[i + RUN - 1]);
+      }
+    }
+    if (ITEMS == BATCH) break;
+  }
+}
+
+void finish_together() {
+  [[dont_unroll]] for (int pass = 0; pass * PASS_ITEMS < ITEMS; ++pass) {
+    if (pass > 0 || !EARLY_OPERANDS) fetch_operands(pass);
+    if (pass > 0) barrier();
+    share_sums(pass);
+    UNROLL for (int i = 0; i < BATCH; ++i) {
+      if (has_item(pass, i)) finish_item(item_position(nth_item(pass, i)), apply_epilogue(total_of(i), operands[i]));
+    }
+    if (PASS_ITEMS >= ITEMS) break;
+  }
+}
+
+void main() {
+  start_product();
+  if (EARLY_OPERANDS) fetch_operands(0);
+  run_product();
+  if (EARLY_OPERANDS) UNROLL for (int i = 0; i < BATCH; ++i) await_operands(operands[i]);
+  if (SPLIT_K > 1) finish_together();
+  else finish_alone();
+}

@@ -1,0 +1,84 @@
+// Loads of VECTOR narrow elements along a product's depth: 16 bytes, or 8. The includer defines VECTOR and
+// ELEMENT_TYPE. Whatever lies past the channels or the depth comes back as zero in at least one operand, and as a
+// finite number in both.
+#include "gemm/product_codes.glsl"
+
+const bool BYTES = ELEMENT_TYPE == INT8;
+const bool HALF_VECTORS = BYTES && VECTOR == 8;
+
+// Zeroes the elements from `count` on.
+uvec4 keep_first(uvec4 vector, int count) {
+  ivec4 bits = clamp(ivec4(count * (BYTES ? 8 : 16)) - ivec4(0, 32, 64, 96), 0, 32);
+  return uvec4(bitfieldExtract(vector.x, 0, bits.x), bitfieldExtract(vector.y, 0, bits.y),
+               bitfieldExtract(vector.z, 0, bits.z), bitfieldExtract(vector.w, 0, bits.w));
+}
+
+uvec4 add_sums(uvec4 a, uvec4 b) { return ELEMENT_TYPE == INT8 ? a + b : as_word(as_float(a) + as_float(b)); }
+
+vec4 largest_gathered = vec4(0);
+
+uvec4 noted(uvec4 gathered) {
+  largest_gathered = max(largest_gathered, abs(as_float(gathered)));
+  return gathered;
+}
+
+// Called once after the last load, since a branch between loads would keep them from overlapping.
+void guard_gathered() {
+  if (ELEMENT_TYPE == FP16 && any(greaterThan(largest_gathered, vec4(LARGEST_HALF)))) overflowed = 1u;
+}
+
+// Narrows the elements from `first` to `first + 3` into their place.
+void put_four(inout uvec4 vector, int first, uvec4 words) {
+  if (BYTES) vector[first / 4] = narrow_bytes(words);
+  else if (first == 0) vector.xy = narrow(words, ELEMENT_TYPE);
+  else vector.zw = narrow(words, ELEMENT_TYPE);
+}
+
+uvec4 load_x_vector(Row row, int k) {
+  uvec4 vector = uvec4(narrow_bytes(uvec4(PAD_VALUE)));
+  if (!X_VECTORS) {
+    UNROLL for (int first = 0; first < VECTOR; first += 4) {
+      put_four(vector, first, noted(gather_x(row, k + first)));
+    }
+    return vector;
+  }
+  int index;
+  if (find_input(row, split_depth(k), index) && within_depth(k)) {
+    index = quotient(index, VECTOR);
+    vector = HALF_VECTORS ? x_pairs.data[index].xyxy : x_quads.data[index];
+  }
+#if NARROW
+  if (GATED) {
+    uvec4 gates = gate_quads.data[quotient(row.first_gate + (within_depth(k) ? k : 0), VECTOR)];
+    UNROLL for (int i = 0; i < 4; ++i) vector[i] = packFloat2x16(unpackFloat2x16(vector[i]) * unpackFloat2x16(gates[i]));
+  }
+#endif
+  // Any byte is finite, so zero weights are mask enough.
+  if (BYTES) if (W_PACKED) if (W_BITS == 0) return vector;
+  return CHANNELS % VECTOR == 0 ? vector : keep_first(vector, CHANNELS - split_depth(k).z);
+}
+
+// Quantised weights come back packed, so that their loads stay in flight until `decode_w_vector`.
+uvec4 load_w_vector(int column, int k) {
+  uvec4 vector = uvec4(0u);
+  if (!W_VECTORS) {
+    UNROLL for (int first = 0; first < VECTOR; first += 4) {
+      put_four(vector, first, noted(gather_weights(column, k + first, BYTES)));
+    }
+    return vector;
+  }
+  if (W_BITS != 0) return load_codes(column, k, VECTOR);
+  int index = quotient(column, VECTOR) + quotient(k, VECTOR);
+  if (within_depth(k)) vector = HALF_VECTORS ? w_pairs.data[index].xyxy : w_quads.data[index];
+  return W_PACKED || CHANNELS % VECTOR == 0 ? vector : keep_first(vector, CHANNELS - split_depth(k).z);
+}
+
+uvec4 decode_w_vector(uvec4 loaded) {
+  if (W_BITS == 0 || !W_VECTORS) return loaded;
+#if NARROW
+  if (ELEMENT_TYPE == FP16 && scales_type == FP16 && W_BITS % 4 == 0) return eight_halves(loaded);
+#endif
+  uvec4 vector = uvec4(0u);
+  UNROLL for (int first = 0; first < VECTOR; first += 4) put_four(vector, first, four_weights(loaded, first, BYTES));
+  return vector;
+}
