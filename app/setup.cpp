@@ -72,8 +72,9 @@ EngineOptions engine_options(const EngineFlags& flags) {
 }
 
 ModelPtr load_runnable_model(const Options& options) {
-  LoadOptions loading{.warn = warn_once};
+  LoadOptions loading{.seed = static_cast<std::uint64_t>(options.seed), .warn = warn_once};
   if (options.random_weights) loading.random_weights = options.seed;
+  loading.trust_shapes = !options.tensors.shapes.empty();
   ModelPtr model = load_model(options.model, loading);
   model->require_supported();
   require(!model->summary().weightless || options.random_weights,

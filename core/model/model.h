@@ -18,6 +18,7 @@ struct ModelInput {
   DType dtype = DType::Float32;
   Shape shape;  ///< -1 where the file leaves an extent open.
   AxisOrder order = AxisOrder::Nchw;
+  bool may_have_rows = false;  ///< Its first extent is 1, which may stand for an open one.
 };
 
 struct ModelLayer {
@@ -44,6 +45,8 @@ struct ModelSummary {
 };
 
 struct LoadOptions {
+  /// For the random numbers that a model draws. They are the same in every run.
+  std::uint64_t seed = 0;
   /// Fills a weightless model with non-zero weights from this seed. Without it, tracing such a model fails.
   std::optional<std::uint64_t> random_weights;
   /// Random weights are nearly all zeros, which take no memory. That is enough to tell shapes and costs.
@@ -52,6 +55,8 @@ struct LoadOptions {
   Index allowance = kMaxGeneratedElements;
   /// Told, by any trace, of something doubtful that doesn't stop the model from running.
   Listener warn;
+  /// Inputs of any shape go through the graph as it is written, even if that mixes their rows.
+  bool trust_shapes = false;
 };
 
 /// How a trace gets values that only a run can tell: a loop's condition, a computed shape, the boxes to suppress.
@@ -90,6 +95,11 @@ class Model {
   /// inputs, and `run` is the simpler way.
   Trace trace(GraphBuilder& builder, std::span<const ValueId> inputs, std::span<const std::string> wanted = {},
               const RunTimeValues* run_time = nullptr) const;
+  Trace trace(GraphBuilder& builder, HostValues& host, std::span<const ValueId> inputs,
+              std::span<const std::string> wanted) const;
+  /// As `trace`, with no care for the rows of an input that `may_have_rows`.
+  Trace trace_as_written(GraphBuilder& builder, HostValues& host, std::span<const ValueId> inputs,
+                         std::span<const std::string> wanted) const;
 
   struct Result {
     std::vector<Tensor> outputs;
@@ -102,8 +112,6 @@ class Model {
   /// What a format provides: the outputs of a trace, and their orders. There is one input for each of the summary's.
   virtual Trace add_to(GraphBuilder& builder, HostValues& host, std::span<const ValueId> inputs,
                        std::span<const std::string> wanted) const = 0;
-  Trace trace(GraphBuilder& builder, HostValues& host, std::span<const ValueId> inputs,
-              std::span<const std::string> wanted) const;
 };
 
 using ModelPtr = std::shared_ptr<const Model>;

@@ -33,7 +33,7 @@ GraphBuilder::Allowance allowance_of(const File& file) {
 File::File(Bytes content, fs::path location, const LoadOptions& load_options)
     : bytes(std::move(content)), path(std::move(location)), options(load_options), net(verified_net(bytes.view)) {
   check_limits(net);
-  main = main_scope(net);
+  main = main_scope(net, options.warn);
   Index region_operands = main.region_operands;
   for (const mnn::Subgraph* graph : each(net.subgraphs())) {
     Scope scope = subgraph_scope(*graph);
@@ -117,6 +117,7 @@ const Digest& File::digest() const {
   std::call_once(digested_once_, [this] {
     Hasher hasher;
     hasher.add(digest_of(bytes.view), options.random_weights.has_value(), options.random_weights.value_or(0));
+    if (options.seed != 0) hasher.add(options.seed);  // Stored digests without a seed stay valid.
     const std::lock_guard lock(mutex_);
     std::set<const Bytes*> seen;
     for (const auto& [name, side] : side_names_) {

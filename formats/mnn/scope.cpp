@@ -180,14 +180,23 @@ void check_limits(const mnn::Net& net) {
   require(size_of(net.subgraphs()) <= kMaxOps, "the model is past the limit of {} subgraphs", kMaxOps);
 }
 
-Scope main_scope(const mnn::Net& net) {
+Scope main_scope(const mnn::Net& net, const Listener& warn) {
   Scope scope = read_scope(net.ops(), net.tensor_names(), net.facts());
   for (const mnn::Op* op : scope.ops) {
     if (op->type() == OpType::Input) scope.inputs.push_back(item(op->outputs(), 0, "an Input's list of outputs"));
   }
+  std::vector<std::string_view> unwritten;
   for (const flatbuffers::String* name : each(net.output_names())) {
-    scope.outputs.push_back(scope.find(text(name)));
-    require(scope.outputs.back() >= 0, "output '{}' is not among the model's tensors", text(name));
+    const int tensor = scope.find(text(name));
+    if (tensor >= 0 && scope.made[tensor]) {
+      scope.outputs.push_back(tensor);
+    } else {
+      unwritten.push_back(text(name));
+    }
+  }
+  if (!unwritten.empty() && warn) {
+    warn(format("the model declares outputs that no op writes, and they are left out: '{}'{}", unwritten.front(),
+                unwritten.size() > 1 ? format(" and {} more", unwritten.size() - 1) : ""));
   }
   if (scope.outputs.empty()) scope.outputs = unconsumed_tensors(scope);
   require(!scope.outputs.empty(), "the model has no outputs");

@@ -42,7 +42,8 @@ struct Scope {
 /// Fails if the file is past a limit on its size. Scopes are made only after it.
 void check_limits(const mnn::Net& net);
 void check_operand_count(Index operands);
-Scope main_scope(const mnn::Net& net);
+/// Declared outputs that no op writes are left out, and `warn` is told.
+Scope main_scope(const mnn::Net& net, const Listener& warn);
 Scope subgraph_scope(const mnn::Subgraph& subgraph);
 
 }  // namespace runner::from_mnn

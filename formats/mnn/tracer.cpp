@@ -86,7 +86,8 @@ void Tracer::run_op(const Scope& scope, const mnn::Op& op, Frame& frame) {
     (scope.annotated ? import_annotated : find_operator(op.type())->import)(layer);
     if (file.net.purpose() == mnn::Purpose::Static) take_frozen_shapes(layer);
     outcome.outputs = std::move(layer.outputs);
-    if (frames_.size() > 1) last_outcomes_[&op] = outcome;
+    const bool draws = op.type() == OpType::RandomUniform || op.type() == OpType::RandomNormal;
+    if (frames_.size() > 1 && !draws) last_outcomes_[&op] = outcome;
   }
   const int count = std::min<int>(size_of(op.outputs()), std::ssize(outcome.outputs));
   for (int index = 0; index < count; ++index) {

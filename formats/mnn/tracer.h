@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/model/host_values.h"
+#include "formats/common/random.h"
 #include "formats/mnn/file.h"
 
 namespace runner::from_mnn {
@@ -44,6 +45,7 @@ class Tracer {
   const File& file;
   GraphBuilder& graph;
   HostValues& host;
+  RandomSource random{file.options.seed};
 
   /// What an op made of one value, for the later trips of a loop.
   std::map<std::pair<const mnn::Op*, ValueId>, ValueId> derived;
@@ -62,7 +64,8 @@ class Tracer {
   void run_op(const Scope& scope, const mnn::Op& op, Frame& frame);
 
   std::vector<Frame*> frames_;
-  /// Of ops in subgraphs. One whose inputs haven't changed since the last trip is not traced again.
+  /// Of ops in subgraphs. One whose inputs haven't changed since the last trip is not traced again, unless it
+  /// draws random numbers.
   std::unordered_map<const mnn::Op*, Outcome> last_outcomes_;
   std::unordered_map<const mnn::Op*, Index> parameter_bytes_;
   Index steps_ = 0;

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "formats/common/volumes.h"
 #include "formats/mnn/layouts.h"
 #include "formats/mnn/operators.h"
 #include "formats/mnn/ops/windows.h"
@@ -128,6 +129,10 @@ void deconvolution(Layer& layer) {
   emit_with_bias(layer, graph.convolution(x, weights, {window, filters.outputs / per_group, true}, size));
 }
 
+Index entry(const List<int>* list, int index, Index otherwise) {
+  return index < size_of(list) ? list->Get(index) : otherwise;
+}
+
 /// The planes under each window become channels, and the windows along the depth become a batch.
 void volume_convolution(Layer& layer) {
   GraphBuilder& graph = layer.graph;
@@ -140,9 +145,6 @@ void volume_convolution(Layer& layer) {
   Window depth, plane;
   Shape size(3);
   for (int axis = 0; axis < 3; ++axis) {
-    const auto entry = [](const List<int>* list, int index, Index otherwise) {
-      return index < size_of(list) ? list->Get(index) : otherwise;
-    };
     Window& window = axis == 0 ? depth : plane;
     const int side = axis / 2;
     window.size[side] = item(geometry.kernel(), axis, "its kernel");
@@ -163,6 +165,41 @@ void volume_convolution(Layer& layer) {
     y = graph.apply(ScalarOp::Add, {y, layer.floats(parameters.bias(), {outputs, 1, 1})});
   y = graph.reshape(activate(graph, geometry, y), {shape[0], size[0], outputs, size[1], size[2]});
   layer.emit(convert_layout(graph, move_axis(graph, y, 2, 1), Layout::Nchw, layer.layout(0)));
+}
+
+void volume_deconvolution(Layer& layer) {
+  GraphBuilder& graph = layer.graph;
+  const auto& parameters = layer.parameters<mnn::VolumeConvolution>();
+  const auto& geometry = present(parameters.geometry(), "its geometry");
+  const ValueId x = convert_layout(graph, layer.float_input(0), layer.layout(0), Layout::Nchw);
+  const Shape shape = graph.shape(x);
+  require(shape.size() == 5 && layer.input_count() == 1, "it needs one input, of rank 5");
+
+  VolumeWindow window;
+  Triple kernel{}, size{};
+  for (int axis = 0; axis < 3; ++axis) {
+    kernel[axis] = item(geometry.kernel(), axis, "its kernel");
+    const Index stride = window.stride[axis] = entry(geometry.strides(), axis, 1);
+    const Index dilation = window.dilation[axis] = entry(geometry.dilations(), axis, 1);
+    require(kernel[axis] > 0 && stride > 0 && dilation > 0, "its kernel size, stride and dilation must be positive");
+    const Index full = (shape[2 + axis] - 1) * stride + dilation * (kernel[axis] - 1) + 1;
+    if (geometry.pad_rule() == mnn::PadRule::Same) {
+      size[axis] = shape[2 + axis] * stride;
+      window.pad[axis] = std::max<Index>(full - size[axis], 0) / 2;
+    } else {
+      const Index before = window.pad[axis] = entry(geometry.pads(), axis, 0);
+      size[axis] = full - before - entry(geometry.pads(), 3 + axis, before) + entry(geometry.output_pads(), axis, 0);
+    }
+  }
+
+  const ValueId weights = layer.floats(parameters.weights(), {shape[1], -1, kernel[0], kernel[1], kernel[2]});
+  const Index outputs = geometry.output_channels(), per_group = graph.shape(weights)[1];
+  require(per_group > 0 && outputs % per_group == 0, "its weights don't suit {} output channels", outputs);
+  window.groups = outputs / per_group;
+  ValueId y = transposed_volume_convolution(graph, x, weights, window, size);
+  if (size_of(parameters.bias()) > 0)
+    y = graph.apply(ScalarOp::Add, {y, layer.floats(parameters.bias(), {outputs, 1, 1, 1})});
+  layer.emit(convert_layout(graph, activate(graph, geometry, y), Layout::Nchw, layer.layout(0)));
 }
 
 ValueId input_windows(const Layer& layer, double padding) {
@@ -208,6 +245,7 @@ constexpr Operator kConvolutionOps[] = {
     {OpType::Deconvolution, deconvolution, "As Convolution. The output's shape may be an input."},
     {OpType::DeconvolutionDepthwise, deconvolution},
     {OpType::Convolution3D, volume_convolution, "Newer converters write both 3-D convolutions as 2-D ops."},
+    {OpType::ConvTranspose3D, volume_deconvolution},
     {OpType::Im2Col, image_to_columns},
     {OpType::Col2Im, columns_to_image, "Two spatial axes."},
     {OpType::Dilation2D, dilation},

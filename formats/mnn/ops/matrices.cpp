@@ -5,6 +5,7 @@
 
 #include "core/builder/idioms.h"
 #include "core/builder/term.h"
+#include "formats/common/linear_algebra.h"
 #include "formats/mnn/operators.h"
 #include "formats/mnn/weights.h"
 
@@ -28,9 +29,9 @@ void multiply(Layer& layer, bool transpose_a, bool transpose_b) {
   ValueId y = integers ? multiply_integers(graph, a, b) : graph.matmul(a, b);
   if (layer.has_input(2)) y = graph.apply(ScalarOp::Add, {y, reshape(graph, layer.input(2), {-1})});
 
-  // A vector's added axis goes again, though the result keeps at least one.
+  // A vector's added axis goes again.
   if (layer.rank(0) == 1) y = element_at(graph, y, -2, 0);
-  if (layer.rank(1) == 1 && graph.rank(y) > 1) y = element_at(graph, y, -1, 0);
+  if (layer.rank(1) == 1) y = element_at(graph, y, -1, 0);
   layer.emit(y);
 }
 
@@ -70,7 +71,8 @@ ValueId attend(GraphBuilder& graph, ValueId q, ValueId k, ValueId v, std::option
                  {shape[0], shape[2], -1});
 }
 
-/// What to add to the scores. An absent or scalar zero mask means that no query sees a later key.
+/// What to add to the scores. A scalar zero means that no query sees a later key, and so does no mask in a decoder,
+/// which is known by its cache.
 std::optional<ValueId> attention_mask(const Layer& layer, Index queries, Index keys) {
   GraphBuilder& graph = layer.graph;
   const Term zero{graph, graph.scalar(0)}, hidden{graph, graph.scalar(-std::numeric_limits<double>::infinity())};
@@ -78,7 +80,9 @@ std::optional<ValueId> attention_mask(const Layer& layer, Index queries, Index k
     const Term mask{graph, layer.input(3)};
     return is_integer(graph.dtype(mask.value)) ? mask.select(zero, hidden).value : mask.value;
   }
-  if (layer.has_input(3) && layer.input_number(3) >= 1e-6) return std::nullopt;
+  const bool causal =
+      layer.has_input(3) ? layer.input_number(3) < 1e-6 : layer.parameters_or_defaults<mnn::Attention>().cached();
+  if (!causal) return std::nullopt;
   const Term query{graph, positions_along(graph, queries, 0, 2)}, key{graph, positions_along(graph, keys, 1, 2)};
   return key.apply(ScalarOp::LessEqual, query + (keys - queries)).select(zero, hidden).value;
 }
@@ -148,6 +152,10 @@ void short_time_fourier(Layer& layer) {
       graph.reshape(graph.matmul(windows, reshape(graph, weights, {-1, 2 * bins})), {shape[0], frames, bins, 2}));
 }
 
+void matrix_determinant(Layer& layer) {
+  layer.emit(determinant(layer.graph, layer.input(0)));
+}
+
 constexpr Operator kMatrixOps[] = {
     {OpType::MatMul, matrix_product<mnn::MatMul>, "Transposes, vectors, broadcast batches and a bias."},
     {OpType::BatchMatMul, matrix_product<mnn::BatchMatMul>},
@@ -158,6 +166,7 @@ constexpr Operator kMatrixOps[] = {
     {OpType::FmhaV2, self_attention},
     {OpType::Fmhca, cross_attention},
     {OpType::Stft, short_time_fourier},
+    {OpType::Det, matrix_determinant, "Up to 512 rows."},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "core/builder/idioms.h"
 #include "core/builder/term.h"
+#include "formats/common/linear_algebra.h"
 #include "formats/mnn/operators.h"
 
 namespace runner::from_mnn {
@@ -114,6 +115,10 @@ void cumulative_sum(Layer& layer) {
   layer.emit(layer.graph.cumsum(layer.input(0), {axis, parameters.exclusive(), parameters.reverse()}));
 }
 
+void running_product(Layer& layer) {
+  layer.emit(cumulative_product(layer.graph, layer.input(0), {layer.parameters_or_defaults<mnn::Axis>().axis()}));
+}
+
 void cosine_similarity(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const int axis = resolve_axis(layer.input_integer(2), layer.rank(0));
@@ -130,6 +135,7 @@ constexpr Operator kReductionOps[] = {
     {OpType::ArgMin, arg_extreme},
     {OpType::TopKV2, top_k, "Always sorted."},
     {OpType::CumSum, cumulative_sum},
+    {OpType::CumProd, running_product},
     {OpType::CosineSimilarity, cosine_similarity},
 };
 

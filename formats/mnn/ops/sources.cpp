@@ -3,6 +3,7 @@
 
 #include "core/builder/idioms.h"
 #include "core/builder/term.h"
+#include "formats/common/linear_algebra.h"
 #include "formats/mnn/operators.h"
 
 namespace runner::from_mnn {
@@ -58,6 +59,21 @@ void one_hot(Layer& layer) {
   layer.emit(chosen.apply(ScalarOp::Equal, classes).select(on, off).value);
 }
 
+void eye_like(Layer& layer) {
+  const TensorType type{layer.graph.dtype(layer.input(0)), layer.shape(0)};
+  layer.emit(identity_matrix(layer.graph, type, layer.has_input(1) ? layer.input_integer(1) : 0));
+}
+
+void random_numbers(Layer& layer) {
+  const auto& parameters = layer.parameters_or_defaults<mnn::Random>();
+  const auto draw = layer.op.type() == OpType::RandomNormal ? &RandomSource::normal : &RandomSource::uniform;
+  const ValueId values = (layer.tracer.random.*draw)(layer.graph, layer.name(), layer.input_integers(0),
+                                                     parameters.low_or_mean(), parameters.high_or_deviation());
+  // ONNX draws only floats, and the converter copies its number for their type without translating it.
+  const bool from_onnx = layer.file.net.framework() == mnn::Framework::ONNX;
+  layer.emit(from_onnx ? values : layer.graph.cast(values, dtype_of(parameters.element_type())));
+}
+
 constexpr Operator kSourceOps[] = {
     {OpType::Input, input, "float32, int32, int8 and uint8. Wider types are held in 32 bits, as MNN holds them."},
     {OpType::Const, constant},
@@ -67,6 +83,9 @@ constexpr Operator kSourceOps[] = {
     {OpType::Range, range},
     {OpType::LinSpace, linear_space},
     {OpType::OneHot, one_hot},
+    {OpType::EyeLike, eye_like},
+    {OpType::RandomUniform, random_numbers, "See [random numbers](#random-numbers)."},
+    {OpType::RandomNormal, random_numbers},
 };
 
 }  // namespace

@@ -102,10 +102,10 @@ def test_weightless_model(runner):
 def test_unsupported_ops_are_listed_together(runner):
     net = MnnGraph()
     x = net.input(2, 2)
-    net.check(net.op("Det", x), net.op("Det", x), net.op("Extra", x, table="Extra", type="Mystery"))
+    net.check(net.op("Svd", x), net.op("Svd", x), net.op("Extra", x, table="Extra", type="Mystery"))
     net.check(net.op("Interp", x, table="Interp", resizeType=2, ctm="TensorflowCropAndResize"))
     message = refusal(runner, net, status=4)
-    assert all(part in message for part in ["Det: 't1' and 1 more", "Extra (Mystery)", "Interp (tf_crop_and_resize)"])
+    assert all(part in message for part in ["Svd: 't1' and 1 more", "Extra (Mystery)", "Interp (tf_crop_and_resize)"])
 
 
 def test_undeclared_outputs(runner):
@@ -115,6 +115,15 @@ def test_undeclared_outputs(runner):
     last = net.op("ReLU6", inner)
     got = run_model(runner, net.convert(runner.folder), net.inputs)
     assert [(name, values.tolist()) for name, values in got.items()] == [(first, [0, 2]), (last, [1, 0])]
+
+
+def test_declared_outputs_that_no_op_writes(runner):
+    net = MnnGraph()
+    net.check(y := net.op("ReLU6", net.input(np.array([-1, 2], np.float32))), "unwritten", "unknown")
+    net.tensors.append("unwritten")
+    model = net.convert(runner.folder)
+    assert {name: x.tolist() for name, x in run_model(runner, model, net.inputs).items()} == {y: [0, 2]}
+    assert "left out: 'unwritten' and 1 more" in runner(model, "inputs.npz").stderr
 
 
 @pytest.mark.parametrize(
