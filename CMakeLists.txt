@@ -3,7 +3,7 @@ project(runner VERSION 0.1.0 DESCRIPTION "Runs MNN models on any Vulkan GPU" LAN
 
 option(RUNNER_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(RUNNER_UNITY "Compile each folder as one unit, which makes a first build far quicker" ON)
-option(RUNNER_BUILD_TESTS "Build the unit tests" ON)
+option(RUNNER_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -34,6 +34,7 @@ runner_layer(app fmt_headers json_headers cli_headers)
 add_library(runner_library STATIC)
 set_target_properties(runner_library PROPERTIES OUTPUT_NAME runner)
 target_include_directories(runner_library PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_features(runner_library INTERFACE cxx_std_20)
 target_link_libraries(runner_library PRIVATE runner_core runner_ops runner_formats runner_runtime runner_tasks
                                              runner_shaders Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -42,7 +43,13 @@ add_executable(runner app/main.cpp)
 target_link_libraries(runner PRIVATE runner_app runner_library)
 # One file that needs only the C library and a Vulkan driver.
 target_link_options(runner PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL)
-include(cmake/install.cmake)
+
+# The names that the installed package has, for a project that adds this one as a subdirectory.
+add_library(runner::library ALIAS runner_library)
+add_executable(runner::runner ALIAS runner)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/install.cmake)
+endif()
 
 if(RUNNER_BUILD_TESTS)
   enable_testing()

@@ -3,7 +3,9 @@ set(RUNNER_SANITIZE ON CACHE BOOL "Tells the tests that this is not the binary t
 option(RUNNER_FUZZ "Add libFuzzer's coverage, and build the fuzzers. Needs Clang" OFF)
 
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
-add_compile_options(${sanitizers} -O1 -g1 -fno-omit-frame-pointer $<$<BOOL:${RUNNER_FUZZ}>:-fsanitize=fuzzer-no-link>)
+add_compile_options(${sanitizers} -g1 -fno-omit-frame-pointer)
+# Tests spend less time running than this build takes to optimise. With fuzzers it is the other way round.
+add_compile_options("$<IF:$<BOOL:${RUNNER_FUZZ}>,-O1;-fsanitize=fuzzer-no-link,-Og>")
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(${sanitizers})
 

@@ -8,7 +8,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/runner
 toolchain=$cache/toolchain
 
 debian_packages=(g++ cmake ninja-build libstb-dev libjpeg-dev libwebp-dev zlib1g-dev libminizip-dev libxxhash-dev
-  libtiff-dev libprotozero-dev libgtest-dev)
+  libtiff-dev libicu-dev libprotozero-dev libgtest-dev fonts-dejavu-core)
 # Debian 12's Vulkan packages are too old for cooperative matrices.
 toolchain_packages=(glslang=16.6.0 libvulkan-headers=1.4.341.0 libvulkan-loader=1.4.341.0 mesa-lavapipe=26.2.3
   vulkan-validation-layers=1.4.341.0 vulkan-memory-allocator=3.3.0 flatbuffers=25.12.19 cli11=2.7.2
@@ -105,7 +105,7 @@ configure() {
   fi
 }
 
-# build FOLDER [TARGET...]: silent when there is nothing to do.
+# build FOLDER [NINJA OPTION...] [TARGET...]: silent when there is nothing to do.
 build() {
   local folder=$root/$1 quiet=()
   [[ -x $folder/runner ]] && quiet=(--quiet)
@@ -124,4 +124,22 @@ use_vulkan() {
   export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$cache/loader
   export VK_ADD_DRIVER_FILES=${VK_ADD_DRIVER_FILES:+$VK_ADD_DRIVER_FILES:}${lavapipe[0]}
   export VK_ADD_LAYER_PATH=${VK_ADD_LAYER_PATH:+$VK_ADD_LAYER_PATH:}$toolchain/share/vulkan/explicit_layer.d
+}
+
+# stage NAME COMMAND...: runs and times a command. If it fails, the later stages still run, and `finish` fails.
+failed_stages=()
+stage() {
+  local name=$1 start=$SECONDS outcome=passed
+  shift
+  if ! "$@"; then
+    outcome=FAILED
+    failed_stages+=("$name")
+  fi
+  printf '== %s: %s in %d s\n' "$name" "$outcome" $((SECONDS - start)) >&2
+}
+
+finish() {
+  ((${#failed_stages[@]} == 0)) && exit 0
+  printf '== Failed: %s\n' "${failed_stages[@]}" >&2
+  exit 1
 }

@@ -9,11 +9,15 @@ target_link_options(runner_tests PRIVATE -static-libstdc++ -static-libgcc -Wl,--
 target_link_libraries(runner_tests PRIVATE -Wl,--wrap=_ZN6runner16embedded_kernelsEv)
 add_test(NAME unit COMMAND runner_tests)
 
+add_executable(runner_reference ${CMAKE_CURRENT_SOURCE_DIR}/conformance/reference.cpp)
+target_link_libraries(runner_reference PRIVATE runner_library fmt_headers)
+compile_by_folder(runner_reference)
+
 if(RUNNER_FUZZ)
   add_subdirectory(fuzz)
 else()
-  # Never built. It gives clang-tidy the fuzzers' compile commands.
-  file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*.cpp)
-  add_library(fuzzer_sources OBJECT EXCLUDE_FROM_ALL ${fuzzers})
-  target_link_libraries(fuzzer_sources PRIVATE runner_library fmt_headers json_headers runner_schema)
+  # Never built. It gives clang-tidy the compile commands of what other builds compile.
+  file(GLOB others CONFIGURE_DEPENDS fuzz/*.cpp ../examples/*/*.cpp ../python/*.cpp)
+  add_library(only_linted OBJECT EXCLUDE_FROM_ALL ${others})
+  target_link_libraries(only_linted PRIVATE runner_library fmt_headers json_headers runner_schema)
 endif()

@@ -1,6 +1,7 @@
 """The tool as users get it: packaged or installed, and run outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import tarfile
@@ -31,6 +32,22 @@ def assert_works(prefix, folder):
         prefix / "bin/runner", models / "digits.mnn", models / "seven.png", "--top", "1", cwd=folder
     )
     assert r"\-\-precision" in (prefix / "share/man/man1/runner.1").read_text()
+    notices = sorted(path.name for path in (prefix / "share/doc/runner/notices").iterdir())
+    assert notices == sorted(path.name for path in (ROOT / "packaging/notices").iterdir())
+
+
+def test_the_example_builds_against_the_installed_library(build, tmp_path):
+    shell("cmake", "--install", build, "--prefix", tmp_path / "installed")
+    prefix = (tmp_path / "installed").rename(tmp_path / "moved")
+    headers = "".join(path.read_text() for path in (prefix / "include").rglob("*.h"))
+    assert not re.findall(r"#include <.*[./].*>", headers), "users would need another library's headers"
+
+    source = shutil.copytree(ROOT / "examples/classify", tmp_path / "example")
+    shell("cmake", "-S", source, "-B", source / "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    shell("cmake", "--build", source / "build")
+    models = prefix / "share/runner/models"
+    score, label = shell(source / "build/classify", models / "digits.mnn", models / "seven.png").split()[:2]
+    assert label == "seven" and float(score) > 0.9
 
 
 def test_cmake_install(build, tmp_path):

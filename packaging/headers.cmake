@@ -1,0 +1,12 @@
+# Installs the headers in `pending`, and all of ours that they include, from `source` into `destination`.
+set(installed "")
+while(pending)
+  list(POP_FRONT pending header)
+  list(APPEND installed ${header})
+  cmake_path(GET header PARENT_PATH folder)
+  file(INSTALL "${source}/${header}" DESTINATION "${destination}/${folder}")
+  file(STRINGS "${source}/${header}" included REGEX "^#include \"")
+  list(TRANSFORM included REPLACE "^#include \"([^\"]+)\".*" "\\1")
+  list(APPEND pending ${included})
+  list(REMOVE_ITEM pending ${installed})
+endwhile()

@@ -1,0 +1,183 @@
+"""Runs ONNX's node conformance cases, and reports the counts.
+
+    python -m tests.conformance.harness FORMAT [PATTERN] [--on-device]
+
+FORMAT.txt names every case that doesn't pass, under its outcome and cause. Any other outcome fails the run, a pass
+included. The format "mnn" takes each case through MNN's converter.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from onnx import save
+
+from scripts.mnn_tools import run_child
+from tests.graphs import difference
+
+HERE = Path(__file__).resolve().parent
+RUNNER = Path(os.environ.get("RUNNER", HERE.parents[1] / "build" / "runner")).resolve()
+# The files depend only on the two packages, so every build and every run shares them.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "runner")
+CASES = CACHE / f"conformance-onnx{version('onnx')}-mnn{version('MNN')}"
+FORMATS = ["mnn"]
+JOBS = len(os.sched_getaffinity(0))
+
+NUMBERS = r"bool|u?int(8|16|32|64)|float(16|32|64)"
+PASSED, OTHER_TYPES, NOT_CONVERTED, DIFFERENT = "passes", "has other types", "not converted", "differs"
+
+
+def as_array(value):
+    """None for strings, lists, exotic number types, and integers past 32 bits."""
+    if not isinstance(value, np.ndarray | np.generic) or not re.fullmatch(NUMBERS, value.dtype.name):
+        return None
+    fits = value.dtype.kind in "bf" or np.array_equal(value, value.astype(np.int32))
+    return np.asarray(value) if fits else None
+
+
+def write_case(case, folder):
+    """The folder stays empty if the case has other types."""
+    folder.mkdir(parents=True)
+    inputs, outputs = ([as_array(value) for value in values] for values in case.data_sets[0])
+    if any(value is None for value in inputs + outputs):
+        return
+    graph = case.model.graph
+    save(case.model, folder / "model.onnx")
+    np.savez(folder / "inputs.npz", **{info.name: x for info, x in zip(graph.input, inputs, strict=True)})
+    np.savez(folder / "expected.npz", **{info.name: x for info, x in zip(graph.output, outputs, strict=True)})
+
+
+def in_shares(action, items):
+    """Gives each core a share of the items. `action` makes a dictionary of one, and this joins them."""
+    with ThreadPoolExecutor(JOBS) as pool:
+        shares = pool.map(action, (items[first::JOBS] for first in range(JOBS)))
+    return {key: value for share in shares for key, value in share.items()}
+
+
+def convert_each(folders):
+    done = run_child([sys.executable, HERE / "convert_each.py", *folders], HERE)
+    assert done.returncode == 0, done.stderr[-2000:]
+    return {}
+
+
+def case_folders():
+    """Writes and converts the cases, unless that was done before."""
+    if not CASES.exists():
+        from onnx.backend.test.case.node import collect_testcases
+
+        partial = CASES.with_name(f"{CASES.name}.{os.getpid()}")
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                for case in collect_testcases(None):
+                    write_case(case, partial / case.name.removeprefix("test_"))
+            in_shares(convert_each, [model.parent for model in partial.glob("*/model.onnx")])
+            if not CASES.exists():
+                partial.rename(CASES)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+    return sorted(CASES.iterdir())
+
+
+class HostReference:
+    """One process for many models, and a new one after a crash."""
+
+    def __init__(self):
+        self.process = None
+
+    def __call__(self, model, given, result):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "errors": "replace"}
+        self.process = self.process or subprocess.Popen(RUNNER.with_name("runner_reference"), **pipes)
+        print(model, given, result, sep="\n", file=self.process.stdin, flush=True)
+        code, _, cause = self.process.stdout.readline().partition(" ")
+        return (int(code), cause.strip()) if code else (self.close() or -1, "it crashed")
+
+    def close(self):
+        """Gives the exit code, which tells of leaks under a sanitizer."""
+        process, self.process = self.process, None
+        if process:
+            process.communicate()
+        return process.returncode if process else 0
+
+
+def on_device(model, given, result):
+    flags = ["-o", result, "--precision", "fp32", "--allow-nonfinite", "--task", "raw"]
+    for inputs in [given], []:
+        command = [RUNNER, model, *inputs, *flags]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=300, check=False)
+        if "no input left" not in done.stderr:
+            break
+    return done.returncode, done.stderr.rpartition("error: ")[2].strip()
+
+
+def outcome_of(model, run, result):
+    """Gives the outcome, and what went wrong."""
+    if not model.exists():
+        return NOT_CONVERTED if model.with_suffix(".onnx").exists() else OTHER_TYPES, ""
+    code, cause = run(model, model.with_name("inputs.npz"), result)
+    if code != 0:
+        return f"exit {code}", cause
+    with np.load(result) as got, np.load(model.with_name("expected.npz")) as expected:
+        for name, want in expected.items():
+            tolerance = 2e-3 if want.dtype == np.float16 else 1e-4
+            if problem := difference(got[name], want, tolerance) if name in got else "missing":
+                return DIFFERENT, f"{name}: {problem}"
+    return PASSED, ""
+
+
+def outcomes_of(file_format, pattern="", device=False):
+    """By the name of each case."""
+
+    def run_share(folders):
+        host = HostReference()
+        with tempfile.TemporaryDirectory() as scratch:
+            run, result = on_device if device else host, Path(scratch, "outputs.npz")
+            share = {folder.name: outcome_of(folder / f"model.{file_format}", run, result) for folder in folders}
+        assert host.close() == 0
+        return share
+
+    return in_shares(run_share, [folder for folder in case_folders() if re.search(pattern, folder.name)])
+
+
+def listed_outcomes(file_format):
+    """The file has "OUTCOME: CAUSE" on one line, and then the indented names of the cases."""
+    listed = {}
+    for block in re.split(r"\n(?=\S)", (HERE / f"{file_format}.txt").read_text().strip()):
+        heading, _, names = block.partition("\n")
+        listed |= dict.fromkeys(names.split(), heading.partition(":")[0])
+    return listed
+
+
+def surprises(file_format, outcomes):
+    listed = listed_outcomes(file_format)
+    return [
+        f"{name}: {outcome}, and is listed as: {listed.get(name, PASSED)}. {detail}"
+        for name, (outcome, detail) in sorted(outcomes.items())
+        if outcome != listed.get(name, OTHER_TYPES if outcome == OTHER_TYPES else PASSED)
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("format", choices=FORMATS)
+    parser.add_argument("pattern", nargs="?", default="")
+    parser.add_argument("--on-device", action="store_true", help="in place of the host reference")
+    arguments = parser.parse_args()
+    outcomes = outcomes_of(arguments.format, arguments.pattern, arguments.on_device)
+    found = surprises(arguments.format, outcomes)
+    counts = Counter(outcome for outcome, _ in outcomes.values())
+    print(*found, *(f"{count:6}  {outcome}" for outcome, count in counts.most_common()), sep="\n")
+    return 1 if found or not outcomes else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
