@@ -45,6 +45,8 @@ Constant::Constant(TensorType type, Encoding encoding) : type_(std::move(type)),
                                     : values->group_size > 0 && values->group_size * std::ssize(values->scales) == held,
             "{} scales don't fit {} weights", values->scales.size(), held);
     require(values->offsets.empty() || values->offsets.size() == values->scales.size(), "offsets don't match scales");
+  } else if (const auto* derived = std::get_if<DerivedFloats>(&encoding_)) {
+    held = element_count(derived->source->type().shape);
   } else {
     held = std::get<Tensor>(encoding_).size();
   }
@@ -64,6 +66,8 @@ void Constant::read(Index first, std::span<float> values) const {
     }
   } else if (quantised() != nullptr) {
     dequantise(*quantised(), first, values);
+  } else if (const auto* derived = std::get_if<DerivedFloats>(&encoding_)) {
+    derived->read(first, values);
   } else if (is_integer(type_.dtype)) {
     std::copy_n(std::get<Tensor>(encoding_).ints().begin() + first, values.size(), values.begin());
   } else {
@@ -93,6 +97,8 @@ const Digest& Constant::digest() const {
     } else if (const auto* values = quantised()) {
       hasher.add(values->bits, values->group_size, digest_of_values(values->codes), digest_of_values(values->scales),
                  digest_of_values(values->offsets));
+    } else if (const auto* derived = std::get_if<DerivedFloats>(&encoding_)) {
+      hasher.add(derived->source->digest(), derived->recipe);
     } else {
       hasher.add(digest_of(std::get<Tensor>(encoding_).bytes()));
     }
@@ -102,6 +108,8 @@ const Digest& Constant::digest() const {
 }
 
 float Constant::largest() const {
+  const auto* derived = std::get_if<DerivedFloats>(&encoding_);
+  if (derived != nullptr && derived->only_reorders) return derived->source->largest();
   std::call_once(measured_once_, [this] {
     // Magnitudes order as their bits do, and whole blocks of integers vectorise.
     constexpr std::int32_t kInfinityBits = 0x7F800000;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <variant>
@@ -25,11 +26,21 @@ struct QuantisedValues {
   std::vector<float> offsets;  ///< Empty when all are zero.
 };
 
+class Constant;
+
+/// Floats that are made of another constant's as they are read, so that no second copy is kept.
+struct DerivedFloats {
+  std::shared_ptr<const Constant> source;
+  Digest recipe;  ///< Stands for what `read` does with the source.
+  bool only_reorders = false;
+  std::function<void(Index first, std::span<float> values)> read;
+};
+
 /// An immutable tensor that keeps its compact encoding, so that weights reach the device without being expanded.
 /// Safe to read from several threads.
 class Constant {
  public:
-  using Encoding = std::variant<Tensor, BorrowedFloats, QuantisedValues>;
+  using Encoding = std::variant<Tensor, BorrowedFloats, QuantisedValues, DerivedFloats>;
 
   explicit Constant(const Tensor& tensor) : Constant(tensor.type(), tensor) {}
   /// Fails if the encoding doesn't hold exactly the type's elements.
