@@ -4,18 +4,25 @@
 #include <cstdlib>
 
 #include "core/base/error.h"
+#include "core/base/half.h"
 #include "core/base/text.h"
 
 namespace runner {
 
+DType held_as(ElementType type) {
+  if (type <= ElementType::UInt8) return static_cast<DType>(type);
+  return type <= ElementType::Float64 ? DType::Float32 : DType::Int32;
+}
+
 std::string_view to_string(DType dtype) {
-  switch (dtype) {
-    case DType::Float32: return "float32";
-    case DType::Int32: return "int32";
-    case DType::Int8: return "int8";
-    case DType::UInt8: return "uint8";
-  }
-  return "unknown";
+  return to_string(element_type_of(dtype));
+}
+
+std::string_view to_string(ElementType type) {
+  constexpr std::string_view kNames[] = {"float32", "int32", "int8",  "uint8",  "float16", "bfloat16",
+                                         "float64", "bool",  "int16", "uint16", "uint32",  "int64",
+                                         "uint64",  "int4",  "uint4", "int2",   "uint2"};
+  return kNames[static_cast<int>(type)];
 }
 
 std::string to_string(const Shape& shape) {
@@ -60,6 +67,9 @@ Tensor::Tensor(TensorType type) : type_(std::move(type)), size_(element_count(ty
   if (!data_) throw std::bad_alloc();
 }
 
+Tensor::Tensor(TensorType type, std::shared_ptr<std::byte[]> data)
+    : type_(std::move(type)), size_(element_count(type_.shape)), data_(std::move(data)) {}
+
 Tensor Tensor::of_floats(Shape shape, std::span<const float> values) {
   require(element_count(shape) == std::ssize(values), "{} values don't fill shape {}", values.size(), to_string(shape));
   Tensor tensor({DType::Float32, std::move(shape)});
@@ -84,6 +94,27 @@ Tensor Tensor::reshaped(Shape shape) const {
   }
   Tensor result = *this;
   result.type_.shape = std::move(shape);
+  return result;
+}
+
+Tensor Tensor::part(Index first, Shape shape) const {
+  return {{dtype(), std::move(shape)}, {data_, data_.get() + first * 4}};
+}
+
+Tensor Tensor::declared_as(ElementType type) const {
+  require(is_integer(held_as(type)) == is_integer(dtype()), "it is declared as {}, but holds {}", to_string(type),
+          to_string(dtype()));
+  Tensor result = *this;
+  if (type == ElementType::Float16 || type == ElementType::BFloat16) {
+    result = Tensor(type_);
+    std::ranges::transform(floats(), result.floats().begin(), [type](float x) {
+      return type == ElementType::Float16 ? half_to_float(float_to_half(x)) : bfloat_to_float(float_to_bfloat(x));
+    });
+  } else if (type == ElementType::Int64 &&
+             std::ranges::any_of(ints(), [](std::int32_t x) { return x == INT32_MIN || x == INT32_MAX; })) {
+    fail(Fault::Unsupported, "int64 values that need more than 32 bits are not supported");
+  }
+  result.element_type_ = type;
   return result;
 }
 

@@ -24,8 +24,35 @@ constexpr bool is_integer(DType dtype) {
   return dtype != DType::Float32;
 }
 
+/// What a file may declare a tensor to hold. It is held as a `DType`, and takes this type when it is written out.
+enum class ElementType : std::uint8_t {
+  Float32,
+  Int32,
+  Int8,
+  UInt8,  // As `DType`.
+  Float16,
+  BFloat16,
+  Float64,
+  Bool,
+  Int16,
+  UInt16,
+  UInt32,
+  Int64,
+  UInt64,
+  Int4,
+  UInt4,
+  Int2,
+  UInt2
+};
+
+constexpr ElementType element_type_of(DType dtype) {
+  return static_cast<ElementType>(dtype);
+}
+DType held_as(ElementType type);
+
 /// NumPy's name for the type.
 std::string_view to_string(DType dtype);
+std::string_view to_string(ElementType type);
 /// As "1x3x224x224", or "scalar".
 std::string to_string(const Shape& shape);
 /// As `to_string`, with "?" for an open extent.
@@ -47,6 +74,8 @@ class Tensor {
   Tensor() : Tensor(TensorType{DType::Float32, {0}}) {}
   /// Zeros.
   explicit Tensor(TensorType type);
+  /// Values that lie in memory of the caller's, which lasts as long as `data` does.
+  Tensor(TensorType type, std::shared_ptr<std::byte[]> data);
   static Tensor of_floats(Shape shape, std::span<const float> values);
   static Tensor of_ints(Shape shape, std::span<const std::int32_t> values, DType dtype = DType::Int32);
 
@@ -64,6 +93,14 @@ class Tensor {
   double number(Index index) const;
 
   Tensor reshaped(Shape shape) const;
+  /// The values from element `first` on, shared and not copied.
+  Tensor part(Index first, Shape shape) const;
+
+  /// What users are given: the dtype, unless `declared_as` said otherwise.
+  ElementType element_type() const { return element_type_; }
+  /// The same values, rounded if the type is a 16-bit float. An integer that is wider than its 32 bits here saturates
+  /// when it outgrows them, so this fails on either end of that range.
+  Tensor declared_as(ElementType type) const;
 
  private:
   template <typename T>
@@ -72,6 +109,7 @@ class Tensor {
   }
 
   TensorType type_;
+  ElementType element_type_ = element_type_of(type_.dtype);
   std::size_t size_;
   std::shared_ptr<std::byte[]> data_;
 };

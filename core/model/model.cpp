@@ -5,6 +5,15 @@
 
 namespace runner {
 
+ElementType ModelSummary::element_type(const std::string& name, DType dtype) const {
+  const auto found = declarations.find(name);
+  return found != declarations.end() ? found->second.type : element_type_of(dtype);
+}
+
+Tensor ModelSummary::as_declared(const std::string& name, const Tensor& values) const {
+  return naming_errors("tensor '" + name + "'", [&] { return values.declared_as(element_type(name, values.dtype())); });
+}
+
 void Model::require_supported() const {
   std::string list;
   for (const std::string& line : summary().unsupported) list += "\n  " + line;

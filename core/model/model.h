@@ -21,6 +21,13 @@ struct ModelInput {
   bool may_have_rows = false;  ///< Its first extent is 1, which may stand for an open one.
 };
 
+/// What a file says of an input or an output, where that is more than its `DType`.
+struct Declaration {
+  ElementType type = ElementType::Float32;
+  std::optional<Shape> shape;           ///< -1 where an extent is open. None if the rank is open too.
+  std::vector<std::string> axis_names;  ///< One for each axis, and empty unless it is open and has a name.
+};
+
 struct ModelLayer {
   std::string name;
   std::string type;      ///< The format's name for the op.
@@ -42,6 +49,15 @@ struct ModelSummary {
   std::string source_framework, converter_version, biz_code;
   std::map<std::string, std::string> metadata;
   bool weightless = false;
+  std::string format = "MNN";
+  std::map<std::string, Declaration> declarations;  ///< By tensor name. An .mnn file has none.
+  std::string graph_name, description;
+  std::vector<std::filesystem::path> side_files;  ///< Those that hold its weights.
+
+  /// The declared type of the tensor of that name, or else its dtype.
+  ElementType element_type(const std::string& name, DType dtype) const;
+  /// A result as users are given it. See `Tensor::declared_as`.
+  Tensor as_declared(const std::string& name, const Tensor& values) const;
 };
 
 struct LoadOptions {

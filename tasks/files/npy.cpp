@@ -44,38 +44,57 @@ void convert(std::span<const std::byte> bytes, bool big_endian, const Tensor& re
   }
 }
 
+template <typename Stored>
+std::string bytes_as(const Tensor& tensor) {
+  if (sizeof(Stored) == 4) return std::string(as_text(tensor.bytes()));
+  std::string bytes(tensor.size() * sizeof(Stored), '\0');
+  for (Index i = 0; i < tensor.size(); ++i) {
+    Stored value{};
+    if constexpr (std::is_same_v<Stored, Half>) {
+      value.bits = float_to_half(tensor.floats()[i]);
+    } else if constexpr (std::is_floating_point_v<Stored>) {
+      value = tensor.floats()[i];
+    } else {
+      value = static_cast<Stored>(tensor.ints()[i]);
+    }
+    std::memcpy(&bytes[i * sizeof value], &value, sizeof value);
+  }
+  return bytes;
+}
+
 struct StoredType {
   std::string_view code;  ///< NumPy's kind, then the size in bytes.
-  DType dtype;
+  ElementType type;
   void (*convert)(std::span<const std::byte>, bool, const Tensor&);
+  std::string (*to_bytes)(const Tensor&);
   Index size() const { return code[1] - '0'; }
 };
 
-/// The first of each `DType` is the one that we write.
-constexpr std::array<StoredType, 12> kStoredTypes{{
-    {"f4", DType::Float32, convert<float>},
-    {"i4", DType::Int32, convert<std::int32_t>},
-    {"i1", DType::Int8, convert<std::int8_t>},
-    {"u1", DType::UInt8, convert<std::uint8_t>},
-    {"f2", DType::Float32, convert<Half>},
-    {"f8", DType::Float32, convert<double>},
-    {"b1", DType::Int32, convert<std::uint8_t>},
-    {"i2", DType::Int32, convert<std::int16_t>},
-    {"u2", DType::Int32, convert<std::uint16_t>},
-    {"u4", DType::Int32, convert<std::uint32_t>},
-    {"i8", DType::Int32, convert<std::int64_t>},
-    {"u8", DType::Int32, convert<std::uint64_t>},
-}};
+template <typename Stored>
+constexpr StoredType stored_as(std::string_view code, ElementType type) {
+  return {code, type, convert<Stored>, bytes_as<Stored>};
+}
 
-const StoredType& stored_type(DType dtype) {
-  return *std::ranges::find(kStoredTypes, dtype, &StoredType::dtype);
+constexpr std::array kStoredTypes{
+    stored_as<float>("f4", ElementType::Float32),        stored_as<std::int32_t>("i4", ElementType::Int32),
+    stored_as<std::int8_t>("i1", ElementType::Int8),     stored_as<std::uint8_t>("u1", ElementType::UInt8),
+    stored_as<Half>("f2", ElementType::Float16),         stored_as<double>("f8", ElementType::Float64),
+    stored_as<std::uint8_t>("b1", ElementType::Bool),    stored_as<std::int16_t>("i2", ElementType::Int16),
+    stored_as<std::uint16_t>("u2", ElementType::UInt16), stored_as<std::uint32_t>("u4", ElementType::UInt32),
+    stored_as<std::int64_t>("i8", ElementType::Int64),   stored_as<std::uint64_t>("u8", ElementType::UInt64),
+};
+
+/// A type that NumPy lacks is stored as it is held.
+const StoredType& stored_type(ElementType type) {
+  const auto found = std::ranges::find(kStoredTypes, type, &StoredType::type);
+  return found != kStoredTypes.end() ? *found : stored_type(element_type_of(held_as(type)));
 }
 
 Tensor decode(std::span<const std::byte> bytes, const StoredType& stored, bool big_endian, const Shape& shape) {
   const Index needed = element_count(shape) * stored.size();
   require(std::ssize(bytes) == needed, "it has {} bytes of values, and shape {} takes {}", bytes.size(),
           to_string(shape), needed);
-  Tensor result({stored.dtype, shape});
+  Tensor result({held_as(stored.type), shape});
   stored.convert(bytes, big_endian, result);
   return result;
 }
@@ -140,10 +159,10 @@ Tensor parse_npy(std::span<const std::byte> file) {
   return after_key(header, "fortran_order").starts_with("True") ? to_row_major(values) : values;
 }
 
-std::string npy_header(const TensorType& type) {
-  const StoredType& stored = stored_type(type.dtype);
+std::string npy_header(ElementType type, const Shape& shape) {
+  const StoredType& stored = stored_type(type);
   std::string extents;
-  for (const Index extent : type.shape) extents += format("{:{}},", extent, extents.empty() ? 12 : 1);
+  for (const Index extent : shape) extents += format("{:{}},", extent, extents.empty() ? 12 : 1);
   std::string text = format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
                             stored.size() == 1 ? '|' : '<', stored.code, extents);
   constexpr Index kPrefix = 10, kAlignment = 64;
@@ -154,16 +173,20 @@ std::string npy_header(const TensorType& type) {
 }
 
 std::string raw_values(const Tensor& tensor) {
-  if (stored_type(tensor.dtype()).size() == 4) return std::string(as_text(tensor.bytes()));
-  return {tensor.ints().begin(), tensor.ints().end()};
+  return stored_type(tensor.element_type()).to_bytes(tensor);
 }
 
 Tensor parse_raw_values(std::span<const std::byte> bytes, const TensorType& type) {
-  return decode(bytes, stored_type(type.dtype), false, type.shape);
+  return decode(bytes, stored_type(element_type_of(type.dtype)), false, type.shape);
+}
+
+Tensor parse_raw_values(std::span<const std::byte> bytes, ElementType type) {
+  const StoredType& stored = stored_type(type);
+  return decode(bytes, stored, false, {std::ssize(bytes) / stored.size()});
 }
 
 std::string to_npy(const Tensor& tensor) {
-  return npy_header(tensor.type()) + raw_values(tensor);
+  return npy_header(tensor.element_type(), tensor.shape()) + raw_values(tensor);
 }
 
 }  // namespace runner
