@@ -51,13 +51,16 @@ SampleReader reader_for(const Model& model, const Options& options) {
 }  // namespace
 
 std::vector<ModelNotes> gather_notes(const Model& model, const Options& options) {
-  const ModelNotes given{
-      .origin = "flags", .task = options.results.task, .image = options.image, .label_file = options.results.labels};
+  const ModelNotes given{.origin = "flags",
+                         .task = options.results.task,
+                         .image = options.image,
+                         .label_file = options.results.labels,
+                         .rates = {options.results.sample_rate, options.results.output_sample_rate}};
   return gather_notes(model, given, warn_once);
 }
 
 InputSettings input_settings(const Model& model, const Options& options) {
-  InputSettings settings{.on_preprocessing = announce_preprocessing};
+  InputSettings settings{.on_preprocessing = announce_preprocessing, .warn = warn_once};
   for (const std::string& assignment : options.tensors.shapes) {
     const auto [name, shape] = parse_assignment(model, "--shape", assignment);
     settings.shapes[name] = parse_shape(shape);

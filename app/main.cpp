@@ -11,6 +11,24 @@
 namespace runner {
 namespace {
 
+/// A closed pipe ends the process in silence, as it does any filter. Holding the signal back lets the failed write
+/// unwind the stack first, so that partial files are removed.
+class DeferredPipeSignal {
+ public:
+  DeferredPipeSignal() {
+    sigset_t pipe_signal;
+    sigemptyset(&pipe_signal);
+    sigaddset(&pipe_signal, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe_signal, &before_);
+  }
+  ~DeferredPipeSignal() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  DeferredPipeSignal(const DeferredPipeSignal&) = delete;
+  DeferredPipeSignal& operator=(const DeferredPipeSignal&) = delete;
+
+ private:
+  sigset_t before_{};
+};
+
 int dispatch(const Options& options) {
   switch (options.command) {
     case Command::Run: return run_command(options);
@@ -39,6 +57,7 @@ int main(int count, char** arguments) {
     if (!options) return 0;
     set_log_level(options->verbose ? LogLevel::Detail : options->quiet ? LogLevel::Warning : LogLevel::Note);
     provide_driver_scratch_folder();
+    const DeferredPipeSignal deferred;
     return dispatch(*options);
   } catch (const Error& error) {
     return report(error.fault(), explain(error));

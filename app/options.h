@@ -44,6 +44,7 @@ struct ResultFlags {
   double overlap = 0.45;
   bool plain_mask = false;
   bool allow_nonfinite = false;
+  std::int64_t sample_rate = 0, output_sample_rate = 0;
 };
 
 struct DatasetFlags {
@@ -69,6 +70,8 @@ struct BenchFlags {
   std::optional<double> warmup_seconds, duration_seconds;
   bool profile = false;
   std::string trace;
+  std::string baseline;
+  std::optional<double> margin_percent;
 };
 
 struct Options {
@@ -79,6 +82,7 @@ struct Options {
   bool quiet = false;
   bool verbose = false;
   bool random_weights = false;
+  bool list_layers = false;  ///< For `info`.
   std::int64_t seed = 0;
 
   DeviceFlags device;

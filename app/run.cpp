@@ -11,6 +11,7 @@
 #include "app/setup.h"
 #include "app/spelling.h"
 #include "core/base/text.h"
+#include "tasks/files/row_stack.h"
 #include "tasks/files/tensor_file.h"
 
 namespace runner {
@@ -27,6 +28,7 @@ void catch_interruptions() {
   action.sa_handler = [](int signal) { interruption = signal; };
   action.sa_flags = SA_RESETHAND | SA_RESTART;
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // Unless under nohup.
 }
 
 /// By default the allocator hands each picture's memory back to the system, and then faults it in again.
@@ -41,7 +43,7 @@ void save_input(const Model& model, const Options& options, const SampleReader& 
                 const DevicePool& devices) {
   const std::filesystem::path target = options.results.saved_input;
   if (items.is_dataset()) fail(Fault::Usage, "--save-input takes a single input");
-  refuse_to_overwrite_inputs(target, options);
+  InputGuard(options).refuse(target);
   const std::vector<Feed> feeds = read_sample(reader, items.known_paths().front()).feeds;
   const std::vector<Tensor> tensors = to_tensors(feeds, devices.members().front()->engine);
   std::vector<NamedTensor> named;
@@ -61,11 +63,16 @@ void save_input(const Model& model, const Options& options, const SampleReader& 
   throw record.error->about(printable(record.path));
 }
 
+/// With `-o -`, stdout holds the results and nothing else.
+const std::string& for_stdout(const Record& record, const Options& options) {
+  return options.results.path == "-" ? record.stream : record.text;
+}
+
 int answer_one(Pipeline& pipeline, const Options& options) {
   Progress progress(1, options);
   while (const auto records = pipeline.take(kTick)) {
     for (const Record& record : *records) {
-      print(record.text);
+      print(for_stdout(record, options));
       if (record.error) fail_with(record);
       progress.count(record);
     }
@@ -78,6 +85,8 @@ int answer_many(Pipeline& pipeline, const Options& options, const Items& items, 
   std::optional<RowStack> stack;
   if (responder.destination().kind == Destination::Kind::Stack) stack.emplace(responder.destination().path);
   const bool errors_show_on_stdout = !options.json && isatty(STDOUT_FILENO) != 0;
+  // A stream with a result missing would put every later one in the wrong place.
+  const bool stops_at_a_failure = options.dataset.fail_fast || options.results.path == "-";
   Progress progress(items.count(), options);
 
   while (auto records = pipeline.take(kTick)) {
@@ -87,9 +96,9 @@ int answer_many(Pipeline& pipeline, const Options& options, const Items& items, 
         record =
             responder.failure(record.path, Error(Fault::BadInput, "its output's shape differs from the earlier rows'"));
       }
-      text += record.text;
+      text += for_stdout(record, options);
       progress.count(record);
-      if (record.error && (record.ends_the_run || options.dataset.fail_fast)) {
+      if (record.error && (record.ends_the_run || stops_at_a_failure)) {
         print(text);
         progress.summarise();
         fail_with(record);

@@ -8,6 +8,7 @@ namespace runner {
 inline constexpr std::int64_t kMaxPicturePixels = std::int64_t{1} << 28;  ///< 16384 x 16384.
 inline constexpr std::int64_t kMaxPictureFileBytes = std::int64_t{1} << 30;
 inline constexpr int kMaxJpegScans = 500;  ///< Each scan of a progressive file is a pass over the picture.
+inline constexpr std::int64_t kMaxSampleRate = 10'000'000;
 
 /// For one tensor file, and for all the arrays of an .npz once unpacked.
 inline constexpr std::int64_t kMaxTensorFileBytes = std::int64_t{1} << 31;

@@ -6,7 +6,7 @@
 #include "app/commands.h"
 #include "app/inputs.h"
 #include "app/log.h"
-#include "app/output/destination.h"
+#include "app/output/input_guard.h"
 #include "app/setup.h"
 #include "core/base/stopwatch.h"
 #include "runtime/batch/workload.h"
@@ -145,7 +145,7 @@ std::vector<TimedDispatch> profile(const Workload& workload, double seconds) {
 
 int bench_command(const Options& options) {
   const BenchFlags& flags = options.bench;
-  refuse_to_overwrite_inputs(flags.trace, options);
+  InputGuard(options).refuse(flags.trace);
   BenchReport report{.model = options.model, .batch = flags.batch.value_or(1)};
   Stopwatch clock;
   OpeningDevice opening(device_options(options.device));

@@ -4,7 +4,7 @@
 #include "app/check/verdict.h"
 #include "app/commands.h"
 #include "app/log.h"
-#include "app/output/destination.h"
+#include "app/output/input_guard.h"
 #include "app/setup.h"
 #include "app/spelling.h"
 #include "core/base/stopwatch.h"
@@ -145,7 +145,7 @@ void check(const Options& options, Verdict& verdict) {
 
 int check_command(const Options& options) {
   const Stopwatch clock;
-  refuse_to_overwrite_inputs(options.check.junit, options);
+  InputGuard(options).refuse(options.check.junit);
   Verdict verdict{.subject = options.model};
   const auto write_reports = [&] {
     if (options.json) print(to_json_line(verdict));

@@ -35,8 +35,8 @@ std::string listed_path(std::string_view line) {
 
 bool is_input_extension(std::string_view extension) {
   // Pictures that we can't decode count too, so that each gets an error and none is passed over in silence.
-  static const auto kExtensions =
-      split("jpg jpeg jpe jfif png webp bmp gif tga psd hdr ppm pgm pnm tif tiff heic heif avif jxl npy npz", ' ');
+  static const auto kExtensions = split(
+      "jpg jpeg jpe jfif png webp bmp gif tga psd hdr ppm pgm pbm pnm tif tiff heic heif avif jxl wav npy npz", ' ');
   return std::ranges::count(kExtensions, extension) != 0;
 }
 
@@ -86,7 +86,7 @@ Items::Items(const Options& options) : current_folder_(fs::current_path()) {
     });
   }
   if (!is_dataset_ && paths_.empty()) paths_.emplace_back();
-  require(from_stdin_ || !paths_.empty(), "found no pictures, .npy or .npz files{}",
+  require(from_stdin_ || !paths_.empty(), "found no pictures, .wav, .npy or .npz files{}",
           flags.recursive || options.inputs.empty() ? "" : " (-r looks in subfolders)");
 }
 

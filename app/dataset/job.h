@@ -22,6 +22,7 @@ struct Record {
   bool ends_the_run = false;  ///< The error is not this item's alone.
   bool resumed = false;
   std::optional<Tensor> row;  ///< For an .npy that stacks all results.
+  std::string stream;         ///< For stdout in place of `text`, with `-o -`.
   /// The right class's place among the best, from 0. Set if the truth is known.
   std::optional<Index> place_of_truth;
 };

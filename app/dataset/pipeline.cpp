@@ -154,6 +154,7 @@ std::optional<Record> Pipeline::start(Job& job) {
   const Sample sample = reader_.read(job.path);
   if (!batcher_) return responder_.readable(job.path);
   job.inference.framing = sample.framing;
+  job.inference.sound = sample.sound;
   if (responder_.needs_pictures()) job.inference.picture = sample.picture;
   batcher_->add(sample.feeds, [this, job](Outcome outcome) mutable {
     job.outcome = std::move(outcome);

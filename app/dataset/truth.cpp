@@ -138,6 +138,7 @@ void Truth::read_table(std::string_view text) {
     }
     require(!classes.empty() && !path.empty(), "the line '{}' is not a path, then a class number or one of the labels",
             line.substr(0, 200));
+    highest_ = std::max(highest_, classes.back());
     const auto [entry, is_new] = by_path_.emplace(fs::path(path).lexically_normal(), classes);
     require(is_new || entry->second == classes, "it gives {} two different classes", path);
   }
@@ -156,6 +157,19 @@ void Truth::check_folders() {
   if (const auto unknown = std::ranges::find_if(folders, is_unknown); unknown != folders.end()) {
     fail(Fault::BadInput, "--truth folders: '{}' is neither a class number nor one of the labels", *unknown);
   }
+}
+
+void Truth::require_classes(Index count) const {
+  if (highest_ < count) return;
+  throw LastingError(format("the truth has class {}, and the model's classes are 0 to {}{}", highest_, count - 1,
+                            highest_ == count ? "; if it counts from 1, subtract 1 from each" : ""));
+}
+
+std::optional<Index> Truth::place_among(const std::string& path, std::span<const Prediction> best) const {
+  const Classes classes = of(path);
+  if (classes.empty()) return std::nullopt;
+  const auto found = std::ranges::find_first_of(best, classes, {}, &Prediction::index);
+  return found == best.end() ? kMaxElements : found - best.begin();
 }
 
 Truth::Classes Truth::of(const std::string& path) const {

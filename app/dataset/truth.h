@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "app/dataset/items.h"
+#include "tasks/heads/answer.h"
 
 namespace runner {
 
@@ -17,17 +18,20 @@ class Truth {
   /// `source` is a file, or "folders".
   Truth(const std::string& source, std::span<const std::string> labels, const Items& items);
 
-  /// Empty if there is no truth for this path.
-  Classes of(const std::string& path) const;
+  /// Fails, for the whole run, if the truth names a class that a model with this many lacks.
+  void require_classes(Index count) const;
+  /// The right class's place among the best, from 0, or a large number. Nothing if there is no truth for this path.
+  std::optional<Index> place_among(const std::string& path, std::span<const Prediction> best) const;
 
  private:
+  Classes of(const std::string& path) const;
   Classes classes_named(std::string_view name) const;
   void read_table(std::string_view text);
   void check_folders();
 
   const Items& items_;
   bool by_folder_;
-  std::int64_t label_count_;
+  std::int64_t label_count_, highest_ = 0;
   std::map<std::string, Classes> by_name_;
   std::unordered_map<std::string, Classes> by_path_;
 };

@@ -86,7 +86,7 @@ void add_device(CLI::App& command, DeviceFlags& flags) {
 void add_engine(CLI::App& command, EngineFlags& flags) {
   Section section(command, "Precision and speed");
   section.choice("--precision", "auto|fp32|fp16|bf16", flags.precision,
-                 "auto is fp16 on a GPU, with a second run in fp32 if a value overflows");
+                 "auto is fp16 on a GPU, with fp32 for the layers whose values leave its range");
   section.flag("--low-memory", flags.low_memory, "Keep all quantised weights packed");
   section.flag("--int8-activations", flags.int8_activations, "Quantise the inputs of quantised layers on the fly");
   section.flag("--tune", flags.tune, "Measure kernel variants on this device, and cache the best");
@@ -117,10 +117,18 @@ void add_image(CLI::App& command, PictureSettings& flags) {
   section.value("--pixel-scale", "R,G,B", flags.pixel_scale, "Goes with --pixel-mean")->delimiter(',');
 }
 
+void add_sound(CLI::App& command, ResultFlags& flags, bool writes_sound) {
+  Section section(command, "Sound");
+  section.number("--sample-rate", "HZ", flags.sample_rate, 1, 1e7, "The model's. A WAV at another rate is refused");
+  if (writes_sound)
+    section.number("--output-sample-rate", "HZ", flags.output_sample_rate, 1, 1e7, "If the model changes the rate");
+}
+
 void add_results(CLI::App& command, ResultFlags& flags) {
   Section section(command, "Results");
-  section.value("-o,--output", "PATH", flags.path, "A file, or a folder that mirrors the inputs");
-  section.choice("--format", "npz|npy|txt|png|json", flags.format, "Of the files in that folder (npz)");
+  section.value("-o,--output", "PATH", flags.path, "A file, a folder that mirrors the inputs, or - for stdout");
+  section.choice("--format", "npz|npy|txt|png|jpg|y4m|wav|json", flags.format,
+                 "Of the files in that folder (npz), or of stdout");
   section.choice("--task", "classify|detect|segment|image|raw", flags.task, "What the outputs mean");
   section.number("--top", "K", flags.top, 1, 1e9, "How many classes to show (5)");
   section.value("--labels", "FILE", flags.labels, "Class names, one a line");
@@ -146,7 +154,8 @@ void add_dataset(CLI::App& command, DatasetFlags& flags) {
 
 void add_seed(Section& section, Options& options) {
   section.flag("--random-weights", options.random_weights, "Fill a model that has no weights");
-  section.number("--seed", "N", options.seed, 0, 9e18, "For random inputs and weights (0)");
+  section.number("--seed", "N", options.seed, 0, 9e18,
+                 "For random inputs and weights, and the numbers that a model draws (0)");
 }
 
 void add_check(CLI::App& command, Options& options) {
@@ -197,17 +206,19 @@ void add_commands(CLI::App& app, Options& options) {
   for (CLI::App* command : {&run, &info, &check, &bench}) {
     command->add_option("MODEL", options.model, "An .mnn file")->type_name("")->required();
   }
-  run.add_option("INPUT", options.inputs, "Pictures, .npy, .npz, or folders of them")->type_name("");
+  run.add_option("INPUT", options.inputs, "Pictures, .wav, .npy, .npz, or folders of them")->type_name("");
   const auto set_input = [&options](const std::string& path) { options.inputs = {path}; };
   check.add_option_function<std::string>("CASE", set_input, "A folder of inputs and expected outputs")->type_name("");
   bench.add_option_function<std::string>("INPUT", set_input, "A picture, .npy or .npz")->type_name("");
 
   add_results(run, options.results);
+  Section(run, "Results").number("--seed", "N", options.seed, 0, 9e18, "For the random numbers that a model draws (0)");
   add_dataset(run, options.dataset);
   add_check(check, options);
   add_bench(bench, options);
   for (CLI::App* command : {&run, &info, &check, &bench}) add_tensors(*command, options.tensors, command != &info);
   for (CLI::App* command : {&run, &info, &check, &bench}) add_image(*command, options.image);
+  for (CLI::App* command : {&run, &check, &bench}) add_sound(*command, options.results, command == &run);
   for (CLI::App* command : {&run, &info, &check, &bench}) add_engine(*command, options.engine);
   for (CLI::App* command : {&run, &check, &bench, &doctor}) add_device(*command, options.device);
   for (CLI::App* command : {&run, &info, &check, &bench, &devices, &doctor}) add_reporting(*command, options);

@@ -38,23 +38,17 @@ Responder::Responder(const Model& model, const Options& options, std::span<const
   if (answers_.task != "classify" && !options.dataset.truth.empty())
     fail(Fault::Usage, "--truth is for the task 'classify', not '{}'", answers_.task);
 
-  destination_ = choose_destination(options, items.is_dataset(), answers_.task);
-  const bool one_tensor_a_file =
-      destination_.format == "npy" || destination_.format == "txt" || destination_.format == "bin";
-  if (one_tensor_a_file && output_names_.size() > 1 && destination_.kind != Destination::Kind::Folder) {
-    fail(Fault::Usage,
-         "a .{} file holds one tensor, and the outputs are {}: write an .npz or a folder, or pick one with --tensor",
-         destination_.format, join(output_names_));
-  }
+  const Destination destination = choose_destination(options, items, answers_.task);
   if (!options.dataset.truth.empty()) truth_.emplace(options.dataset.truth, answers_.labels, items);
-  if (destination_.kind == Destination::Kind::Folder)
-    folder_.emplace(destination_.path, settings(model), options.dataset.resume);
+  files_.emplace(options, items, destination, output_names_, rates_of(notes),
+                 [&] { return settings(model, destination); });
 }
 
-std::map<std::string, std::string> Responder::settings(const Model& model) const {
+/// Folders from earlier releases resume only while the same flags give the same keys and values here.
+FolderSettings Responder::settings(const Model& model, const Destination& destination) const {
   const ResultFlags& flags = options_.results;
   const Preprocessing* preprocessing = reader_.preprocessing();
-  std::map<std::string, std::string> settings{
+  FolderSettings settings{
       {"model", to_string(model.digest())},
       {"input folder", items_.root()},
       {"shared inputs", to_string(reader_.shared_digest())},
@@ -63,8 +57,8 @@ std::map<std::string, std::string> Responder::settings(const Model& model) const
       {"precision", options_.engine.precision + (options_.engine.int8_activations ? " with int8 activations" : "")},
       {"outputs", join(output_names_)},
       {"non-finite values", flags.allow_nonfinite ? "allowed" : "refused"},
-      {"format", destination_.format}};
-  if (destination_.format == "png" || destination_.format == "json") {
+      {"format", destination.format}};
+  if (destination.holds_pictures() || destination.format == "json") {
     settings["labels"] = digest_of_texts(answers_.labels);
     settings["task"] = format("{} --top {} --conf {} --iou {}{}", answers_.task, flags.top.value_or(kDefaultTop),
                               flags.confidence, flags.overlap, flags.plain_mask ? " --plain-mask" : "");
@@ -72,46 +66,21 @@ std::map<std::string, std::string> Responder::settings(const Model& model) const
   return settings;
 }
 
-std::vector<std::filesystem::path> Responder::result_paths(const std::string& path) const {
-  if (!folder_) return {destination_.path};
-  const std::string& format = destination_.format;
-  const std::filesystem::path name = items_.relative_name(path);
-  if (output_names_.size() == 1 || (format != "npy" && format != "txt")) return {folder_->path_of(name, "", format)};
-  std::vector<std::filesystem::path> paths;
-  paths.reserve(output_names_.size());
-  for (const std::string& output : output_names_) paths.push_back(folder_->path_of(name, output, format));
-  return paths;
-}
-
-std::string Responder::encode_picture(const Inference& inference, const Answer& answer) const {
-  if (answer.mask && (options_.results.plain_mask || !inference.picture)) return encode_png(plain_mask(*answer.mask));
+Picture Responder::picture_of(const Inference& inference, const Answer& answer) const {
+  if (answer.mask && (options_.results.plain_mask || !inference.picture)) return plain_mask(*answer.mask);
   if (answer.top || answer.detections || answer.mask) {
     if (!inference.picture) fail(Fault::Usage, "there is no picture to draw on, since the input is a tensor");
-    return encode_png(draw_answer(*inference.picture, answer, answers_.labels));
+    return draw_answer(*inference.picture, answer, answers_.labels);
   }
   const Preprocessing* preprocessing = reader_.preprocessing();
-  if (preprocessing == nullptr) fail(Fault::Usage, "a PNG needs a model that takes a picture");
-  return encode_png(output_picture(inference, *preprocessing));
+  if (preprocessing == nullptr) fail(Fault::Usage, "writing a picture needs a model that takes a picture");
+  return output_picture(inference, *preprocessing);
 }
 
-void Responder::write_results(Report& report, const Inference& inference) const {
-  const std::vector<std::filesystem::path> paths = result_paths(report.input);
-  const std::string& format = destination_.format;
-  report.file = paths.front();
-  for (std::size_t i = 0; i < paths.size(); ++i) {
-    const std::string content =
-        format == "json"  ? to_json_line(report)
-        : format == "png" ? encode_picture(inference, report.answer)
-                          : encode_tensors(paths.size() > 1 ? report.outputs.subspan(i, 1) : report.outputs, format);
-    write_file(paths[i], content);
-  }
-}
-
-std::optional<Index> Responder::place_of_truth(const std::string& path, const std::vector<Prediction>& best) const {
-  const Truth::Classes classes = truth_->of(path);
-  if (classes.empty()) return std::nullopt;
-  const auto found = std::ranges::find_first_of(best, classes, {}, &Prediction::index);
-  return found == best.end() ? kDefaultTop : found - best.begin();
+std::optional<Index> Responder::place_of_truth(const std::string& path, const Inference& inference) const {
+  const Tensor& scores = *find_class_vector(inference);
+  truth_->require_classes(scores.size());
+  return truth_->place_among(path, classify(scores, kDefaultTop));
 }
 
 std::string Responder::text_of(const Report& report) const {
@@ -131,40 +100,42 @@ Record Responder::respond(Job& job) const {
   report.summarise = !has_task && (!items_.is_dataset() || !report.answer.top);
 
   Record record{.path = job.path};
-  if (destination_.kind == Destination::Kind::Stack) {
-    record.row = inference.outputs.front().tensor;
-  } else if (destination_.kind != Destination::Kind::None) {
-    write_results(report, inference);
-  }
-  if (truth_) record.place_of_truth = place_of_truth(job.path, classify(*find_class_vector(inference), kDefaultTop));
+  if (truth_) record.place_of_truth = place_of_truth(job.path, inference);
+  files_->store(report, inference, [&] { return picture_of(inference, report.answer); }, record);
   record.text = text_of(report);
   return record;
 }
 
 std::optional<Record> Responder::recall(const std::string& path) const {
-  if (!options_.dataset.resume) return std::nullopt;
-  const std::vector<std::filesystem::path> paths = result_paths(path);
-  if (!std::ranges::all_of(paths, [&](const auto& result) { return folder_->holds(result); })) return std::nullopt;
+  const std::vector<std::filesystem::path> files = files_->earlier(path);
+  std::optional<Record> record = files.empty() ? std::nullopt : recall_from(path, files);
+  if (!record) files_->begin(path);
+  return record;
+}
 
+std::optional<Record> Responder::recall_from(const std::string& path,
+                                             std::span<const std::filesystem::path> files) const {
   Record record{.path = path, .resumed = true};
-  Report report{.input = path, .labels = answers_.labels, .file = paths.front(), .resumed = true};
+  Report report{.input = path, .labels = answers_.labels, .file = files.front(), .resumed = true};
   Inference stored;
   try {
-    if (destination_.format == "json") {
-      const std::string line = resumed_json_line(read_file(paths.front(), kMaxTensorFileBytes), path, report.answer);
+    if (destination().format == "json") {
+      const std::string line = resumed_json_line(read_file(files.front(), kMaxTensorFileBytes), path, report.answer);
       if (options_.json) record.text = line;
       if (truth_ && report.answer.top && options_.results.top.value_or(kDefaultTop) >= kDefaultTop) {
-        record.place_of_truth = place_of_truth(path, *report.answer.top);
+        record.place_of_truth = truth_->place_among(path, *report.answer.top);
       }
-    } else if (destination_.format.starts_with("np") && paths.size() == 1 &&
+    } else if (destination().format.starts_with("np") && files.size() == 1 &&
                (answers_.task == "classify" || (answers_.task.empty() && options_.json))) {
       // Classes follow from the outputs alone, so the record can be as complete as a new one.
-      stored.outputs = read_arrays(paths.front());
-      if (destination_.format == "npy") stored.outputs.front().name = output_names_.front();
+      stored.outputs = read_arrays(files.front());
+      if (destination().format == "npy") stored.outputs.front().name = output_names_.front();
       report.outputs = stored.outputs;
       report.answer = interpret(stored, answers_);
-      if (truth_) record.place_of_truth = place_of_truth(path, classify(*find_class_vector(stored), kDefaultTop));
+      if (truth_) record.place_of_truth = place_of_truth(path, stored);
     }
+  } catch (const LastingError&) {
+    throw;
   } catch (const Error&) {
     return std::nullopt;  // A result that has been damaged since is as good as missing.
   }
@@ -173,11 +144,13 @@ std::optional<Record> Responder::recall(const std::string& path) const {
 }
 
 Record Responder::failure(const std::string& path, const Error& error) const {
-  const bool item_is_at_fault = error.fault() == Fault::BadInput || error.fault() == Fault::Mismatch;
+  const bool item_is_at_fault = (error.fault() == Fault::BadInput || error.fault() == Fault::Mismatch) &&
+                                dynamic_cast<const LastingError*>(&error) == nullptr;
+  files_->abandon(path, item_is_at_fault);
   return {.path = path,
           .text = text_of({.input = path, .error = explain(error)}),
           .error = error,
-          .ends_the_run = !item_is_at_fault || dynamic_cast<const LastingError*>(&error) != nullptr};
+          .ends_the_run = !item_is_at_fault};
 }
 
 }  // namespace runner

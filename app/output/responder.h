@@ -2,8 +2,7 @@
 
 #include "app/dataset/job.h"
 #include "app/dataset/truth.h"
-#include "app/output/destination.h"
-#include "app/output/report.h"
+#include "app/output/result_files.h"
 #include "tasks/heads/interpret.h"
 #include "tasks/input/sample.h"
 
@@ -16,10 +15,10 @@ class Responder {
   Responder(const Model& model, const Options& options, std::span<const ModelNotes> notes, const SampleReader& reader,
             const Items& items);
 
-  const Destination& destination() const { return destination_; }
-  bool needs_pictures() const { return destination_.format == "png"; }
+  const Destination& destination() const { return files_->destination(); }
+  bool needs_pictures() const { return destination().holds_pictures(); }
 
-  /// The record of an item that an earlier run finished, if this run resumes it.
+  /// The record of an item that an earlier run finished, if this run resumes it. Comes before the item is read.
   std::optional<Record> recall(const std::string& path) const;
   Record respond(Job& job) const;
   /// For an item that was only read.
@@ -27,21 +26,19 @@ class Responder {
   Record failure(const std::string& path, const Error& error) const;
 
  private:
-  std::vector<std::filesystem::path> result_paths(const std::string& path) const;
-  std::string encode_picture(const Inference& inference, const Answer& answer) const;
-  void write_results(Report& report, const Inference& inference) const;
-  std::optional<Index> place_of_truth(const std::string& path, const std::vector<Prediction>& best) const;
+  Picture picture_of(const Inference& inference, const Answer& answer) const;
+  std::optional<Record> recall_from(const std::string& path, std::span<const std::filesystem::path> files) const;
+  std::optional<Index> place_of_truth(const std::string& path, const Inference& inference) const;
   std::string text_of(const Report& report) const;
-  std::map<std::string, std::string> settings(const Model& model) const;
+  FolderSettings settings(const Model& model, const Destination& destination) const;
 
   const Options& options_;
   const SampleReader& reader_;
   const Items& items_;
   AnswerSettings answers_;
   std::vector<std::string> output_names_;
-  Destination destination_;
   std::optional<Truth> truth_;
-  std::optional<ResultFolder> folder_;
+  std::optional<ResultFiles> files_;
 };
 
 }  // namespace runner

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -125,6 +126,10 @@ void AtomicFile::append(std::string_view bytes) {
 
 void AtomicFile::overwrite_start(std::string_view bytes) {
   if (pwrite(descriptor_, bytes.data(), bytes.size(), 0) != std::ssize(bytes)) fail_to_write(path_, errno);
+}
+
+void AtomicFile::try_to_set_attribute(const char* name, std::string_view value) {
+  fsetxattr(descriptor_, name, value.data(), value.size(), 0);
 }
 
 void AtomicFile::commit() {

@@ -39,6 +39,8 @@ class AtomicFile {
 
   void append(std::string_view bytes);
   void overwrite_start(std::string_view bytes);
+  /// An extended attribute, which not every file system keeps.
+  void try_to_set_attribute(const char* name, std::string_view value);
   void commit();
 
  private:

@@ -12,6 +12,7 @@ struct Inference {
   std::vector<AxisOrder> orders;
   std::optional<Framing> framing;          ///< Of the first input that has a picture's shape.
   std::shared_ptr<const Picture> picture;  ///< Kept only if it will be drawn on.
+  std::optional<SoundExtent> sound;        ///< Of the first input that is a sound.
 };
 
 struct Prediction {

@@ -10,6 +10,10 @@ Picture decode_webp(std::string_view file);
 /// PNG, BMP, GIF, TGA, PSD, HDR and PNM.
 Picture decode_with_stb(std::string_view file);
 
+std::string encode_jpeg(const Picture& picture);
+/// The pixels as they look in front of white.
+std::vector<std::uint8_t> opaque_pixels(const Picture& picture);
+
 /// Takes pixels of 1 to 4 channels. With 2 or 4, the last is alpha.
 Picture from_interleaved(const std::uint8_t* pixels, int width, int height, int channels);
 

@@ -1,6 +1,8 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>  // jpeglib.h needs it first.
+#include <cstdlib>
+#include <memory>
 
 // clang-format off
 #include <jpeglib.h>
@@ -90,6 +92,49 @@ class JpegDecoder {
   std::jmp_buf escape_{};
 };
 
+/// As `JpegDecoder`, the other way.
+class JpegEncoder {
+ public:
+  JpegEncoder() {
+    state_.err = jpeg_std_error(&errors_);
+    state_.client_data = &escape_;
+    errors_.error_exit = [](j_common_ptr state) { std::longjmp(*static_cast<std::jmp_buf*>(state->client_data), 1); };
+  }
+  ~JpegEncoder() { jpeg_destroy_compress(&state_); }
+  JpegEncoder(const JpegEncoder&) = delete;
+  JpegEncoder& operator=(const JpegEncoder&) = delete;
+
+  std::string encode(const Picture& picture) {
+    constexpr int kQuality = 95;
+    pixels_ = opaque_pixels(picture);
+    if (setjmp(escape_) != 0) fail(Fault::BadInput, "can't encode a JPEG of {}x{}", picture.width, picture.height);
+    jpeg_create_compress(&state_);
+    jpeg_mem_dest(&state_, &file_, &size_);
+    state_.image_width = picture.width;
+    state_.image_height = picture.height;
+    state_.input_components = picture.channels;
+    state_.in_color_space = picture.channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    jpeg_set_defaults(&state_);
+    jpeg_set_quality(&state_, kQuality, TRUE);
+    jpeg_start_compress(&state_, TRUE);
+    while (state_.next_scanline < state_.image_height) {
+      JSAMPROW row = &pixels_[std::size_t{state_.next_scanline} * picture.width * picture.channels];
+      jpeg_write_scanlines(&state_, &row, 1);
+    }
+    jpeg_finish_compress(&state_);
+    const std::unique_ptr<unsigned char, void (*)(void*)> owner(file_, std::free);
+    return {reinterpret_cast<const char*>(file_), size_};
+  }
+
+ private:
+  std::vector<std::uint8_t> pixels_;
+  unsigned char* file_ = nullptr;
+  unsigned long size_ = 0;
+  jpeg_compress_struct state_{};
+  jpeg_error_mgr errors_{};
+  std::jmp_buf escape_{};
+};
+
 /// Files store inks inverted, as Photoshop began to: 255 is no ink.
 void cmyk_to_rgb(Picture& picture) {
   std::vector<std::uint8_t>& pixels = picture.pixels;
@@ -103,6 +148,12 @@ void cmyk_to_rgb(Picture& picture) {
 }
 
 }  // namespace
+
+std::string encode_jpeg(const Picture& picture) {
+  require(std::max(picture.width, picture.height) <= JPEG_MAX_DIMENSION, "a JPEG can't be {}x{}: write a PNG",
+          picture.width, picture.height);
+  return JpegEncoder().encode(picture);
+}
 
 Picture decode_jpeg(std::string_view file) {
   Picture picture = JpegDecoder(file).decode();

@@ -104,6 +104,19 @@ Picture decode_picture(std::string_view file) {
   return decode_with_stb(file);
 }
 
+std::vector<std::uint8_t> opaque_pixels(const Picture& picture) {
+  std::vector<std::uint8_t> pixels = picture.pixels;
+  for (std::size_t i = 0; !picture.alpha.empty() && i < pixels.size(); ++i)
+    pixels[i] = 255 - ((255 - pixels[i]) * picture.alpha[i / picture.channels] + 127) / 255;
+  return pixels;
+}
+
+std::string encode_picture(const Picture& picture, std::string_view format) {
+  if (format == "png") return encode_png(picture);
+  if (format == "jpg" || format == "jpeg") return encode_jpeg(picture);
+  fail(Fault::Usage, "pictures can be written as .png or .jpg, not as .{}", format);
+}
+
 Picture upright(const Picture& picture) {
   if (picture.orientation == 1) return picture;
   const bool transposed = picture.orientation >= 5;

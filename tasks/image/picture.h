@@ -14,6 +14,7 @@ struct Picture {
   int orientation = 1;  ///< EXIF's 1 to 8.
   std::vector<std::uint8_t> pixels;
   std::vector<std::uint8_t> alpha;  ///< One value a pixel, or none.
+  bool has_more_frames = false;     ///< The file goes on, as an animation, a video or a document does.
 
   /// Black. Fails if it is empty, or past the limit on pixels.
   static Picture blank(std::int64_t width, std::int64_t height, int channels);
@@ -25,6 +26,8 @@ void check_picture_size(std::int64_t width, std::int64_t height);
 bool looks_like_picture(std::string_view file);
 /// Tells the format by the content. A file that is cut short or damaged is an error.
 Picture decode_picture(std::string_view file);
+/// `format` is "png", or "jpg", which has no transparency and shows white through it.
+std::string encode_picture(const Picture& picture, std::string_view format);
 std::string encode_png(const Picture& picture);
 
 /// The picture as a viewer shows it, with orientation 1.

@@ -14,6 +14,7 @@ namespace runner {
 struct SampleReader::Reading {
   Feed feed;
   std::shared_ptr<const Picture> picture;
+  std::optional<SoundExtent> sound;
 };
 
 /// A model input, with what the caller says about it.
@@ -120,7 +121,10 @@ FileContent read_input_file(const std::string& path) {
 }  // namespace
 
 SampleReader::SampleReader(const Model& model, const InputSettings& settings, std::vector<ModelNotes> notes)
-    : notes_(std::move(notes)), on_preprocessing_(settings.on_preprocessing), slots_(model.summary().inputs.size()) {
+    : notes_(std::move(notes)),
+      on_preprocessing_(settings.on_preprocessing),
+      warn_(settings.warn),
+      slots_(model.summary().inputs.size()) {
   for (std::size_t i = 0; i < slots_.size(); ++i) slots_[i].input = model.summary().inputs[i];
   for (const auto& [name, shape] : settings.shapes) {
     Slot& slot = slot_named(name);
@@ -186,8 +190,14 @@ SampleReader::Reading SampleReader::read_feed(const Slot& slot, const std::strin
     if (array == nullptr) fail_for_lack_of(input.name, arrays);
     return {array_feed(input, array->tensor)};
   }
+  if (looks_like_wav(content)) {
+    const auto [samples, extent] = to_samples(decode_wav(content), input, rates_of(notes_), warn_);
+    return {.feed = Feed(samples), .sound = extent};
+  }
 
   const auto picture = std::make_shared<const Picture>(decode_picture(content));
+  if (picture->has_more_frames && warn_)
+    warn_(format("{} has several frames or pages, and only the first is used", path));
   const Preprocessing& preprocessing = preprocessing_of(slot);
   if (on_preprocessing_) std::call_once(slot.announced, on_preprocessing_, preprocessing);
   const Framing framing = frame_picture(*picture, preprocessing);
@@ -195,11 +205,13 @@ SampleReader::Reading SampleReader::read_feed(const Slot& slot, const std::strin
 }
 
 Sample SampleReader::read(const std::string& path) const {
+  return read(path, path.empty() ? std::string_view() : read_input_file(path).bytes);
+}
+
+Sample SampleReader::read(const std::string& path, std::string_view content) const {
   const auto open_slots = std::ranges::count_if(slots_, [](const Slot& slot) { return !slot.shared; });
   if (path.empty() && open_slots > 0) fail(Fault::Usage, "an input is missing: the model takes {}", names());
   if (!path.empty() && open_slots == 0) fail(Fault::Usage, "the model has no input left for this file");
-  const FileContent file = path.empty() ? FileContent() : read_input_file(path);
-  const std::string_view content = file.bytes;
   if (open_slots > 1 && !is_npz(path, content)) {
     fail(Fault::BadInput, {"input", ", or {} NAME=FILE for each"}, "the model takes {}: give an .npz with all of them",
          names());
@@ -209,6 +221,7 @@ Sample SampleReader::read(const std::string& path) const {
   Sample sample;
   const auto add = [&sample](const Reading& reading) {
     const Feed& feed = sample.feeds.emplace_back(reading.feed);
+    if (!sample.sound) sample.sound = reading.sound;
     if (sample.framing) return;
     sample.framing = feed.picture ? Framing{feed.picture->frame, feed.picture->input_size} : framing_of(feed);
     sample.picture = reading.picture;

@@ -10,6 +10,7 @@ struct Sample {
   std::vector<Feed> feeds;                 ///< One for each of the model's inputs.
   std::optional<Framing> framing;          ///< Of the first input that has a picture's shape.
   std::shared_ptr<const Picture> picture;  ///< That input, if it is a picture.
+  std::optional<SoundExtent> sound;        ///< Of the first input that is a sound.
 };
 
 /// Inputs are known by their names.
@@ -18,6 +19,7 @@ struct InputSettings {
   std::map<std::string, std::string> shared;  ///< Files that every sample has.
   /// Called when an input first gets a picture.
   std::function<void(const Preprocessing&)> on_preprocessing;
+  Listener warn;
 };
 
 /// Reads the files that users name into samples for one model. It must outlive them.
@@ -30,6 +32,8 @@ class SampleReader {
   /// `path` gives the inputs that aren't shared, and is empty if there are none. Errors don't name it.
   /// Several threads may call this.
   Sample read(const std::string& path) const;
+  /// As that, for a file that is in memory.
+  Sample read(const std::string& path, std::string_view content) const;
 
   /// With the given shapes and the size of pictures applied. An extent that each file decides is -1.
   std::vector<TensorType> types() const;
@@ -48,6 +52,7 @@ class SampleReader {
 
   std::vector<ModelNotes> notes_;
   std::function<void(const Preprocessing&)> on_preprocessing_;
+  Listener warn_;
   std::vector<Slot> slots_;
 };
 

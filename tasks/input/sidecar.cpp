@@ -106,6 +106,9 @@ ModelNotes parse_sidecar(std::string_view text) {
       require(!file.empty() && file.is_relative() && *file.begin() != "..", "the file must be in the model's folder");
     } else if (key == "preprocess") {
       notes.image = parse_preprocess(value);
+    } else if (key == "sample_rate" || key == "output_sample_rate") {
+      require(value.is_number_integer() && value >= 1 && value <= kMaxSampleRate, "expected a whole number of hertz");
+      (key == "sample_rate" ? notes.rates.input : notes.rates.output) = value.get<std::int64_t>();
     } else {
       require(key == "version" || key == "source", "unknown key");
     }
@@ -150,12 +153,23 @@ std::vector<ModelNotes> gather_notes(const Model& model, ModelNotes given, const
   }
   notes.push_back(naming_errors(model.summary().path.string() + ": bizCode",
                                 [&] { return parse_ultralytics_metadata(model.summary().biz_code); }));
+  if (const auto rate = model.summary().metadata.find("sample_rate"); rate != model.summary().metadata.end())
+    notes.back().rates.input = std::clamp<Index>(parse_integer(trim(rate->second)).value_or(0), 0, kMaxSampleRate);
   return notes;
 }
 
 std::string task_of(std::span<const ModelNotes> notes) {
   const auto found = std::ranges::find_if(notes, [](const ModelNotes& note) { return !note.task.empty(); });
   return found == notes.end() ? "" : found->task;
+}
+
+SampleRates rates_of(std::span<const ModelNotes> notes) {
+  SampleRates rates;
+  for (const ModelNotes& note : notes) {
+    if (rates.input == 0) rates.input = note.rates.input;
+    if (rates.output == 0) rates.output = note.rates.output;
+  }
+  return rates;
 }
 
 std::vector<std::string> labels_of(std::span<const ModelNotes> notes) {

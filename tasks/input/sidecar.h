@@ -2,6 +2,7 @@
 
 #include "core/model/model.h"
 #include "tasks/input/picture_settings.h"
+#include "tasks/sound/samples.h"
 
 namespace runner {
 
@@ -12,6 +13,7 @@ struct ModelNotes {
   PictureSettings image;
   std::vector<std::string> labels;
   std::string label_file;  ///< In place of `labels`. A sidecar's is relative to the sidecar.
+  SampleRates rates;
 };
 
 /// Fails with `Fault::BadInput`, naming the key at fault.
@@ -23,5 +25,6 @@ ModelNotes parse_ultralytics_metadata(std::string_view text);
 std::vector<ModelNotes> gather_notes(const Model& model, ModelNotes given, const Listener& warn);
 std::string task_of(std::span<const ModelNotes> notes);
 std::vector<std::string> labels_of(std::span<const ModelNotes> notes);
+SampleRates rates_of(std::span<const ModelNotes> notes);
 
 }  // namespace runner
