@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "core/base/error.h"
 #include "core/base/half.h"
@@ -30,6 +32,34 @@ void dequantise(const QuantisedValues& source, Index first, std::span<float> val
       values[i - first] = static_cast<float>(source.codes[i]) * scale + offset;
     }
   }
+}
+
+/// Loops over whole blocks vectorise.
+using Block = std::array<float, 1024>;
+
+/// Drops signs, zeroes infinity and NaN, and gives the largest. Magnitudes order as their bits do.
+float keep_finite_magnitudes(Block& block) {
+  constexpr std::int32_t kInfinityBits = 0x7F800000;
+  std::int32_t most = 0;
+  for (float& value : block) {
+    const std::int32_t bits = std::bit_cast<std::int32_t>(value) & 0x7FFFFFFF;
+    const std::int32_t finite = bits & -static_cast<std::int32_t>(bits < kInfinityBits);
+    most = std::max(most, finite);
+    value = std::bit_cast<float>(finite);
+  }
+  return std::bit_cast<float>(most);
+}
+
+/// Of the values times `scale`, which keeps the squares within a float's range.
+double sum_of_squares(const Block& block, float scale) {
+  std::array<float, 16> sums{};
+  for (std::size_t first = 0; first < block.size(); first += sums.size()) {
+    for (std::size_t lane = 0; lane < sums.size(); ++lane) {
+      const float value = block[first + lane] * scale;
+      sums[lane] += value * value;
+    }
+  }
+  return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
 }  // namespace
@@ -107,25 +137,22 @@ const Digest& Constant::digest() const {
   return digest_;
 }
 
-float Constant::largest() const {
-  const auto* derived = std::get_if<DerivedFloats>(&encoding_);
-  if (derived != nullptr && derived->only_reorders) return derived->source->largest();
+const Constant::Magnitudes& Constant::magnitudes() const {
   std::call_once(measured_once_, [this] {
-    // Magnitudes order as their bits do, and whole blocks of integers vectorise.
-    constexpr std::int32_t kInfinityBits = 0x7F800000;
-    std::int32_t most = 0;
-    std::array<float, 1024> block{};
+    float largest = 0;
+    double squares = 0;
+    Block block;
     const Index count = element_count(type_.shape);
     for (Index first = 0; first < count; first += std::ssize(block)) {
+      if (count - first < std::ssize(block)) block = {};
       read(first, std::span(block).first(std::min(std::ssize(block), count - first)));
-      for (const float value : block) {
-        const std::int32_t bits = std::bit_cast<std::int32_t>(value) & 0x7FFFFFFF;
-        most = std::max(most, bits < kInfinityBits ? bits : 0);
-      }
+      const float peak = keep_finite_magnitudes(block);
+      largest = std::max(largest, peak);
+      if (std::isnormal(peak)) squares += sum_of_squares(block, 1 / peak) * peak * peak;
     }
-    largest_ = std::bit_cast<float>(most);
+    magnitudes_ = {largest, static_cast<float>(std::sqrt(squares / static_cast<double>(std::max<Index>(count, 1))))};
   });
-  return largest_;
+  return magnitudes_;
 }
 
 }  // namespace runner

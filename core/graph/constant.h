@@ -56,8 +56,12 @@ class Constant {
   const Tensor& tensor() const;
   /// Stands for the type and the values.
   const Digest& digest() const;
-  /// The largest magnitude that is finite.
-  float largest() const;
+  /// Of the values that are finite.
+  struct Magnitudes {
+    float largest = 0, root_mean_square = 0;
+  };
+  const Magnitudes& magnitudes() const;
+  float largest() const { return magnitudes().largest; }
 
  private:
   TensorType type_;
@@ -65,7 +69,7 @@ class Constant {
   mutable std::once_flag decoded_once_, digested_once_, measured_once_;
   mutable std::unique_ptr<Tensor> decoded_;
   mutable Digest digest_;
-  mutable float largest_ = 0;
+  mutable Magnitudes magnitudes_;
 };
 
 using ConstantPtr = std::shared_ptr<const Constant>;
