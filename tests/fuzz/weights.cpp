@@ -19,7 +19,7 @@ struct Header {
 constexpr Index kMostWeights = Index{1} << 12;
 
 /// In an allocation of its own, so that reading past it is caught.
-from_mnn::Bytes take(std::span<const std::byte>& rest, std::size_t count) {
+Bytes take(std::span<const std::byte>& rest, std::size_t count) {
   const auto copy = std::make_shared<std::vector<std::byte>>(rest.begin(), rest.begin() + std::min(count, rest.size()));
   rest = rest.subspan(copy->size());
   return {copy, *copy};

@@ -4,7 +4,7 @@
 
 #include "core/reference/reference.h"
 
-namespace runner::from_mnn {
+namespace runner {
 namespace {
 
 /// A loop that doubles its state, and brings it to the host on each trip.
@@ -72,4 +72,4 @@ TEST_F(Forgetting, AnInnerLoopLeavesTheStateOfAnOuterOne) {
 }
 
 }  // namespace
-}  // namespace runner::from_mnn
+}  // namespace runner
