@@ -7,6 +7,8 @@
 
 namespace runner {
 
+class AttentionCaches;
+
 /// Builds a graph, inferring shapes and folding constants as it goes.
 ///
 /// It is the trust boundary: every method checks its arguments and fails with `Fault::BadInput`, so that no finished
@@ -34,6 +36,10 @@ class GraphBuilder {
   void spend(Index elements);
   /// How much of the `folding` allowance is used.
   Index folded() const { return allowance_.folding - left_.folding; }
+
+  /// Null unless the graph is for a run that follows on from earlier ones.
+  AttentionCaches* attention_caches() const { return attention_caches_; }
+  void set_attention_caches(AttentionCaches* caches) { attention_caches_ = caches; }
 
   /// Names the nodes that are added from now on.
   void set_layer(std::string name) { layer_ = std::move(name); }
@@ -115,6 +121,7 @@ class GraphBuilder {
   mutable std::unordered_map<ValueId, Tensor> computed_;  ///< Known values that are nodes, once asked for.
   Allowance allowance_, left_;
   std::string layer_;
+  AttentionCaches* attention_caches_ = nullptr;
 };
 
 }  // namespace runner

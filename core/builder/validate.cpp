@@ -154,6 +154,18 @@ class Validator {
     check(inputs_.size() == 3 || broadcasts(shape(3), with_extent(q, 3, k[2])), "the mask doesn't broadcast");
   }
 
+  void operator()(const CachedAttention&) const {
+    takes(7);
+    Validator(op_, inputs_.first(3), output_)(Attention{});
+    Validator(op_, std::array{inputs_[0], inputs_[4], inputs_[5]}, output_)(Attention{});
+    const Shape& mask = shape(3);
+    check(shape(4)[1] == shape(1)[1], "the past doesn't suit the keys");
+    check(!is_integer(dtype(3)) && mask.size() == 4 && mask[3] >= shape(1)[2] &&
+              broadcasts(mask, with_extent(y_, 3, mask[3])),
+          "the mask doesn't cover the new keys");
+    check(inputs_[6] == TensorType{DType::Int32, {1}}, "the length is not one integer");
+  }
+
   void operator()(const Pool& op) const {
     op.kind == Pool::Kind::Max ? moves(1) : on_floats(1);
     keeps_planes();

@@ -6,10 +6,10 @@ namespace runner {
 namespace {
 
 constexpr auto kPrimitiveNames = std::to_array<std::string_view>(
-    {"Reshape", "Broadcast",   "Permute",     "Slice",     "Strided",   "Concat", "Pad",
-     "Overlay", "Elementwise", "Convolution", "MatMul",    "Attention", "Pool",   "Resize",
-     "Reduce",  "ArgReduce",   "Softmax",     "Normalize", "CumSum",    "TopK",   "Gather",
-     "Scatter", "GridSample",  "RoiAlign",    "RoiPool",   "Resample"});
+    {"Reshape", "Broadcast",   "Permute",     "Slice",    "Strided",   "Concat",          "Pad",
+     "Overlay", "Elementwise", "Convolution", "MatMul",   "Attention", "CachedAttention", "Pool",
+     "Resize",  "Reduce",      "ArgReduce",   "Softmax",  "Normalize", "CumSum",          "TopK",
+     "Gather",  "Scatter",     "GridSample",  "RoiAlign", "RoiPool",   "Resample"});
 static_assert(kPrimitiveNames.size() == std::variant_size_v<AnyPrimitive>);
 
 /// Digests a primitive's attributes. One that has attributes but no overload doesn't compile.
@@ -32,6 +32,7 @@ struct AttributeHasher {
   void operator()(const Elementwise& op) { (*this)(op.expression); }
   void operator()(const Convolution& op) { hasher.add(op.window, op.groups, op.transposed, op.pad_value); }
   void operator()(const Attention& op) { hasher.add(op.scale); }
+  void operator()(const CachedAttention& op) { hasher.add(op.scale); }
   void operator()(const Pool& op) { hasher.add(op.kind, op.window, op.count_from, op.count_to); }
   void operator()(const Resize& op) { hasher.add(op.filter, op.step, op.offset); }
   void operator()(const Reduce& op) { hasher.add(op.kind); }

@@ -31,12 +31,18 @@ struct Node {
   Epilogue epilogue;
 };
 
+/// Device memory that outlives the programs which use it. See runtime/vulkan/resident.h.
+class Resident;
+using ResidentPtr = std::shared_ptr<const Resident>;
+
 /// A computation on concrete shapes. Each value is written once, and nodes are in executable order.
 struct Graph {
   std::vector<Value> values;
   std::vector<Node> nodes;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  /// Where the last inputs and the last outputs lie, if the host is not to see them.
+  std::vector<ResidentPtr> resident_inputs, resident_outputs;
 
   const TensorType& type(ValueId value) const { return values[value].type; }
   const Shape& shape(ValueId value) const { return values[value].type.shape; }

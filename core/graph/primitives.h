@@ -74,6 +74,12 @@ struct Attention {
   float scale = 1;
 };
 
+/// (q, k, v, mask, past k [B, G, C, D], past v [B, G, C, E], Int32 [1]) is `Attention` over as many past positions as
+/// that number says, and then the new ones. The mask's last axis covers the last keys, and at least the new ones.
+struct CachedAttention {
+  float scale = 1;
+};
+
 struct Pool {
   enum class Kind : std::uint8_t { Max, Average } kind = Kind::Max;  ///< A window with no input element gives 0.
   Window window;
@@ -168,9 +174,10 @@ struct Resample {
   float border = 0;
 };
 
-using AnyPrimitive = std::variant<Reshape, Broadcast, Permute, Slice, Strided, Concat, Pad, Overlay, Elementwise,
-                                  Convolution, MatMul, Attention, Pool, Resize, Reduce, ArgReduce, Softmax, Normalize,
-                                  CumSum, TopK, Gather, Scatter, GridSample, RoiAlign, RoiPool, Resample>;
+using AnyPrimitive =
+    std::variant<Reshape, Broadcast, Permute, Slice, Strided, Concat, Pad, Overlay, Elementwise, Convolution, MatMul,
+                 Attention, CachedAttention, Pool, Resize, Reduce, ArgReduce, Softmax, Normalize, CumSum, TopK, Gather,
+                 Scatter, GridSample, RoiAlign, RoiPool, Resample>;
 
 /// Its copying is compiled once, since a variant this wide takes seconds in every file that copies a graph.
 struct Op : AnyPrimitive {

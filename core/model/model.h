@@ -49,6 +49,7 @@ struct ModelSummary {
   std::string source_framework, converter_version, biz_code;
   std::map<std::string, std::string> metadata;
   bool weightless = false;
+  bool caches_attention = false;  ///< Its attention layers can keep their keys and values from run to run.
   std::string format = "MNN";
   std::map<std::string, Declaration> declarations;  ///< By tensor name. An .mnn file has none.
   std::string graph_name, description;

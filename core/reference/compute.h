@@ -26,6 +26,7 @@ void compute(const Elementwise& op, Inputs inputs, Tensor& y);
 void compute(const Convolution& op, Inputs inputs, Tensor& y);
 void compute(const MatMul& op, Inputs inputs, Tensor& y);
 void compute(const Attention& op, Inputs inputs, Tensor& y);
+void compute(const CachedAttention& op, Inputs inputs, Tensor& y);
 // lines.cpp
 void compute(const Reduce& op, Inputs inputs, Tensor& y);
 void compute(const ArgReduce& op, Inputs inputs, Tensor& y);

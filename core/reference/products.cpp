@@ -148,4 +148,29 @@ void compute(const Attention& op, Inputs inputs, Tensor& y) {
   compute(MatMul{}, std::array{weights, inputs[2]}, stacked);
 }
 
+void compute(const CachedAttention& op, Inputs inputs, Tensor& y) {
+  const Index length = std::clamp<Index>(inputs[6].ints()[0], 0, inputs[4].shape()[2]);
+  const Index keys = length + inputs[1].shape()[2];
+  const auto resized = [](const Tensor& like, int axis, Index extent) {
+    Shape shape = like.shape();
+    shape[axis] = extent;
+    return Tensor({DType::Float32, shape});
+  };
+  const auto after_the_past = [&](const Tensor& added, const Tensor& cache) {
+    if (length == 0) return added;
+    Tensor past = resized(cache, 2, length), all = resized(cache, 2, keys);
+    compute(Slice{{0, 0, 0, 0}, {1, 1, 1, 1}}, {&cache, 1}, past);
+    compute(Concat{2}, std::array{past, added}, all);
+    return all;
+  };
+  const Tensor mask = resized(inputs[3], 3, keys);
+  const Index covered = inputs[3].shape()[3];
+  for (Index i = 0; i < mask.size(); ++i) {
+    const Index column = i % keys - (keys - covered);
+    if (column >= 0) mask.floats()[i] = inputs[3].floats()[i / keys * covered + column];
+  }
+  compute(Attention{op.scale},
+          std::array{inputs[0], after_the_past(inputs[1], inputs[4]), after_the_past(inputs[2], inputs[5]), mask}, y);
+}
+
 }  // namespace runner::host

@@ -3,6 +3,7 @@
 #include <limits>
 #include <numbers>
 
+#include "core/builder/attention_caches.h"
 #include "core/builder/idioms.h"
 #include "core/builder/term.h"
 #include "formats/common/linear_algebra.h"
@@ -62,13 +63,17 @@ void inner_product(Layer& layer) {
 }
 
 /// Operands are [B, S, heads, d], and the result is [B, S, heads * d].
-ValueId attend(GraphBuilder& graph, ValueId q, ValueId k, ValueId v, std::optional<ValueId> mask, float scale = 0) {
+ValueId attend(GraphBuilder& graph, ValueId q, ValueId k, ValueId v, std::optional<ValueId> mask, float scale = 0,
+               AttentionCaches* caches = nullptr) {
   const auto heads_first = [&](ValueId x) { return graph.permute(x, {0, 2, 1, 3}); };
   q = heads_first(q);
   const Shape shape = graph.shape(q);
   if (scale == 0) scale = 1 / std::sqrt(static_cast<float>(shape[3]));
-  return reshape(graph, heads_first(graph.attention(q, heads_first(k), heads_first(v), mask, scale)),
-                 {shape[0], shape[2], -1});
+  k = heads_first(k);
+  v = heads_first(v);
+  const ValueId y =
+      caches != nullptr ? caches->attend(graph, q, k, v, mask, scale) : graph.attention(q, k, v, mask, scale);
+  return reshape(graph, heads_first(y), {shape[0], shape[2], -1});
 }
 
 /// What to add to the scores. A scalar zero means that no query sees a later key, and so does no mask in a decoder,
@@ -94,7 +99,8 @@ void attention(Layer& layer) {
   const Shape keys = layer.shape(1);
   const ValueId values = reshape(graph, layer.float_input(2), {keys[0], keys[1], keys[2], -1});
   const ValueId y = attend(graph, layer.float_input(0), layer.float_input(1), values,
-                           attention_mask(layer, layer.shape(0)[1], keys[1]), parameters.scale());
+                           attention_mask(layer, layer.shape(0)[1], keys[1]), parameters.scale(),
+                           parameters.cached() ? graph.attention_caches() : nullptr);
   if (!parameters.packed_output()) return layer.emit(y);
   layer.emit(reshape(graph, y, {-1, graph.shape(y)[2], 1, 1}), Layout::Packed);
 }
