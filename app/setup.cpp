@@ -54,6 +54,10 @@ DeviceOptions device_options(const DeviceFlags& flags) {
         flags.cache_folder.empty() ? default_cache_folder() : std::filesystem::path(flags.cache_folder);
   }
   options.overrides = flags.overrides;
+  options.on_late_objection = [](const std::string& message) {
+    log_message(LogLevel::Error, message);
+    std::_Exit(static_cast<int>(Fault::Internal));
+  };
   return options;
 }
 

@@ -30,7 +30,10 @@ CONFINED = {
 }
 FRONT_ENDS = ("app", "python")
 # What only a program may do: the library leaves the environment, signals and standard streams alone, and knows no flag.
-PROGRAM_ONLY = re.compile(r'\b(setenv|putenv|sigaction|std::signal|printf|std::c(out|err))\b|"[^"]*(?<![\w-])--[a-z]')
+PROGRAM_ONLY = re.compile(
+    r"\b(setenv|putenv|sigaction|std::signal|std::c(out|err))\b|\b(f?printf|f?puts|fmt::print|_Exit|exit|abort)\("
+    r'|"[^"]*(?<![\w-])--[a-z]'
+)
 
 
 def faults(path: str, text: str) -> Iterator[str]:

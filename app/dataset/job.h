@@ -1,17 +1,14 @@
 #pragma once
 
 #include "app/options.h"
-#include "runtime/batch/batcher.h"
 #include "tasks/heads/answer.h"
 
 namespace runner {
 
 /// An item on its way through a run.
 struct Job {
-  std::int64_t position = 0;
   std::string path;
   Inference inference;
-  Outcome outcome;
 };
 
 /// What is left of an item when it is done.

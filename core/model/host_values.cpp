@@ -20,6 +20,12 @@ bool is_bookkeeping(const Graph& graph) {
   });
 }
 
+Index elements_in(std::span<const Tensor> tensors) {
+  Index elements = 0;
+  for (const Tensor& tensor : tensors) elements += tensor.size();
+  return elements;
+}
+
 }  // namespace
 
 /// A part of the builder's graph, as a graph of its own.
@@ -28,9 +34,11 @@ struct HostValues::Segment {
   std::vector<int> nodes;                    ///< Positions in the whole graph.
   std::unordered_map<ValueId, ValueId> ids;  ///< From the whole graph's to the segment's.
   std::vector<Tensor> inputs;
+  std::vector<ValueId> sources;  ///< The inputs, in the whole graph.
 };
 
-HostValues::HostValues(GraphBuilder& builder, const RunTimeValues* run_time) : builder_(builder), run_time_(run_time) {
+HostValues::HostValues(GraphBuilder& builder, const RunTimeValues* run_time, Script* script)
+    : builder_(builder), run_time_(run_time), script_(script) {
   if (run_time == nullptr) return;
   const std::vector<ValueId>& inputs = builder.graph().inputs;
   require(inputs.size() == run_time->inputs.size(), "{} tensors were given for {} inputs", run_time->inputs.size(),
@@ -38,8 +46,8 @@ HostValues::HostValues(GraphBuilder& builder, const RunTimeValues* run_time) : b
   for (std::size_t index = 0; index < inputs.size(); ++index) known_.emplace(inputs[index], run_time->inputs[index]);
 }
 
-std::vector<Tensor> HostValues::values_of(std::span<const ValueId> wanted, std::string_view layer,
-                                          const std::function<void(std::vector<ValueId>&)>& add_live) {
+std::vector<Tensor> HostValues::bring(std::span<const ValueId> wanted, std::string_view layer,
+                                      const AddLive& add_live) {
   std::vector<Tensor> values(wanted.size());
   std::vector<ValueId> varying;
   std::vector<Tensor*> places;
@@ -64,11 +72,44 @@ std::vector<Tensor> HostValues::values_of(std::span<const ValueId> wanted, std::
   return values;
 }
 
-ValueId HostValues::result(const Tensor& values) {
-  // Without a host step so far, the values came from constants.
-  if (!steps_.empty()) return feed(values);
-  builder_.spend(values.size());
-  return builder_.constant(values);
+std::vector<Tensor> HostValues::values_of(std::span<const ValueId> wanted, std::string_view layer,
+                                          const AddLive& add_live) {
+  std::vector<Tensor> values = bring(wanted, layer, add_live);
+  if (script_ == nullptr) return values;
+  for (std::size_t index = 0; index < wanted.size(); ++index) {
+    if (varies(wanted[index])) script_->add_reading({{wanted[index]}}, {&values[index], 1});
+  }
+  return values;
+}
+
+std::vector<ValueId> HostValues::compute(std::span<const ValueId> arguments, std::string_view layer,
+                                         const AddLive& add_live, HostFunction function) {
+  const std::vector<Tensor> given = bring(arguments, layer, add_live), made = function(given);
+  const bool is_step = std::ranges::any_of(arguments, [&](ValueId argument) { return varies(argument); });
+  std::vector<ValueId> results;
+  results.reserve(made.size());
+  if (!is_step) builder_.spend(elements_in(made));
+  for (const Tensor& tensor : made) results.push_back(is_step ? feed(tensor) : builder_.constant(tensor));
+  if (is_step && script_ != nullptr) {
+    script_->add({arguments_for(arguments, given), results, std::nullopt, std::move(function), digest_of_types(made)},
+                 elements_in(made));
+  }
+  return results;
+}
+
+bool HostValues::varies(ValueId value) {
+  if (builder_.is_constant(value)) return false;
+  index_new_nodes();
+  return varies_[value];
+}
+
+std::vector<ScriptStep::Argument> HostValues::arguments_for(std::span<const ValueId> values,
+                                                            std::span<const Tensor> tensors) {
+  std::vector<ScriptStep::Argument> arguments;
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    arguments.push_back({values[index], varies(values[index]) ? std::nullopt : std::optional(tensors[index])});
+  }
+  return arguments;
 }
 
 void HostValues::index_new_nodes() {
@@ -109,6 +150,7 @@ HostValues::Segment HostValues::cut(std::span<const ValueId> wanted) const {
       if (const auto found = known_.find(value); found != known_.end()) {
         segment.graph.inputs.push_back(entry->second);
         segment.inputs.push_back(found->second);
+        segment.sources.push_back(value);
       }
     }
     return entry->second;
@@ -124,8 +166,7 @@ HostValues::Segment HostValues::cut(std::span<const ValueId> wanted) const {
 
 std::optional<Tensor> HostValues::fold(ValueId value) {
   if (builder_.is_constant(value)) return builder_.constant_value(value);
-  index_new_nodes();
-  if (varies_[value]) return std::nullopt;
+  if (varies(value)) return std::nullopt;
   // The builder leaves large constant results as nodes.
   Segment segment = cut({&value, 1});
   for (const Node& node : segment.graph.nodes) builder_.spend(host_cost(segment.graph, node));
@@ -155,19 +196,32 @@ std::vector<Tensor> HostValues::fetch(std::span<const ValueId> wanted, std::span
       segment.graph.outputs.push_back(segment.ids.at(value));
     }
   }
-  if (!kept.empty()) {
-    HostEvaluator host;
-    Evaluator& evaluator = !live.empty() && is_bookkeeping(segment.graph) ? host : run_time_->evaluator;
-    const std::vector<Tensor> results = evaluator.evaluate(segment.graph, segment.inputs);
-    for (std::size_t index = 0; index < kept.size(); ++index) known_.emplace(kept[index], results[index]);
-    forgettable_.insert(kept.begin(), kept.end());
-  }
+  if (!kept.empty()) evaluate(segment, kept, !live.empty() && is_bookkeeping(segment.graph));
 
   std::vector<Tensor> tensors;
   for (const ValueId value : wanted) {
     tensors.push_back(builder_.is_constant(value) ? builder_.constant_value(value) : known_.at(value));
   }
   return tensors;
+}
+
+void HostValues::evaluate(Segment& segment, std::span<const ValueId> results, bool on_host) {
+  HostEvaluator host;
+  const std::vector<Tensor> made = (on_host ? host : run_time_->evaluator).evaluate(segment.graph, segment.inputs);
+  for (std::size_t index = 0; index < results.size(); ++index) known_.emplace(results[index], made[index]);
+  forgettable_.insert(results.begin(), results.end());
+  if (script_ == nullptr) return;
+
+  ScriptStep step{arguments_for(segment.sources, segment.inputs), {results.begin(), results.end()}};
+  if (on_host) {
+    step.function = [graph = std::move(segment.graph)](std::span<const Tensor> inputs) {
+      return HostEvaluator().evaluate(graph, inputs);
+    };
+    step.lesson = digest_of_types(made);
+  } else {
+    step.graph = std::move(segment.graph);
+  }
+  script_->add(std::move(step), elements_in(made));
 }
 
 ValueId HostValues::feed(const Tensor& values) {

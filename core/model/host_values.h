@@ -5,6 +5,7 @@
 
 #include "core/builder/builder.h"
 #include "core/model/model.h"
+#include "core/model/script.h"
 
 namespace runner {
 
@@ -14,21 +15,26 @@ namespace runner {
 /// same graphs, which a device has already compiled.
 class HostValues {
  public:
-  HostValues(GraphBuilder& builder, const RunTimeValues* run_time);
+  /// What it does with run-time values is written to the script, if there is one.
+  HostValues(GraphBuilder& builder, const RunTimeValues* run_time, Script* script = nullptr);
 
-  /// The values of these on the host. Unless constants give them, that is a host step of `layer`, and `add_live` is
-  /// asked for the values that the trace will go on using.
-  std::vector<Tensor> values_of(std::span<const ValueId> wanted, std::string_view layer,
-                                const std::function<void(std::vector<ValueId>&)>& add_live);
-  /// Puts what the host computed from such values into the graph.
-  ValueId result(const Tensor& values);
+  /// Adds the values that the trace will go on using.
+  using AddLive = std::function<void(std::vector<ValueId>&)>;
+
+  /// The values of these on the host. Unless constants give them, that is a host step of `layer`. The rest of the
+  /// trace then holds for these very values, so this suits conditions and shapes.
+  std::vector<Tensor> values_of(std::span<const ValueId> wanted, std::string_view layer, const AddLive& add_live);
+  /// A function's results on these values, as values of the graph. It is a host step too, but the rest of the trace
+  /// holds whenever the results have the same shapes.
+  std::vector<ValueId> compute(std::span<const ValueId> arguments, std::string_view layer, const AddLive& add_live,
+                               HostFunction function);
   /// The layers that were host steps, each once.
   const std::vector<std::string>& steps() const { return steps_; }
 
-  /// The value, if constants alone give it.
-  std::optional<Tensor> fold(ValueId value);
   /// Those of `live` that are computed on the way are kept, as is whatever pending nodes read.
   std::vector<Tensor> fetch(std::span<const ValueId> wanted, std::span<const ValueId> live);
+  /// How a script refers to values that have been fetched or folded, and came to `tensors`.
+  std::vector<ScriptStep::Argument> arguments_for(std::span<const ValueId> values, std::span<const Tensor> tensors);
 
   /// Frees what was computed of the values from `first` on, unless it is `live` or has a reader to come. One that is
   /// wanted after all is computed again.
@@ -39,13 +45,19 @@ class HostValues {
  private:
   struct Segment;
 
+  std::vector<Tensor> bring(std::span<const ValueId> wanted, std::string_view layer, const AddLive& add_live);
+  /// The value, if constants alone give it.
+  std::optional<Tensor> fold(ValueId value);
+  void evaluate(Segment& segment, std::span<const ValueId> results, bool on_host);
   /// Makes a result of the host a further input of the graph.
   ValueId feed(const Tensor& values);
+  bool varies(ValueId value);
   void index_new_nodes();
   Segment cut(std::span<const ValueId> wanted) const;
 
   GraphBuilder& builder_;
   const RunTimeValues* run_time_;
+  Script* script_;
   std::vector<std::string> steps_;
   std::set<std::string, std::less<>> step_names_;
   std::unordered_map<ValueId, Tensor> known_;

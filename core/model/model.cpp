@@ -1,7 +1,10 @@
 #include "core/model/model.h"
 
+#include <algorithm>
+
 #include "core/base/error.h"
 #include "core/model/host_values.h"
+#include "core/model/rows.h"
 
 namespace runner {
 
@@ -22,6 +25,19 @@ void Model::require_supported() const {
 
 Trace Model::trace(GraphBuilder& builder, HostValues& host, std::span<const ValueId> inputs,
                    std::span<const std::string> wanted) const {
+  const auto fits = [&](const ModelInput& input, ValueId value) {
+    return !has_extra_rows(input, builder.shape(value));
+  };
+  if (inputs.size() != summary().inputs.size() || std::ranges::equal(summary().inputs, inputs, fits)) {
+    return trace_as_written(builder, host, inputs, wanted);
+  }
+  Trace traced = trace_rows(*this, builder, host, inputs, wanted);
+  traced.host_steps = host.steps();
+  return traced;
+}
+
+Trace Model::trace_as_written(GraphBuilder& builder, HostValues& host, std::span<const ValueId> inputs,
+                              std::span<const std::string> wanted) const {
   if (wanted.empty()) require_supported();
   require(inputs.size() == summary().inputs.size(), "the model has {} inputs, and {} were given",
           summary().inputs.size(), inputs.size());

@@ -39,8 +39,10 @@ class Layer {
   std::vector<Index> input_integers(int index) const;
   double input_number(int index) const;
   Index input_integer(int index) const;
-  /// Puts what the host computed from the layer's inputs into the graph.
-  ValueId host_result(const Tensor& values) const { return tracer.host.result(values); }
+  /// A function's results on these values. See `HostValues::compute`.
+  std::vector<ValueId> on_host(const std::vector<ValueId>& arguments, HostFunction function) const {
+    return tracer.compute(arguments, name(), std::move(function));
+  }
 
   // The file's weights. An extent of -1 takes what is left.
   ValueId weights(const ConstantPtr& vector, Shape shape) const;

@@ -10,15 +10,17 @@
 namespace runner::from_mnn {
 namespace {
 
-ModelInput describe_input(const Scope& scope, const mnn::Op& op) {
+ModelInput describe_input(const File& file, const mnn::Op& op) {
   const auto& declared = or_defaults(op.parameters_as_Input());
   require(size_of(declared.shape()) <= kMaxRank, "rank {} is past the limit of {}", size_of(declared.shape()),
           kMaxRank);
-  ModelInput input{.name = std::string(scope.tensor_names[op.outputs()->Get(0)]),
+  ModelInput input{.name = std::string(file.main.tensor_names[op.outputs()->Get(0)]),
                    .dtype = dtype_of(declared.element_type()),
                    .shape = integers(declared.shape()),
                    .order = declared.layout() == Layout::Nhwc ? AxisOrder::Nhwc : AxisOrder::Nchw};
   std::ranges::replace_if(input.shape, [](Index extent) { return extent <= 0; }, -1);
+  // The converter writes an open first axis as 1.
+  input.may_have_rows = !file.options.trust_shapes && !input.shape.empty() && input.shape.front() == 1;
   return input;
 }
 
@@ -30,7 +32,7 @@ void describe_layers(const File& file, const Scope& scope, ModelSummary& summary
                      .in_subgraph = &scope != &file.main,
                      .is_needed = needed.contains(op)};
     naming_errors(format("{} '{}'", layer.type, layer.name), [&] {
-      if (op->type() == OpType::Input && &scope == &file.main) summary.inputs.push_back(describe_input(scope, *op));
+      if (op->type() == OpType::Input && &scope == &file.main) summary.inputs.push_back(describe_input(file, *op));
       WeightSummary weights = summarise_weights(file, *op);
       layer.encoding = std::move(weights.encoding);
       layer.weight_count = weights.count;

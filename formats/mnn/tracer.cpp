@@ -99,11 +99,20 @@ std::vector<Tensor> Tracer::values_of(std::span<const ValueId> wanted, std::stri
                                       std::span<const ValueId> also_live) {
   return host.values_of(wanted, layer, [&](std::vector<ValueId>& live) {
     live.insert(live.end(), also_live.begin(), also_live.end());
-    for (Frame* frame : frames_) {
-      std::erase_if(frame->made, [&](int tensor) { return frame->schedule.last_use[tensor] < frame->position; });
-      for (const int tensor : frame->made) live.push_back(frame->tensors[tensor].value);
-    }
+    add_live(live);
   });
+}
+
+std::vector<ValueId> Tracer::compute(std::span<const ValueId> arguments, std::string_view layer,
+                                     HostFunction function) {
+  return host.compute(arguments, layer, [this](std::vector<ValueId>& live) { add_live(live); }, std::move(function));
+}
+
+void Tracer::add_live(std::vector<ValueId>& live) {
+  for (Frame* frame : frames_) {
+    std::erase_if(frame->made, [&](int tensor) { return frame->schedule.last_use[tensor] < frame->position; });
+    for (const int tensor : frame->made) live.push_back(frame->tensors[tensor].value);
+  }
 }
 
 void Tracer::count_rereading(const mnn::Op& op) {

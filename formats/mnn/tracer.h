@@ -34,6 +34,8 @@ class Tracer {
   /// `also_live` are further values that the caller will go on using.
   std::vector<Tensor> values_of(std::span<const ValueId> wanted, std::string_view layer,
                                 std::span<const ValueId> also_live = {});
+  /// See `HostValues::compute`.
+  std::vector<ValueId> compute(std::span<const ValueId> arguments, std::string_view layer, HostFunction function);
 
   /// A tensor of the scope that is running, for ops that work in place.
   Operand& tensor(int id) { return frames_.back()->tensors[id]; }
@@ -61,6 +63,7 @@ class Tracer {
     std::vector<Operand> inputs, outputs;
   };
 
+  void add_live(std::vector<ValueId>& live);
   void run_op(const Scope& scope, const mnn::Op& op, Frame& frame);
 
   std::vector<Frame*> frames_;

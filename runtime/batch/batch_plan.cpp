@@ -1,13 +1,21 @@
 #include "runtime/batch/batch_plan.h"
 
 #include <algorithm>
+#include <bit>
+#include <limits>
 
 #include "core/base/error.h"
 #include "core/builder/builder.h"
-#include "runtime/batch/independence.h"
+#include "core/graph/uses.h"
+#include "core/model/host_values.h"
+#include "core/model/independence.h"
 
 namespace runner {
 namespace {
+
+constexpr Index kMostCopies = 1024;
+/// Fewer elements than this reach the host sooner than the device could count those that are not finite.
+constexpr Index kLeastElementsLeftBehind = Index{1} << 14;
 
 TensorType stacked(TensorType type, Index count) {
   if (count > 1 && type.shape.empty()) type.shape = {1};
@@ -15,11 +23,19 @@ TensorType stacked(TensorType type, Index count) {
   return type;
 }
 
+/// Several items go through the graph as it is written, which is what the proof of their independence is about.
+Trace trace_items(GraphBuilder& builder, const Model& model, std::span<const std::string> wanted,
+                  std::span<const ValueId> inputs, Index count) {
+  HostValues host(builder, nullptr);
+  return count == 1 ? model.trace(builder, host, inputs, wanted)
+                    : model.trace_as_written(builder, host, inputs, wanted);
+}
+
 Graph trace_alone(const Model& model, std::span<const std::string> wanted, std::span<const Feed> like, Index count) {
   GraphBuilder builder;
   std::vector<ValueId> inputs;
   for (const Feed& feed : like) inputs.push_back(builder.input(stacked(feed.type, count)));
-  return builder.finish(model.trace(builder, inputs, wanted).outputs);
+  return builder.finish(trace_items(builder, model, wanted, inputs, count).outputs);
 }
 
 bool takes_a_batch(const Model& model, std::span<const std::string> wanted, std::span<const Feed> like,
@@ -52,36 +68,98 @@ Trace trace_copies(GraphBuilder& builder, const Model& model, std::span<const st
   return trace;
 }
 
+/// Up to this many items, a batch takes little longer than one item does, so a short one wastes little.
+Index items_that_fill(const Graph& single, Index layer_elements) {
+  Index layers = 0, elements = 1;
+  for (const Node& node : single.nodes) {
+    if (is_view(node.op)) continue;
+    ++layers;
+    elements += element_count(single.shape(node.output));
+  }
+  return static_cast<Index>(std::bit_floor<std::uint64_t>(std::max<Index>(layer_elements * layers / elements, 1)));
+}
+
+ValueId count_nonfinite(GraphBuilder& builder, ValueId output, Index items) {
+  const Index length = element_count(builder.shape(output)) / items;
+  if (is_integer(builder.dtype(output)) || length == 0) return builder.constant(Tensor({DType::Int32, {items, 1}}));
+  const ValueId size = builder.apply(ScalarOp::Abs, {builder.reshape(output, {items, length})});
+  const ValueId finite = builder.apply_scalar(ScalarOp::LessEqual, size, std::numeric_limits<float>::max());
+  return builder.reduce(builder.apply_scalar(ScalarOp::Equal, finite, 0), Reduce::Kind::Sum, {1});
+}
+
+/// Gives the outputs of the plan's graph.
+std::vector<ValueId> add_tail(GraphBuilder& builder, const Tail& tail, std::vector<ValueId> outputs, BatchPlan& plan) {
+  if (!tail.add) return outputs;
+  builder.set_layer("postprocessing");
+  const std::vector<ValueId> reduced = tail.add(builder, outputs, plan.item);
+  Index elements = 0;
+  for (const TensorType& type : plan.item.outputs) elements += element_count(type.shape);
+  if (!tail.keeps_outputs && !reduced.empty() && elements >= kLeastElementsLeftBehind)
+    plan.left_behind = outputs.size();
+  for (std::size_t index = 0; index < plan.left_behind; ++index) {
+    outputs.push_back(count_nonfinite(builder, outputs[index], plan.size));
+  }
+  outputs.insert(outputs.end(), reduced.begin(), reduced.end());
+  return outputs;
+}
+
 }  // namespace
 
-BatchPlan plan_batch(const Model& model, std::span<const std::string> wanted, std::span<const Feed> like,
-                     BatchRequest request) {
-  BatchPlan plan{.size = request.size};
-  if (plan.size > 1) {
-    const Graph single = trace_alone(model, wanted, like, 1);
-    for (const ValueId output : single.outputs) plan.output_types.push_back(single.type(output));
-    plan.as_copies = !takes_a_batch(model, wanted, like, single, plan.size);
-    if (plan.as_copies) plan.size = request.size_as_copies;
-    require(!plan.as_copies || plan.size <= kMaxBatch,
-            "the model can't take a batch of {}, and at most {} copies run side by side", plan.size, kMaxBatch);
-  }
-  const Index most_bytes = std::max(kMostBatchPictureBytes, request.picture_bytes);
-  plan.picture_capacity = picture_capacity(std::min(request.picture_bytes * plan.size, most_bytes));
+BatchLayout choose_layout(const Model& model, std::span<const std::string> wanted, std::span<const Feed> like,
+                          const BatchRequest& request) {
+  if (request.size == 1) return {};
+  const Graph single = trace_alone(model, wanted, like, 1);
+  BatchLayout layout{.size = request.size};
+  if (request.layer_elements) layout.size = std::min(layout.size, items_that_fill(single, *request.layer_elements));
+  if (layout.size == 1) return {};
+  for (const ValueId output : single.outputs) layout.output_types.push_back(single.type(output));
+  layout.as_copies = !takes_a_batch(model, wanted, like, single, layout.size);
+  if (layout.as_copies) layout.size = std::min(layout.size, request.size_as_copies);
+  require(!layout.as_copies || layout.size <= kMostCopies,
+          "the model can't take a batch of {}, and at most {} copies run side by side", layout.size, kMostCopies);
+  return layout;
+}
 
+BatchPlan plan_batch(const Model& model, std::span<const std::string> wanted, std::span<const Feed> like,
+                     const BatchLayout& layout, Index picture_bytes, const Tail& tail) {
+  BatchPlan plan{.size = layout.size, .picture_capacity = picture_capacity(picture_bytes)};
   GraphBuilder builder;
   std::vector<ValueId> inputs;
   for (const Feed& feed : like) {
+    plan.item.inputs.push_back(feed.type);
     inputs.push_back(feed.picture ? add_preprocessing(builder, *feed.picture, plan.size, plan.picture_capacity)
                                   : builder.input(stacked(feed.type, plan.size)));
   }
-  const Trace trace = plan.as_copies && plan.size > 1 ? trace_copies(builder, model, wanted, like, inputs, plan.size)
-                                                      : model.trace(builder, inputs, wanted);
-  plan.graph = builder.finish(trace.outputs);
-  plan.output_orders = trace.output_orders;
-  if (request.size == 1) {
-    for (const ValueId output : plan.graph.outputs) plan.output_types.push_back(plan.graph.type(output));
+  const Trace trace = layout.as_copies && plan.size > 1 ? trace_copies(builder, model, wanted, like, inputs, plan.size)
+                                                        : trace_items(builder, model, wanted, inputs, plan.size);
+  plan.item.orders = trace.output_orders;
+  if (plan.size > 1) {
+    plan.item.outputs = layout.output_types;
+  } else {
+    for (const ValueId output : trace.outputs) plan.item.outputs.push_back(builder.graph().type(output));
   }
+  plan.graph = builder.finish(add_tail(builder, tail, trace.outputs, plan));
   return plan;
+}
+
+Outcome outcome_at(Index place, const BatchPlan& plan, std::span<const Tensor> results) {
+  const auto share = [&](const Tensor& all, const Shape& shape) {
+    return all.part(place * element_count(shape), shape);
+  };
+  Outcome outcome{.orders = plan.item.orders, .types = plan.item.outputs};
+  for (std::size_t index = 0; index < outcome.types.size(); ++index) {
+    if (plan.left_behind == 0) {
+      outcome.outputs.push_back(share(results[index], outcome.types[index].shape));
+    } else {
+      outcome.nonfinite.push_back(results[plan.left_behind + index].ints()[place]);
+    }
+  }
+  for (const Tensor& all : results.subspan(outcome.types.size() + plan.left_behind)) {
+    Shape shape = all.shape();
+    shape.at(0) /= plan.size;
+    outcome.reduced.push_back(share(all, shape));
+  }
+  return outcome;
 }
 
 }  // namespace runner

@@ -1,77 +1,79 @@
 #pragma once
 
-#include <condition_variable>
-#include <list>
+#include <deque>
+#include <thread>
 
-#include "runtime/batch/batch_plan.h"
 #include "runtime/batch/device_pool.h"
+#include "runtime/batch/graph_shelf.h"
 
 namespace runner {
 
-struct BatchSettings {
-  Index size = 1;
-  bool automatic = true;  ///< The size is only a bound, and shrinks to suit the model and the device's memory.
-  int lanes_per_device = 1;
-  Listener explain;  ///< Told how items will be batched.
-};
-
-/// What became of one item.
-struct Outcome {
-  std::vector<Tensor> outputs;
-  std::vector<AxisOrder> orders;
-  std::exception_ptr failure;
-  /// Some value in its batch overflowed fp16. Running it again alone keeps it from depending on its neighbours.
-  bool must_run_alone = false;
-};
-
 /// Gathers items from many threads into batches, and runs them.
 ///
-/// A lane is one compiled copy of a plan. While one lane is on the device, threads copy their items straight into the
-/// mapped inputs of another, so the only serial work for an item is to reserve its place.
+/// Items wait in a group for each set of shapes. A lane is a thread that takes a full group, uploads it, runs it and
+/// hands out its results. With several lanes, one's transfers overlap another's kernels.
 class Batcher {
  public:
-  /// It is called on a lane's thread, so it should be quick.
+  /// It is called on a lane's thread, so it should be quick. For a model with host steps, `add` itself calls it.
   using Finished = std::function<void(Outcome)>;
 
   Batcher(const Model& model, std::vector<std::string> wanted, const DevicePool& devices, BatchSettings settings);
+  /// Items that still wait are dropped.
   ~Batcher();
 
-  /// Calls `finished` once, unless it throws. Waits while every lane is busy.
+  /// Calls `finished` once, unless it throws. Waits while the lanes are behind.
   void add(std::span<const Feed> item, Finished finished);
-  /// Starts the batch that is being filled, if there is one.
+  /// Starts every group, full or not.
   void flush();
-  /// Runs an item on this thread, in no batch.
-  Outcome run_alone(std::span<const Feed> item);
+  /// Between these two, a lane with nothing else to do starts the oldest group, full or not. They nest.
+  void begin_hurry();
+  void end_hurry();
+
+  /// Runs an item on this thread, in no batch. It throws any failure.
+  Outcome run(std::span<const Feed> item);
 
  private:
-  struct Lane;
-  struct Shapes;
-  using Plan = std::shared_ptr<const BatchPlan>;
   using Lock = std::unique_lock<std::mutex>;
+  struct Waiting {
+    std::vector<Feed> feeds;
+    Finished finished;
+  };
+  struct Group {
+    Digest key;
+    PlanPtr plan;
+    Index opened_at = 0;  ///< In `added_bytes_`.
+    Index picture_bytes = 0;
+    std::vector<Waiting> items;
+  };
+  /// A device of the pool.
+  struct Site {
+    explicit Site(DevicePool::Member& device) : member(device), shelf(device.engine) {}
 
-  Plan plan_for(std::span<const Feed> item);
-  void shrink_batches_below(Index size);
-  void note_shortage(const Plan& plan, Index items);
+    DevicePool::Member& member;
+    GraphShelf shelf;
+    std::atomic<int> busy_lanes = 0;
+  };
 
-  Lane* lane_with_room(Lock& lock, const Plan& plan, Index picture_bytes);
-  bool prepare(Lock& lock, Lane& lane, const Plan& plan);
-  void seal_open_lane();
-  void serve(Lane& lane);
+  Site& next_site();
+  void serve(Site& site);
+  void run_group(Site& site, const Group& group, Pace pace, std::vector<Outcome>& outcomes);
+  Outcome run_alone(Site& site, std::span<const Feed> item);
+  void start(std::list<Group>::iterator group);
 
-  const Model& model_;
-  const std::vector<std::string> wanted_;
+  const int lanes_per_device_;
+  Planner planner_;
   const DevicePool& devices_;
-  std::atomic<std::size_t> next_device_ = 0;
+  std::once_flag opened_;
+  std::deque<Site> sites_;
+  std::atomic<std::size_t> turn_ = 0;
 
-  std::mutex plans_mutex_;  ///< Guards the next two. It may be taken while holding `mutex_`.
-  BatchSettings settings_;
-  std::list<Shapes> shapes_;  ///< Latest first.
-
-  std::mutex mutex_;  ///< Guards the rest, and the lanes' states.
-  std::condition_variable lane_freed_;
-  std::list<Lane> lanes_;
-  Lane* open_ = nullptr;
+  std::mutex mutex_;  ///< Guards the rest.
+  std::condition_variable work_added_, work_taken_;
+  std::list<Group> filling_, started_;  ///< Oldest first.
+  Index added_bytes_ = 0;               ///< Of all items so far.
+  int hurried_ = 0;
   bool closing_ = false;
+  std::vector<std::jthread> lanes_;
 };
 
 }  // namespace runner

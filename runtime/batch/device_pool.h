@@ -17,7 +17,7 @@ class DevicePool {
     Device device;
     Engine engine;
     Session session;
-    std::mutex mutex;  ///< Held while using the engine or the session.
+    std::mutex mutex;  ///< Held while using the session, or the graphs that the engine caches.
   };
 
   /// The selector may be "all". `on_open` hears of each device, on the thread that opens it.

@@ -5,7 +5,6 @@
 
 #include "core/base/error.h"
 #include "core/base/stopwatch.h"
-#include "core/graph/describe.h"
 #include "runtime/batch/batch_plan.h"
 
 namespace runner {
@@ -24,12 +23,17 @@ Tensor repeated(const Tensor& item, const TensorType& type) {
 
 Workload::Workload(const Model& model, const Engine& engine, std::vector<Tensor> inputs,
                    std::vector<std::string> wanted, Index batch)
-    : model_(model), engine_(engine), inputs_(std::move(inputs)), wanted_(std::move(wanted)) {
+    : engine_(engine),
+      inputs_(std::move(inputs)),
+      wanted_(std::move(wanted)),
+      traces_(model, wanted_, std::bind_front(&Workload::evaluate, this)) {
   try {
     const Stopwatch clock;
-    BatchPlan plan = plan_batch(model, wanted_, std::vector<Feed>(inputs_.begin(), inputs_.end()), {batch, batch});
+    const std::vector<Feed> feeds(inputs_.begin(), inputs_.end());
+    const BatchLayout layout = choose_layout(model, wanted_, feeds, {batch, batch});
+    BatchPlan plan = plan_batch(model, wanted_, feeds, layout);
     trace_ms_ = clock.milliseconds();
-    if (plan.as_copies) copies_ = batch;
+    if (layout.as_copies) copies_ = batch;
     whole_ = engine.compile(std::move(plan.graph));
     segments_ = {whole_.get()};
 
@@ -46,13 +50,13 @@ Workload::Workload(const Model& model, const Engine& engine, std::vector<Tensor>
 std::vector<Tensor> Workload::run() {
   if (whole_) return whole_->run(inputs_);
   segments_.clear();
-  Model::Result result = model_.run(*this, inputs_, wanted_);
+  Model::Result result = traces_.run(inputs_);
   host_steps_ = std::move(result.trace.host_steps);
   return std::move(result.outputs);
 }
 
-std::vector<Tensor> Workload::evaluate(const Graph& graph, std::span<const Tensor> inputs) {
-  std::unique_ptr<CompiledGraph>& part = parts_[fingerprint(graph)];
+std::vector<Tensor> Workload::evaluate(const Graph& graph, Digest key, std::span<const Tensor> inputs) {
+  std::unique_ptr<CompiledGraph>& part = parts_[key];
   if (!part) part = engine_.compile(graph);
   segments_.push_back(part.get());
   return part->run(inputs);

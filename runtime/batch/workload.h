@@ -1,12 +1,12 @@
 #pragma once
 
-#include "core/model/model.h"
+#include "core/model/kept_traces.h"
 #include "runtime/engine/engine.h"
 
 namespace runner {
 
 /// A model with its inputs, compiled to be timed. It is one graph, or several if the model has host steps.
-class Workload : private Evaluator {
+class Workload {
  public:
   /// `batch` multiplies the inputs, which are one item.
   Workload(const Model& model, const Engine& engine, std::vector<Tensor> inputs, std::vector<std::string> wanted,
@@ -23,9 +23,8 @@ class Workload : private Evaluator {
   double trace_ms() const { return trace_ms_; }
 
  private:
-  std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs) override;
+  std::vector<Tensor> evaluate(const Graph& graph, Digest key, std::span<const Tensor> inputs);
 
-  const Model& model_;
   const Engine& engine_;
   std::vector<Tensor> inputs_;
   std::vector<std::string> wanted_, host_steps_;
@@ -34,6 +33,7 @@ class Workload : private Evaluator {
   std::unique_ptr<CompiledGraph> whole_;
   std::map<Digest, std::unique_ptr<CompiledGraph>> parts_;
   std::vector<CompiledGraph*> segments_;
+  KeptTraces traces_;
 };
 
 }  // namespace runner

@@ -1,18 +1,15 @@
 #include "runtime/engine/session.h"
 
 #include "core/builder/builder.h"
+#include "core/model/kept_traces.h"
+#include "core/model/script.h"
 #include "runtime/engine/plan_cache.h"
 
 namespace runner {
 namespace {
 
 constexpr std::size_t kCachedShapes = 16;
-
-Digest digest_of_types(std::span<const Tensor> tensors) {
-  Hasher hasher;
-  for (const Tensor& tensor : tensors) hasher.add(tensor.dtype(), tensor.shape());
-  return hasher.finish();
-}
+constexpr std::size_t kCachedSegments = 64;
 
 }  // namespace
 
@@ -31,7 +28,11 @@ struct Session::State {
   std::vector<std::string> wanted;
   PlanCache plans{kCachedShapes};
   std::map<Digest, Trace> traces;
-  std::optional<Digest> needs_host_steps;  ///< The latest input types that did.
+  // For a model with host steps.
+  PlanCache segments{kCachedSegments};
+  KeptTraces kept{*model, wanted, [this](const Graph& graph, Digest key, std::span<const Tensor> inputs) {
+                    return segments.find_or_compile(key, [&] { return engine.compile(graph); }).run(inputs);
+                  }};
 };
 
 Session::Session(ModelPtr model, Engine& engine, std::vector<std::string> wanted)
@@ -42,16 +43,16 @@ Session::~Session() = default;
 Model::Result Session::run(std::span<const Tensor> inputs) {
   State& self = *state_;
   const Digest key = digest_of_types(inputs);
-  if (self.needs_host_steps != key) {
+  if (self.plans.contains(key) || !self.kept.has_met(inputs)) {
     try {
       CompiledGraph& graph =
           self.plans.find_or_compile(key, [&] { return self.engine.compile(self.trace(inputs, key)); });
       return {graph.run(inputs), self.traces.at(key)};
     } catch (const NeedsRunTimeValues&) {
-      self.needs_host_steps = key;
+      return self.kept.run(inputs);
     }
   }
-  return self.model->run(self.engine, inputs, self.wanted);
+  return self.kept.run(inputs);
 }
 
 }  // namespace runner

@@ -5,7 +5,7 @@
 
 namespace runner {
 
-/// A model on an engine. It is traced once per set of input shapes, or on every run if it has host steps.
+/// A model on an engine. It is traced once per set of input shapes, and per course that its host steps take.
 class Session {
  public:
   /// `wanted` names the tensors to return; empty means the model's outputs.

@@ -189,6 +189,16 @@ bool find_queue(Adapter& adapter) {
   return false;
 }
 
+std::optional<std::uint32_t> find_transfer_family(const Physical& physical) {
+  using Ability = vk::QueueFlagBits;
+  constexpr auto kOthers = Ability::eGraphics | Ability::eCompute | Ability::eVideoDecodeKHR | Ability::eVideoEncodeKHR;
+  const std::vector<vk::QueueFamilyProperties> families = physical.getQueueFamilyProperties();
+  for (std::uint32_t family = 0; family < families.size(); ++family) {
+    if ((families[family].queueFlags & (kOthers | Ability::eTransfer)) == Ability::eTransfer) return family;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Adapter::Adapter(Physical physical_device, int index, const Overrides& overrides)
@@ -222,6 +232,10 @@ Adapter::Adapter(Physical physical_device, int index, const Overrides& overrides
                  .finish();
   nanoseconds_per_tick = properties.limits.timestampPeriod;
 
+  transfer_family = find_transfer_family(physical);
+  const auto host_memory =
+      survey.properties<vk::PhysicalDeviceExternalMemoryHostPropertiesEXT>(VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME);
+  if (!overrides.no_import) limits.import_alignment = static_cast<Index>(host_memory.minImportedHostPointerAlignment);
   limits.binding_alignment = static_cast<Index>(properties.limits.minStorageBufferOffsetAlignment);
   // Before Vulkan 1.3 a driver can't state its largest buffer, and some stop short of 4 GiB.
   const auto largest = std::min<vk::DeviceSize>(core11.maxMemoryAllocationSize, vk::DeviceSize{4094} << 20);
@@ -262,13 +276,16 @@ vk::raii::Device Adapter::open() const {
   enable(used.bfloat, bfloat, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME);
   vk::PhysicalDeviceCooperativeMatrixFeaturesKHR matrix{.cooperativeMatrix = true};
   enable(matrices, matrix, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME);
+  if (limits.import_alignment > 0) extensions.push_back(VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME);
 
   const float priority = 1;
-  const vk::DeviceQueueCreateInfo queue{
-      .queueFamilyIndex = queue_family, .queueCount = 1, .pQueuePriorities = &priority};
+  std::vector<vk::DeviceQueueCreateInfo> queues;
+  for (const std::optional<std::uint32_t> family : {std::optional(queue_family), transfer_family}) {
+    if (family) queues.push_back({.queueFamilyIndex = *family, .queueCount = 1, .pQueuePriorities = &priority});
+  }
   return physical.createDevice({.pNext = &features,
-                                .queueCreateInfoCount = 1,
-                                .pQueueCreateInfos = &queue,
+                                .queueCreateInfoCount = count_of(queues),
+                                .pQueueCreateInfos = queues.data(),
                                 .enabledExtensionCount = count_of(extensions),
                                 .ppEnabledExtensionNames = extensions.data()});
 }

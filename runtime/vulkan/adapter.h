@@ -20,6 +20,7 @@ struct Adapter {
   DeviceLimits limits;
   Digest identity;  ///< Changes with the kind of device, and with the driver's build.
   std::uint32_t queue_family = 0;
+  std::optional<std::uint32_t> transfer_family;  ///< Of engines that only copy, and so work beside the kernels.
   std::uint32_t timestamp_bits = 0;
   double nanoseconds_per_tick = 0;
 };

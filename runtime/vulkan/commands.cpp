@@ -43,10 +43,11 @@ vk::DeviceSize size_of(Index bytes) {
 }  // namespace
 
 struct Commands::State {
-  State(Device::State& owner, int timestamp_count)
+  State(Device::State& owner, int timestamp_count, Queue wanted)
       : device(owner),
         driver(*owner.driver),
-        pool(driver.device.createCommandPool({.queueFamilyIndex = driver.adapter.queue_family})),
+        queue(wanted == Queue::Transfer && driver.transfer ? *driver.transfer : driver.compute),
+        pool(driver.device.createCommandPool({.queueFamilyIndex = queue.family})),
         fence(driver.device.createFence({})) {
     begin_submission();
     if (timestamp_count == 0) return;
@@ -102,13 +103,13 @@ struct Commands::State {
     return device.options.timeout_seconds.value_or(software ? kSoftwareTimeoutSeconds : kTimeoutSeconds);
   }
 
-  bool finishes_in_time() const {
+  bool finishes_in_time(Pace pace) const {
     const double seconds = timeout_seconds();
     // A simulated hang waits on a fence that nothing signals, and needn't take the whole time over it.
     if (has_reached(device.overrides.hang_at))
       return signals_within(driver.device.createFence({}), std::min(seconds, 1.0));
     // A software device needs the core more than we do.
-    if (device.info.kind != DeviceInfo::Kind::Software) {
+    if (pace == Pace::Alone && device.info.kind != DeviceInfo::Kind::Software) {
       for (const Stopwatch polling; polling.milliseconds() < kPollMilliseconds;) {
         if (fence.getStatus() == vk::Result::eSuccess) return true;
       }
@@ -131,6 +132,7 @@ struct Commands::State {
 
   Device::State& device;
   Driver& driver;
+  SharedQueue& queue;
   vk::raii::CommandPool pool;
   vk::raii::Fence fence;
   vk::raii::QueryPool queries = nullptr;
@@ -147,8 +149,8 @@ struct Commands::State {
   Index run_number = 0;
 };
 
-Commands::Commands(Device::State& device, int timestamp_count)
-    : state_(translating_errors([&] { return std::make_unique<State>(device, timestamp_count); })) {}
+Commands::Commands(Device::State& device, int timestamp_count, Queue queue)
+    : state_(translating_errors([&] { return std::make_unique<State>(device, timestamp_count, queue); })) {}
 
 Commands::~Commands() {
   if (!settle()) std::ignore = state_.release();
@@ -201,28 +203,35 @@ void Commands::finish() {
   state_->driver.instance.check_validation();
 }
 
+void Commands::restart() {
+  translating_errors([&] {
+    state_->pool.reset();
+    state_->current().begin({});
+  });
+}
+
 void Commands::submit(Purpose purpose) {
   State& self = *state_;
   if (self.driver.failed) fail(Fault::DeviceFailed, "the device was lost or timed out earlier");
   if (self.in_flight) fail(Fault::Internal, "a run was submitted before the last one was awaited");
   if (purpose == Purpose::Inference && self.driver.counts_runs) self.run_number = ++self.driver.runs;
   self.on_queue([&] {
-    const std::scoped_lock lock(self.driver.queue_mutex);
+    const std::scoped_lock lock(self.queue.mutex);
     for (const vk::raii::CommandBuffer& commands : self.submissions) {
       const bool last = &commands == &self.current();
-      self.driver.queue.submit(vk::SubmitInfo{.commandBufferCount = 1, .pCommandBuffers = &*commands},
+      self.queue.handle.submit(vk::SubmitInfo{.commandBufferCount = 1, .pCommandBuffers = &*commands},
                                last ? *self.fence : vk::Fence());
     }
   });
   self.in_flight = true;
 }
 
-void Commands::wait() {
+void Commands::wait(Pace pace) {
   State& self = *state_;
   if (!self.in_flight) fail(Fault::Internal, "a run was awaited that was never submitted");
   self.on_queue([&] {
     if (self.has_reached(self.device.overrides.lose_at)) throw vk::DeviceLostError("simulated");
-    if (!self.finishes_in_time()) {
+    if (!self.finishes_in_time(pace)) {
       fail(Fault::DeviceFailed, {"timeout", " (see {})"}, "timed out: the device gave no result within {} s",
            self.timeout_seconds());
     }

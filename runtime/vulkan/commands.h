@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "runtime/vulkan/delivery.h"
 #include "runtime/vulkan/memory.h"
 #include "runtime/vulkan/pipelines.h"
 
@@ -10,10 +11,13 @@ namespace runner {
 /// Who touches memory, on either side of a barrier.
 enum class Stage : std::uint8_t { Kernels, Copies, Device, Host };  ///< Device is kernels and copies.
 
+/// A device that has no queue for transfers alone takes them in its other one.
+enum class Queue : std::uint8_t { Compute, Transfer };
+
 /// Commands that are recorded once, and then run any number of times, one run at a time.
 class Commands {
  public:
-  explicit Commands(Device::State& device, int timestamp_count = 0);
+  explicit Commands(Device::State& device, int timestamp_count = 0, Queue queue = Queue::Compute);
   ~Commands();
   Commands(const Commands&) = delete;
   Commands& operator=(const Commands&) = delete;
@@ -30,12 +34,14 @@ class Commands {
   /// What follows goes in another submission, which gives the driver's watchdog a fresh start.
   void split();
   void finish();
+  /// Forgets a recording of copies, to begin another.
+  void restart();
 
   /// Only inferences count towards a simulated fault.
   enum class Purpose : std::uint8_t { Inference, Transfer };
   /// Both fail with `Fault::DeviceFailed`, after which the device takes no more work.
   void submit(Purpose purpose);
-  void wait();
+  void wait(Pace pace = Pace::Alone);
   /// Finishes, submits and waits.
   void run_once();
 

@@ -1,6 +1,5 @@
 #include "runtime/vulkan/device.h"
 
-#include <cstdio>
 #include <future>
 
 #include "runtime/vulkan/driver.h"
@@ -82,8 +81,10 @@ vk::raii::PipelineLayout create_pipeline_layout(const vk::raii::Device& device, 
 
 Allocator::Handles handles_of(const Driver& driver) {
   const auto* functions = driver.instance.handle().getDispatcher();
-  return {*driver.instance.handle(), *driver.adapter.physical, *driver.device, functions->vkGetInstanceProcAddr,
-          functions->vkGetDeviceProcAddr};
+  std::vector families{driver.compute.family};
+  if (driver.transfer) families.push_back(driver.transfer->family);
+  return {*driver.instance.handle(),        *driver.adapter.physical,       *driver.device,
+          functions->vkGetInstanceProcAddr, functions->vkGetDeviceProcAddr, families};
 }
 
 }  // namespace
@@ -101,9 +102,7 @@ void throw_vulkan_error(const vk::SystemError& error) {
 }
 
 ValidationLog::~ValidationLog() {
-  if (messages_.empty()) return;
-  std::fprintf(stderr, "the validation layer objects:%s\n", messages_.c_str());
-  std::_Exit(static_cast<int>(Fault::Internal));
+  if (!messages_.empty() && on_late_objection_) on_late_objection_("the validation layer objects:" + messages_);
 }
 
 void ValidationLog::add(std::string_view message) {
@@ -116,7 +115,8 @@ void ValidationLog::check() {
   if (!messages_.empty()) fail(Fault::Internal, "the validation layer objects:{}", std::exchange(messages_, {}));
 }
 
-Instance::Instance(const Overrides& overrides) : loader_(open_loader()) {
+Instance::Instance(const Overrides& overrides, Listener on_late_objection)
+    : log_(std::move(on_late_objection)), loader_(open_loader()) {
   instance_ = create_instance(loader_, overrides.validate);
   if (overrides.validate) messenger_ = instance_.createDebugUtilsMessengerEXT(messenger_for(log_));
 }
@@ -130,14 +130,16 @@ std::vector<Adapter> Instance::adapters(const Overrides& overrides) const {
 }
 
 Driver::Driver(const DeviceOptions& options, const Overrides& overrides, Stopwatch clock)
-    : instance(overrides),
+    : instance(overrides, options.on_late_objection),
       adapter(choose_adapter(instance.adapters(overrides), options)),
       instance_ms(clock.lap()),
       device(adapter.open()),
-      queue(device.getQueue(adapter.queue_family, 0)),
+      compute(device, adapter.queue_family),
       set_layout(create_set_layout(device)),
       pipeline_layout(create_pipeline_layout(device, *set_layout)),
-      device_ms(clock.lap()) {}
+      device_ms(clock.lap()) {
+  if (adapter.transfer_family) transfer.emplace(device, *adapter.transfer_family);
+}
 
 std::vector<DeviceInfo> list_devices(std::string_view overrides) {
   const Overrides parsed = parse_overrides(overrides);
@@ -153,7 +155,8 @@ Device::State::State(DeviceOptions device_options)
       cache(options.cache_folder, driver->adapter.identity),
       allocator(handles_of(*driver)),
       pipelines(*this),
-      weights(*this) {}
+      weights(*this),
+      landings(*this) {}
 
 Device::State::~State() = default;
 

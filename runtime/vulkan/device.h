@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "core/base/fault.h"
 #include "ops/plan/target.h"
 
 namespace runner {
@@ -32,6 +33,8 @@ struct DeviceOptions {
   /// For developers: masks capabilities, lowers limits and simulates faults, as "no-matrix,max-groups=16,validate".
   /// overrides.h lists them.
   std::string overrides;
+  /// Hears what the validation layer says too late for any call to fail, such as that an object has leaked.
+  Listener on_late_objection;
 };
 
 /// Fails with `Fault::NoDevice` if there is no loader or no driver.

@@ -10,6 +10,7 @@ struct DeviceLimits {
   Index max_allocation_bytes = Index{1} << 30;
   Index mappable_bytes = 0;     ///< The size of the device memory that the host can write.
   bool unified_memory = false;  ///< The host can also read it at full speed.
+  Index import_alignment = 0;   ///< Of host memory that the device can borrow. 0 if it can borrow none.
   double work_budget = 0;       ///< Operations that one submission finishes well before a driver's watchdog.
 };
 

@@ -11,8 +11,8 @@ namespace runner {
 /// What the validation layer has said.
 class ValidationLog {
  public:
-  ValidationLog() = default;
-  /// A message that nobody has heard of by now, such as one about a leaked object, ends the process.
+  explicit ValidationLog(Listener on_late_objection) : on_late_objection_(std::move(on_late_objection)) {}
+  /// Passes on the messages that nobody has heard of by now.
   ~ValidationLog();
 
   void add(std::string_view message);
@@ -20,6 +20,7 @@ class ValidationLog {
   void check();
 
  private:
+  Listener on_late_objection_;
   std::mutex mutex_;
   std::string messages_;
 };
@@ -28,7 +29,7 @@ class ValidationLog {
 class Instance {
  public:
   /// Fails with `Fault::NoDevice`.
-  explicit Instance(const Overrides& overrides);
+  explicit Instance(const Overrides& overrides, Listener on_late_objection = {});
 
   std::vector<Adapter> adapters(const Overrides& overrides) const;
   const vk::raii::Instance& handle() const { return instance_; }
@@ -41,6 +42,16 @@ class Instance {
   vk::raii::DebugUtilsMessengerEXT messenger_ = nullptr;
 };
 
+/// A queue that several threads submit to.
+struct SharedQueue {
+  SharedQueue(const vk::raii::Device& device, std::uint32_t its_family)
+      : family(its_family), handle(device.getQueue(family, 0)) {}
+
+  std::uint32_t family;
+  vk::raii::Queue handle;
+  std::mutex mutex;
+};
+
 /// The Vulkan objects that last as long as a `Device`.
 struct Driver {
   Driver(const DeviceOptions& options, const Overrides& overrides, Stopwatch clock = {});
@@ -49,8 +60,8 @@ struct Driver {
   Adapter adapter;
   double instance_ms;
   vk::raii::Device device;
-  vk::raii::Queue queue;
-  std::mutex queue_mutex;
+  SharedQueue compute;
+  std::optional<SharedQueue> transfer;
   vk::raii::DescriptorSetLayout set_layout;
   vk::raii::PipelineLayout pipeline_layout;
   double device_ms;

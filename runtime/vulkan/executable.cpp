@@ -6,10 +6,12 @@
 #include <future>
 #include <set>
 
+#include "core/base/copy_crew.h"
 #include "core/base/error.h"
 #include "core/base/half.h"
 #include "core/base/stopwatch.h"
 #include "core/base/streaming.h"
+#include "runtime/vulkan/download.h"
 #include "runtime/vulkan/recorder.h"
 #include "runtime/vulkan/state.h"
 #include "shaders/kernels.h"
@@ -36,7 +38,8 @@ struct Executable::State {
       : device(owner),
         program(std::move(source)),
         waves(schedule_waves(program, owner.overrides.validate ? SharedBuffers::InTurn : SharedBuffers::Together)),
-        workspace(owner, program, waves) {
+        workspace(owner, program, waves),
+        download(owner, program, workspace) {
     statistics.plan_ms = clock.lap();
     load();
     statistics.load_ms = clock.lap();
@@ -112,6 +115,7 @@ struct Executable::State {
   const Program program;
   const std::vector<Wave> waves;
   Workspace workspace;
+  Download download;
   std::vector<PipelinePtr> pipelines;
   std::optional<Poison> poison;
   std::unique_ptr<Commands> untimed, timed, profiled, profiled_in_sequence;
@@ -125,10 +129,12 @@ Executable::Executable(Device& device, Program program)
     : state_(std::make_unique<State>(device.state(), std::move(program))) {}
 
 Executable::~Executable() {
+  bool settled = state_->download.settle();
   for (Commands* commands :
        {state_->untimed.get(), state_->timed.get(), state_->profiled.get(), state_->profiled_in_sequence.get()}) {
-    if (commands && !commands->settle()) std::ignore = state_.release();
+    if (commands && !commands->settle()) settled = false;
   }
+  if (!settled) std::ignore = state_.release();
 }
 
 const Program& Executable::program() const {
@@ -149,17 +155,23 @@ std::span<std::byte> Executable::input(std::size_t index) {
 }
 
 void Executable::write_input(std::size_t index, Index first, std::span<const std::uint32_t> words) {
-  if (!program().holds_halves(index)) {
-    stream_bytes(std::as_bytes(words), &input(index)[first * 4]);
-  } else if (!floats_to_halves({reinterpret_cast<const float*>(words.data()), words.size()},
-                               &input(index)[first * 2])) {
-    state_->overflowing_input = program().inputs[index];
-  }
+  const std::span<std::byte> target = input(index);
+  copy_in_parts(words.size(), [&](std::size_t start, std::size_t count) {
+    if (!program().holds_halves(index)) {
+      stream_bytes(std::as_bytes(words.subspan(start, count)), &target[(first + start) * 4]);
+    } else if (!floats_to_halves({reinterpret_cast<const float*>(&words[start]), count},
+                                 &target[(first + start) * 2])) {
+      state_->overflowing_input = program().inputs[index];
+    }
+  });
 }
 
 std::span<const std::byte> Executable::output(std::size_t index) const {
-  const Index bytes = element_count(program().output_types.at(index).shape) * 4;
-  return state_->workspace.on_host(program().outputs[index]).span().first(bytes);
+  return state_->download.output(index);
+}
+
+std::vector<Tensor> Executable::take_outputs() {
+  return state_->download.take();
 }
 
 void Executable::copy_inputs_from(const Executable& other) {
@@ -174,14 +186,22 @@ void Executable::copy_inputs_from(const Executable& other) {
   commands.run_once();
 }
 
-void Executable::submit(Timing timing) {
+void Executable::submit(Timing timing, const Delivery& delivery) {
   state_->inference(timing).submit(Commands::Purpose::Inference);
   state_->timing = timing;
+  try {
+    state_->download.submit(delivery);
+  } catch (...) {
+    state_->inference(timing).wait();  // So that a later run can start.
+    state_->take_overflow();
+    throw;
+  }
 }
 
 Executable::Outcome Executable::wait() {
   Commands& commands = state_->inference(state_->timing);
-  commands.wait();
+  commands.wait(state_->download.pace());
+  state_->download.wait();
   if (state_->poison) state_->poison->verify();
   return {.gpu_ms = state_->timing == Timing::On ? commands.intervals().front() : 0,
           .overflowing_layer = state_->take_overflow()};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/plan/waves.h"
+#include "runtime/vulkan/delivery.h"
 #include "runtime/vulkan/device.h"
 
 namespace runner {
@@ -40,15 +41,17 @@ class Executable {
   void copy_inputs_from(const Executable& other);
 
   enum class Timing : std::uint8_t { Off, On };  ///< Timestamps add a few microseconds to a run.
-  void submit(Timing timing = Timing::Off);
+  void submit(Timing timing = Timing::Off, const Delivery& delivery = {});
   struct Outcome {
     double gpu_ms = 0;              ///< If it was timed.
     std::string overflowing_layer;  ///< The first layer that left fp16's range, if any.
   };
   /// Fails with `Fault::DeviceFailed`.
   Outcome wait();
-  /// Valid from `wait` to the next `submit`.
+  /// Valid from `wait` to the next `submit` or `take_outputs`.
   std::span<const std::byte> output(std::size_t index) const;
+  /// Once after a `wait`. Large ones lie where the device put them, yet all are the caller's to keep.
+  std::vector<Tensor> take_outputs();
 
   /// Each dispatch's milliseconds, with the barrier after it. A timestamp takes as long as a small kernel, so each
   /// is repeated between its two. It leaves the outputs undefined.

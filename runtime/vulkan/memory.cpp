@@ -20,7 +20,8 @@ VmaAllocationCreateInfo request_for(Memory memory) {
     case Memory::Mapped: return {.flags = kMap, .requiredFlags = kLocal | kVisible};
     case Memory::Unified: return {.flags = kMap, .requiredFlags = kLocal | kVisible | kCached};
     case Memory::Host: return {.flags = kMap, .requiredFlags = kVisible, .preferredFlags = kCached};
-    case Memory::Device: break;
+    case Memory::Device:
+    case Memory::Outgoing: break;
   }
   return {.requiredFlags = kLocal};
 }
@@ -28,10 +29,14 @@ VmaAllocationCreateInfo request_for(Memory memory) {
 }  // namespace
 
 DeviceBuffer::DeviceBuffer(Allocator& allocator, Memory memory, Index bytes) : allocator_(allocator) {
-  const VkBufferCreateInfo buffer{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-                                  .size = static_cast<VkDeviceSize>(bytes),
-                                  .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
-                                           VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+  const bool shared = memory == Memory::Outgoing && allocator.queue_families_.size() > 1;
+  const VkBufferCreateInfo buffer{
+      .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+      .size = static_cast<VkDeviceSize>(bytes),
+      .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT,
+      .sharingMode = shared ? VK_SHARING_MODE_CONCURRENT : VK_SHARING_MODE_EXCLUSIVE,
+      .queueFamilyIndexCount = static_cast<std::uint32_t>(allocator.queue_families_.size()),
+      .pQueueFamilyIndices = allocator.queue_families_.data()};
   const VmaAllocationCreateInfo request = request_for(memory);
   VmaAllocationInfo placed;
   const bool simulate_failure =
@@ -52,7 +57,7 @@ DeviceBuffer::~DeviceBuffer() {
   allocator_.allocated_bytes_ -= range_.bytes;
 }
 
-Allocator::Allocator(const Handles& handles) {
+Allocator::Allocator(const Handles& handles) : queue_families_(handles.queue_families) {
   const VmaVulkanFunctions functions{.vkGetInstanceProcAddr = handles.find_instance_function,
                                      .vkGetDeviceProcAddr = handles.find_device_function};
   const VmaAllocatorCreateInfo settings{.physicalDevice = handles.physical,

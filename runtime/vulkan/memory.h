@@ -23,9 +23,10 @@ struct Range {
 /// Memory that the host can reach is always coherent.
 enum class Memory : std::uint8_t {
   Device,
-  Mapped,   ///< Device memory that the host writes. Reading it back is very slow.
-  Unified,  ///< Device memory that the host reads and writes at full speed.
-  Host,     ///< Cached host memory, which the device reaches over the bus.
+  Outgoing,  ///< Device memory that the transfer queue reads too.
+  Mapped,    ///< Device memory that the host writes. Reading it back is very slow.
+  Unified,   ///< Device memory that the host reads and writes at full speed.
+  Host,      ///< Cached host memory, which the device reaches over the bus.
 };
 
 class Allocator;
@@ -55,6 +56,7 @@ class Allocator {
     VkDevice device;
     PFN_vkGetInstanceProcAddr find_instance_function;
     PFN_vkGetDeviceProcAddr find_device_function;
+    std::vector<std::uint32_t> queue_families;
   };
   explicit Allocator(const Handles& handles);
   ~Allocator();
@@ -72,6 +74,7 @@ class Allocator {
   friend DeviceBuffer;
 
   VmaAllocator handle_ = nullptr;
+  std::vector<std::uint32_t> queue_families_;
   Index simulate_failure_at_ = 0;
   std::atomic<Index> allocations_ = 0, allocated_bytes_ = 0;
   std::atomic<bool> abandoned_ = false;

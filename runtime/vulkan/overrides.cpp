@@ -16,6 +16,7 @@ constexpr std::pair<std::string_view, bool Overrides::*> kSwitches[] = {
     {"no-dot", &Overrides::no_dot},
     {"no-bfloat", &Overrides::no_bfloat},
     {"no-host-visible", &Overrides::no_host_visible},
+    {"no-import", &Overrides::no_import},
     {"winograd", &Overrides::winograd},
     {"no-winograd", &Overrides::no_winograd},
     {"emulate-quads", &Overrides::emulate_quads},

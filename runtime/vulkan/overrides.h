@@ -12,6 +12,7 @@ struct Overrides {
   bool no_matrix = false, no_quads = false, no_narrow = false, no_subgroups = false, no_dot = false;
   bool no_bfloat = false;
   bool no_host_visible = false;                ///< Inputs, weights and large outputs go through copies.
+  bool no_import = false;                      ///< The device borrows no host memory, so large outputs are copied.
   bool winograd = false, no_winograd = false;  ///< Wherever it applies, or nowhere.
   bool emulate_quads = false;                  ///< Runs the kernels for NVIDIA's matrices on any device, slowly.
   bool pretend_gpu = false;                    ///< Chooses precision and kernels for a software device as for a GPU.

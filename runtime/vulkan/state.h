@@ -3,6 +3,7 @@
 #include "runtime/vulkan/cache_folder.h"
 #include "runtime/vulkan/device.h"
 #include "runtime/vulkan/device_limits.h"
+#include "runtime/vulkan/landings.h"
 #include "runtime/vulkan/memory.h"
 #include "runtime/vulkan/overrides.h"
 #include "runtime/vulkan/pipelines.h"
@@ -26,6 +27,8 @@ struct Device::State {
   Allocator allocator;
   PipelineStore pipelines;
   WeightStore weights;
+  LandingStore landings;
+  std::mutex loading;  ///< Held from checking that a program fits in memory until it is there.
 };
 
 }  // namespace runner

@@ -12,9 +12,11 @@ namespace runner {
 namespace {
 
 /// No device asks more of a binding's offset, and it keeps rows on cache lines.
-constexpr Index kMarginAlignment = 256;
+constexpr Index kBindingAlignment = 256;
 /// Kernels write outputs up to this size straight over the bus. For larger ones a copy's wide bursts are faster.
 constexpr Index kLargestDirectOutput = Index{64} << 10;
+/// Below this, copying an output into a new tensor is quicker than another submission.
+constexpr Index kSmallestLandingOutput = Index{256} << 10;
 /// Some devices map only a small window of their memory, which the driver needs too. An input may take this part of it.
 constexpr Index kInputsPerWindow = 32;
 
@@ -29,9 +31,9 @@ std::string describe(const Buffer& buffer) {
 Workspace::Workspace(Device::State& device, const Program& program, std::span<const Wave> waves)
     : device_(device),
       program_(program),
-      margin_(device.overrides.poison ? kMarginAlignment : 0),
+      margin_(device.overrides.poison ? kBindingAlignment : 0),
       word_stride_(std::max<Index>(device.limits.binding_alignment, 16)),
-      page_bytes_(device.limits.max_allocation_bytes / kMarginAlignment * kMarginAlignment),
+      page_bytes_(device.limits.max_allocation_bytes / kBindingAlignment * kBindingAlignment),
       on_device_(program.buffers.size()),
       on_host_(program.buffers.size()) {
   const Index largest = std::min(device.info.capabilities.max_binding_bytes, page_bytes_ - 2 * margin_);
@@ -40,7 +42,7 @@ Workspace::Workspace(Device::State& device, const Program& program, std::span<co
     fail(Fault::BadInput, "{} needs a buffer of {} bytes, and {} can bind at most {}; use a smaller input or batch",
          describe(buffer), buffer.bytes, device.info.name, largest);
   }
-  arena_ = plan_arena(program, waves, {kMarginAlignment, margin_, page_bytes_});
+  arena_ = plan_arena(program, waves, {kBindingAlignment, margin_, page_bytes_});
   check_limits();
 }
 
@@ -73,8 +75,19 @@ void Workspace::allocate_arena() {
   }
 }
 
+bool Workspace::lands(BufferId id) const {
+  const Buffer& buffer = program_.buffers[id];
+  // Where the host can only copy an output, and can do so from where it is written, a landing would be a detour.
+  const bool detour = device_.limits.unified_memory && device_.limits.import_alignment == 0;
+  return buffer.role == Buffer::Role::Output && buffer.bytes >= kSmallestLandingOutput && !detour;
+}
+
 void Workspace::allocate_exchange(BufferId id) {
   const Buffer& buffer = program_.buffers[id];
+  if (lands(id)) {
+    on_device_[id] = add(Memory::Outgoing, buffer.bytes, margin_);
+    return;
+  }
   Memory memory = Memory::Device;
   if (device_.limits.unified_memory) {
     memory = Memory::Unified;
@@ -88,6 +101,8 @@ void Workspace::allocate_exchange(BufferId id) {
 }
 
 void Workspace::allocate() {
+  const std::scoped_lock lock(device_.loading);
+  check_limits();  // Another thread may have loaded a program since.
   allocate_arena();
   const Index words = std::max<Index>(std::ssize(program_.dispatches), 1) * word_stride_;
   statuses_ = add(Memory::Host, words);

@@ -21,10 +21,14 @@ class Workspace {
 
   /// What kernels bind.
   const Range& on_device(BufferId buffer) const { return on_device_[buffer]; }
-  /// What the host maps, of an input or an output.
+  /// Whether it is an output so large that it goes to a `Landing`, and has no place on the host here.
+  bool lands(BufferId buffer) const;
+  /// What the host maps, of an input or any other output.
   const Range& on_host(BufferId buffer) const { return on_host_[buffer]; }
   /// Whether those two differ, so that a copy must join them.
-  bool is_staged(BufferId buffer) const { return on_host_[buffer].buffer != on_device_[buffer].buffer; }
+  bool is_staged(BufferId buffer) const {
+    return !lands(buffer) && on_host_[buffer].buffer != on_device_[buffer].buffer;
+  }
 
   /// The word in which a dispatch reports an overflow.
   Range status(int dispatch) const;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/base/text.h"
+#include "core/model/rows.h"
 #include "tasks/files/file.h"
 #include "tasks/files/tensor_file.h"
 #include "tasks/limits.h"
@@ -33,16 +34,18 @@ namespace {
 
 const Advice kShapeOverrides{"shape", " ({} overrides that)"};
 
-bool matches(const Shape& shape, const Shape& declared) {
+bool matches(const Shape& shape, const ModelInput& input) {
+  Shape declared = input.shape;
+  if (has_extra_rows(input, shape)) declared.front() = shape.front();
   return std::ranges::equal(shape, declared, [](Index extent, Index wanted) { return wanted < 0 || extent == wanted; });
 }
 
 Feed array_feed(const ModelInput& input, const Tensor& array) {
   Shape shape = array.shape();
   // A file that declares no shape may mean a scalar, or may not know.
-  if (!input.shape.empty() && !matches(shape, input.shape)) {
+  if (!input.shape.empty() && !matches(shape, input)) {
     shape.insert(shape.begin(), 1);  // The batch axis may be left out.
-    if (!matches(shape, input.shape)) {
+    if (!matches(shape, input)) {
       fail(Fault::BadInput, array.shape().size() == input.shape.size() ? kShapeOverrides : Advice{},
            "the array is {}, and input '{}' takes {}", to_string(array.shape()), input.name,
            describe_shape(input.shape));

@@ -64,6 +64,11 @@ Program concatenation(Index count) {
   return copies.program;
 }
 
+DeviceOptions failing_on_leaks(std::string overrides) {
+  return {.overrides = std::move(overrides),
+          .on_late_objection = [](const std::string& text) { ADD_FAILURE() << text; }};
+}
+
 std::vector<float> counting(std::size_t count) {
   std::vector<float> values(count);
   std::iota(values.begin(), values.end(), 0.0F);
@@ -99,7 +104,7 @@ TEST(Executable, GivesOneResultUnderEveryOverride) {
         "validate,work-budget=100000", "validate,max-groups=16", "max-groups=7,work-budget=1",
         "validate,poison,max-allocation=200000"}) {
     SCOPED_TRACE(overrides);
-    Device device({.overrides = overrides});
+    Device device(failing_on_leaks(overrides));
     for (const Index count : {4, 20000}) {
       Executable executable(device, concatenation(count));
       EXPECT_EQ(run_on_counting(executable), counting(2 * count));
@@ -130,7 +135,7 @@ TEST(Executable, SharesWeightsAndPipelinesUntilTheLastUserGoes) {
 }
 
 TEST(Executable, RunsFromSeveralThreads) {
-  Device device({.overrides = "validate,no-host-visible"});
+  Device device(failing_on_leaks("validate,no-host-visible"));
   std::vector<std::jthread> threads;
   for (const Index count : {100, 100, 200, 300}) {
     threads.emplace_back([&device, count] {
@@ -157,7 +162,7 @@ TEST(Executable, PoisonShowsUnwrittenMemoryAndOverruns) {
 }
 
 TEST(Executable, ValidationCatchesAnUndeclaredDependence) {
-  Device device({.overrides = "validate"});
+  Device device(failing_on_leaks("validate"));
   Copies copies;
   const BufferId input = copies.add(Role::Input, 8), scratch = copies.add(Role::Scratch, 8);
   copies.copy(input, scratch, 8);
@@ -167,7 +172,7 @@ TEST(Executable, ValidationCatchesAnUndeclaredDependence) {
 }
 
 TEST(Executable, NamesWhatAKernelLacks) {
-  Device device({.overrides = "validate"});
+  Device device(failing_on_leaks("validate"));
   Program program = concatenation(4);
   program.dispatches[2].parameters.push_back({"x_tpye", 0});
   expect_fault(Fault::Internal, "copy2: kernel elementwise: the kernel has no parameter x_tpye",
@@ -175,7 +180,7 @@ TEST(Executable, NamesWhatAKernelLacks) {
 }
 
 TEST(Executable, RefusesOnlyBuffersPastTheBindingLimit) {
-  Device device({.overrides = "validate,poison,max-binding=1048576"});
+  Device device(failing_on_leaks("validate,poison,max-binding=1048576"));
   for (const Index count : {131068, 131072}) {
     Executable executable(device, concatenation(count));
     EXPECT_EQ(run_on_counting(executable), counting(2 * count));
@@ -194,7 +199,7 @@ TEST(Executable, StatesItsNeedWhenPastTheMemoryBudget) {
 
 TEST(Executable, TakesNoWorkAfterALossOrATimeout) {
   for (const auto& [fault, words] : {std::pair("lose-at=2", "was lost"), std::pair("hang-at=2", "timed out")}) {
-    Device device({.overrides = format("validate,{}", fault)});
+    Device device(failing_on_leaks(format("validate,{}", fault)));
     Executable executable(device, concatenation(8)), other(device, concatenation(8));
     EXPECT_EQ(run_on_counting(executable), counting(16));
     expect_fault(Fault::DeviceFailed, words, [&] { output_of(executable); });
@@ -205,7 +210,7 @@ TEST(Executable, TakesNoWorkAfterALossOrATimeout) {
 TEST(Executable, LeaksNothingWhicheverAllocationFails) {
   // The arena, two kinds of words, the weights and their staging, and the input with its own.
   for (int failing = 1; failing <= 7; ++failing) {
-    Device device({.overrides = format("validate,no-host-visible,fail-allocation-at={}", failing)});
+    Device device(failing_on_leaks(format("validate,no-host-visible,fail-allocation-at={}", failing)));
     expect_fault(Fault::DeviceFailed, "out of", [&] { const Executable executable(device, concatenation(8)); });
     EXPECT_EQ(device.statistics().allocated_bytes, 0);
   }

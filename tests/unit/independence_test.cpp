@@ -1,4 +1,4 @@
-#include "runtime/batch/independence.h"
+#include "core/model/independence.h"
 
 #include <gtest/gtest.h>
 

@@ -76,25 +76,27 @@ std::vector<Candidate> suppress_classes(const Tensor& boxes, const Tensor& score
 void non_max_suppression(Layer& layer) {
   const bool onnx = layer.rank(1) == 3;
   const Shape shape = onnx ? layer.shape(1) : Shape{1, 1, element_count(layer.shape(1))};
-  const auto values = layer.host_values(
-      std::vector{layer.graph.reshape(layer.float_input(0), {shape[0], shape[2], 4}), layer.float_input(1)});
+  const ValueId boxes = layer.graph.reshape(layer.float_input(0), {shape[0], shape[2], 4});
   const auto optional = [&](int input, double otherwise) {
     return layer.has_input(input) ? layer.input_number(input) : otherwise;
   };
   const Suppression rule{truncated(optional(2, 0)), static_cast<float>(optional(3, 0)),
                          static_cast<float>(optional(4, -std::numeric_limits<double>::infinity()))};
 
-  std::vector<std::int32_t> rows;
-  for (Index list = 0; shape[2] > 0 && list < shape[0] * shape[1]; ++list) {
-    const Index batch = list / shape[1];
-    const auto score = [&](Index box) { return values[1].floats()[list * shape[2] + box]; };
-    for (const Candidate& kept :
-         suppress(values[0].floats().subspan(batch * shape[2] * 4, shape[2] * 4), score, list % shape[1], rule)) {
-      if (onnx) rows.insert(rows.end(), {static_cast<std::int32_t>(batch), static_cast<std::int32_t>(kept.label)});
-      rows.push_back(static_cast<std::int32_t>(kept.box));
+  const auto choose = [=](std::span<const Tensor> values) {
+    std::vector<std::int32_t> rows;
+    for (Index list = 0; shape[2] > 0 && list < shape[0] * shape[1]; ++list) {
+      const Index batch = list / shape[1];
+      const auto score = [&](Index box) { return values[1].floats()[list * shape[2] + box]; };
+      for (const Candidate& kept :
+           suppress(values[0].floats().subspan(batch * shape[2] * 4, shape[2] * 4), score, list % shape[1], rule)) {
+        if (onnx) rows.insert(rows.end(), {static_cast<std::int32_t>(batch), static_cast<std::int32_t>(kept.label)});
+        rows.push_back(static_cast<std::int32_t>(kept.box));
+      }
     }
-  }
-  layer.emit(layer.host_result(Tensor::of_ints(onnx ? Shape{std::ssize(rows) / 3, 3} : Shape{std::ssize(rows)}, rows)));
+    return std::vector{Tensor::of_ints(onnx ? Shape{std::ssize(rows) / 3, 3} : Shape{std::ssize(rows)}, rows)};
+  };
+  layer.emit(layer.on_host({boxes, layer.float_input(1)}, choose).front());
 }
 
 /// The width and height of each box that a cell has.
@@ -189,17 +191,17 @@ void detection_output(Layer& layer) {
                  .select(objectness.number(0), {graph, scores})
                  .value;
   }
-  const auto values = layer.host_values(std::vector{refine({graph, boxes}, 0), scores});
-  const Index keep = parameters.keep() < 0 ? kMaxElements : parameters.keep();
-  const auto found =
-      suppress_classes(values[0], values[1], 1, {keep, parameters.overlap_limit(), parameters.lowest_score()}, keep);
-
-  std::vector<float> rows;
-  for (const Candidate& candidate : found) {
-    const auto box = values[0].floats().subspan(4 * candidate.box, 4);
-    rows.insert(rows.end(), {static_cast<float>(candidate.label), candidate.score, box[0], box[1], box[2], box[3]});
-  }
-  layer.emit(layer.host_result(Tensor::of_floats({1, 1, std::ssize(found), 6}, rows)), Layout::Packed);
+  const Suppression rule{parameters.keep() < 0 ? kMaxElements : parameters.keep(), parameters.overlap_limit(),
+                         parameters.lowest_score()};
+  const auto choose = [rule](std::span<const Tensor> values) {
+    std::vector<float> rows;
+    for (const Candidate& candidate : suppress_classes(values[0], values[1], 1, rule, rule.keep)) {
+      const auto box = values[0].floats().subspan(4 * candidate.box, 4);
+      rows.insert(rows.end(), {static_cast<float>(candidate.label), candidate.score, box[0], box[1], box[2], box[3]});
+    }
+    return std::vector{Tensor::of_floats({1, 1, std::ssize(rows) / 6, 6}, rows)};
+  };
+  layer.emit(layer.on_host({refine({graph, boxes}, 0), scores}, choose).front(), Layout::Packed);
 }
 
 /// Suppresses by each box's best score, then lists the best classes of the boxes that are left.
@@ -236,22 +238,24 @@ void detection_post_process(Layer& layer) {
   const Term scaled = offsets / Term{graph, layer.floats(parameters.divisors(), {4})}, centres = half_of(anchors, 0);
   const ValueId boxes = decode_boxes(scaled, centres, half_of(anchors, 1));
   const ValueId with_background = reshape(graph, layer.float_input(1), {count, -1});
-  const auto values = layer.host_values(
-      std::vector{boxes, graph.slice(with_background, 1, graph.shape(with_background)[1] - classes, classes)});
+  const ValueId scores = graph.slice(with_background, 1, graph.shape(with_background)[1] - classes, classes);
 
-  const Suppression rule{parameters.per_class() ? parameters.keep_per_class() : parameters.keep(),
-                         parameters.overlap_limit(), parameters.lowest_score()};
-  const auto found = parameters.per_class()
-                         ? suppress_classes(values[0], values[1], 0, rule, std::min<Index>(parameters.keep(), slots))
-                         : suppress_across_classes(values[0], values[1], rule, parameters.classes_per_box());
-  const Tensor corners({DType::Float32, {1, slots, 4}}), labels({DType::Float32, {1, slots}}), scores(labels.type());
-  for (Index slot = 0; slot < std::ssize(found); ++slot) {
-    std::ranges::copy(values[0].floats().subspan(4 * found[slot].box, 4), &corners.floats()[4 * slot]);
-    labels.floats()[slot] = static_cast<float>(found[slot].label);
-    scores.floats()[slot] = found[slot].score;
-  }
-  const Tensor total = Tensor::of_floats({1}, std::vector{static_cast<float>(found.size())});
-  for (const Tensor& output : {corners, labels, scores, total}) layer.emit(layer.host_result(output));
+  const bool per_class = parameters.per_class();
+  const Index keep = std::min<Index>(parameters.keep(), slots), classes_per_box = parameters.classes_per_box();
+  const Suppression rule{per_class ? parameters.keep_per_class() : parameters.keep(), parameters.overlap_limit(),
+                         parameters.lowest_score()};
+  const auto choose = [=](std::span<const Tensor> values) {
+    const auto found = per_class ? suppress_classes(values[0], values[1], 0, rule, keep)
+                                 : suppress_across_classes(values[0], values[1], rule, classes_per_box);
+    const Tensor corners({DType::Float32, {1, slots, 4}}), labels({DType::Float32, {1, slots}}), best(labels.type());
+    for (Index slot = 0; slot < std::ssize(found); ++slot) {
+      std::ranges::copy(values[0].floats().subspan(4 * found[slot].box, 4), &corners.floats()[4 * slot]);
+      labels.floats()[slot] = static_cast<float>(found[slot].label);
+      best.floats()[slot] = found[slot].score;
+    }
+    return std::vector{corners, labels, best, Tensor::of_floats({1}, std::vector{static_cast<float>(found.size())})};
+  };
+  for (const ValueId output : layer.on_host({boxes, scores}, choose)) layer.emit(output);
 }
 
 constexpr Operator kDetectionOps[] = {

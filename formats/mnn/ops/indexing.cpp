@@ -132,28 +132,30 @@ void unravel_index(Layer& layer) {
 void where(Layer& layer) {
   // Comparing on the device keeps a small float from rounding to zero on its way here.
   const ValueId positive = layer.graph.apply(ScalarOp::Less, {layer.graph.scalar(0, DType::Int32), layer.input(0)});
-  const Tensor flags = layer.host_values({&positive, 1}).front();
   // Old converters wrote no parameters, and expect a row for every element.
   const bool exact = layer.op.parameters_as_Attributes() != nullptr;
-  const int rank = layer.rank(0);
-  const Tensor coordinates({DType::Int32, {exact ? std::ranges::count(flags.ints(), 1) : flags.size(), rank}});
-  const Strides strides = row_major_strides(flags.shape());
-  for (Index i = 0, next = 0; i < flags.size(); ++i) {
-    for (int axis = 0; axis < rank && flags.ints()[i] != 0; ++axis) {
-      coordinates.ints()[next++] = static_cast<std::int32_t>(i / strides[axis] % flags.shape()[axis]);
+  const auto find = [exact](std::span<const Tensor> arguments) {
+    const Tensor& flags = arguments[0];
+    const Index rank = std::ssize(flags.shape());
+    const Tensor coordinates({DType::Int32, {exact ? std::ranges::count(flags.ints(), 1) : flags.size(), rank}});
+    const Strides strides = row_major_strides(flags.shape());
+    for (Index i = 0, next = 0; i < flags.size(); ++i) {
+      for (int axis = 0; axis < rank && flags.ints()[i] != 0; ++axis) {
+        coordinates.ints()[next++] = static_cast<std::int32_t>(i / strides[axis] % flags.shape()[axis]);
+      }
     }
-  }
-  layer.emit(layer.host_result(coordinates));
+    return std::vector{coordinates};
+  };
+  layer.emit(layer.on_host({positive}, find).front());
 }
 
-ValueId host_vector(const Layer& layer, const std::vector<std::int32_t>& values) {
-  return layer.host_result(Tensor::of_ints({std::ssize(values)}, values));
+Tensor host_vector(const std::vector<std::int32_t>& values) {
+  return Tensor::of_ints({std::ssize(values)}, values);
 }
 
-/// The distinct values in ascending order, then where each first occurs, each element's place among them, and their
-/// counts. With only two outputs, the second is the places.
-void unique(Layer& layer) {
-  const Tensor x = layer.host_input(0);
+/// Where each distinct value first occurs, in ascending order of value; each element's place among them; their counts.
+std::vector<Tensor> find_distinct(std::span<const Tensor> arguments) {
+  const Tensor& x = arguments[0];
   const auto key = [&](Index i) {
     return std::pair(x.number(i) != x.number(i), x.number(i) == x.number(i) ? x.number(i) : 0);
   };
@@ -165,22 +167,29 @@ void unique(Layer& layer) {
     firsts.push_back(positions.front());
     counts.push_back(static_cast<std::int32_t>(positions.size()));
   }
-  const ValueId first_positions = host_vector(layer, firsts);
-  layer.emit(layer.graph.take(reshape(layer.graph, layer.input(0), {-1}), first_positions, 0));
-  if (layer.output_count() > 2) layer.emit(first_positions);
-  layer.emit(host_vector(layer, places));
-  layer.emit(host_vector(layer, counts));
+  return {host_vector(firsts), host_vector(places), host_vector(counts)};
+}
+
+/// The distinct values, then what `find_distinct` gives. With only two outputs, the second is the places.
+void unique(Layer& layer) {
+  const std::vector<ValueId> found = layer.on_host({layer.input(0)}, find_distinct);
+  layer.emit(layer.graph.take(reshape(layer.graph, layer.input(0), {-1}), found[0], 0));
+  if (layer.output_count() > 2) layer.emit(found[0]);
+  layer.emit(found[1]);
+  layer.emit(found[2]);
 }
 
 void set_difference(Layer& layer) {
-  const std::vector<Index> values = layer.input_integers(0);
-  std::vector<Index> unwanted = layer.input_integers(1);
-  std::ranges::sort(unwanted);
-  std::vector<std::int32_t> kept;
-  for (const Index value : values) {
-    if (!std::ranges::binary_search(unwanted, value)) kept.push_back(static_cast<std::int32_t>(value));
-  }
-  layer.emit(host_vector(layer, kept));
+  const auto subtract = [](std::span<const Tensor> arguments) {
+    const std::set<std::int32_t> unwanted(arguments[1].ints().begin(), arguments[1].ints().end());
+    std::vector<std::int32_t> kept;
+    for (const std::int32_t value : arguments[0].ints()) {
+      if (!unwanted.contains(value)) kept.push_back(value);
+    }
+    return std::vector{host_vector(kept)};
+  };
+  const auto integers_of = [&](int input) { return layer.graph.cast(layer.input(input), DType::Int32); };
+  layer.emit(layer.on_host({integers_of(0), integers_of(1)}, subtract).front());
 }
 
 void segment_mean(Layer& layer) {

@@ -1,0 +1,222 @@
+#include "core/model/rows.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/base/error.h"
+#include "core/builder/idioms.h"
+#include "core/builder/term.h"
+#include "core/model/host_values.h"
+#include "core/model/independence.h"
+
+namespace runner {
+namespace {
+
+constexpr Index kMostRowCopies = 1024;
+/// Of an output's largest value: more than the order of sums can change, even in 16 bits.
+constexpr double kRowTolerance = 0.02;
+
+Shape without_ones(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+class RowTracer {
+ public:
+  RowTracer(const Model& model, GraphBuilder& builder, HostValues& host, std::span<const ValueId> inputs,
+            std::span<const std::string> wanted)
+      : model_(model), builder_(builder), host_(host), inputs_(inputs), wanted_(wanted), axes_(inputs.size()) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (!has_extra_rows(model.summary().inputs[i], builder.shape(inputs[i]))) continue;
+      if (rows_ == 1) rows_ = builder.shape(inputs[i]).front();
+      if (rows_ == builder.shape(inputs[i]).front()) axes_[i] = 0;
+    }
+  }
+
+  Trace trace() {
+    const std::size_t first_node = builder_.graph().nodes.size();
+    Trace whole;
+    try {
+      whole = model_.trace_as_written(builder_, host_, inputs_, wanted_);
+    } catch (const Error& error) {
+      if (error.fault() != Fault::BadInput && error.fault() != Fault::Unsupported) throw;
+      return stacked(trace_each_row());
+    }
+    const std::optional<std::string> reshape = regrouping_layer(first_node);
+    if (!reshape) return whole;
+
+    const bool guessed = guess_other_axes();
+    if (const std::optional<Graph> single = proof_of_independence(guessed)) {
+      for (std::size_t k = 0; k < whole.outputs.size(); ++k) {
+        Shape shape = single->shape(single->outputs[k]);
+        if (!absorbs_rows(builder_.shape(whole.outputs[k]), shape)) continue;
+        shape.front() = rows_;
+        whole.outputs[k] = builder_.reshape(whole.outputs[k], shape);
+      }
+      return whole;
+    }
+    const std::vector<Trace> each = trace_each_row();
+    for (std::size_t k = 0; k < whole.outputs.size() && !guessed; ++k) {
+      if (absorbs_rows(builder_.shape(whole.outputs[k]), builder_.shape(each[0].outputs[k]))) return stacked(each);
+    }
+    return confirmed(each, whole, *reshape);
+  }
+
+ private:
+  /// The first of the file's Reshape layers that does more to computed values than add or drop axes of 1.
+  std::optional<std::string> regrouping_layer(std::size_t first_node) const {
+    std::set<std::string_view> reshapes;
+    for (const ModelLayer& layer : model_.summary().layers) {
+      if (layer.type == "Reshape") reshapes.insert(layer.name);
+    }
+    const Graph& graph = builder_.graph();
+    for (const Node& node : std::span(graph.nodes).subspan(first_node)) {
+      if (!is_one_of<Reshape>(node.op) || !reshapes.contains(node.name) || builder_.is_constant(node.output)) continue;
+      if (without_ones(graph.shape(node.inputs[0])) != without_ones(graph.shape(node.output))) return node.name;
+    }
+    return std::nullopt;
+  }
+
+  /// An input such as a recurrent state has its rows along an axis that the file did leave open.
+  bool guess_other_axes() {
+    bool guessed = false;
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      const ModelInput& input = model_.summary().inputs[i];
+      const Shape shape = builder_.shape(inputs_[i]);
+      if (shape.size() != input.shape.size()) continue;
+      for (int axis = 0; axis < std::ssize(shape) && !axes_[i] && !input.may_have_rows; ++axis) {
+        if (input.shape[axis] >= 0 || shape[axis] != rows_) continue;
+        axes_[i] = axis;
+        guessed = true;
+      }
+    }
+    return guessed;
+  }
+
+  /// The graph of one row, if the graph of all provably computes that for each.
+  std::optional<Graph> proof_of_independence(bool guessed) const {
+    if (guessed || std::ranges::count(axes_, std::optional(0)) != std::ssize(axes_)) return std::nullopt;
+    const auto trace_apart = [&](Index rows) {
+      GraphBuilder builder;
+      std::vector<ValueId> inputs;
+      for (const ValueId input : inputs_) {
+        TensorType type = builder_.graph().type(input);
+        type.shape.front() = rows;
+        inputs.push_back(builder.input(type));
+      }
+      HostValues host(builder, nullptr);
+      return builder.finish(model_.trace_as_written(builder, host, inputs, wanted_).outputs);
+    };
+    try {
+      Graph single = trace_apart(1);
+      if (computes_each_item_alone(single, trace_apart(rows_), rows_)) return single;
+    } catch (const NeedsRunTimeValues&) {
+      return std::nullopt;
+    }
+    return std::nullopt;
+  }
+
+  /// Whether an output keeps a first axis of 1, and has the rows merged into an axis of other values.
+  bool absorbs_rows(const Shape& whole, const Shape& single) const {
+    const std::optional<int> axis = grown_axis(whole, single);
+    return axis && whole.front() == 1 && single[*axis] != 1;
+  }
+
+  std::optional<int> grown_axis(const Shape& whole, Shape single) const {
+    const auto axis = std::ranges::mismatch(single, whole).in1;
+    if (axis == single.end()) return std::nullopt;
+    *axis *= rows_;
+    return single == whole ? std::optional(static_cast<int>(axis - single.begin())) : std::nullopt;
+  }
+
+  std::vector<Trace> trace_each_row() {
+    require(rows_ <= kMostRowCopies, "it would run once for each of {} rows, and the limit is {}", rows_,
+            kMostRowCopies);
+    std::vector<Trace> traces;
+    for (Index row = 0; row < rows_; ++row) {
+      std::vector<ValueId> inputs(inputs_.begin(), inputs_.end());
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        if (axes_[i]) inputs[i] = builder_.slice(inputs[i], *axes_[i], row, 1);
+        require(!has_extra_rows(model_.summary().inputs[i], builder_.shape(inputs[i])),
+                "the inputs have different numbers of rows");
+      }
+      traces.push_back(model_.trace_as_written(builder_, host_, inputs, wanted_));
+    }
+    return traces;
+  }
+
+  static std::vector<ValueId> outputs_at(const std::vector<Trace>& each, std::size_t k) {
+    std::vector<ValueId> parts;
+    parts.reserve(each.size());
+    for (const Trace& row : each) parts.push_back(row.outputs[k]);
+    return parts;
+  }
+
+  /// Rows take the place of an output's first axis of 1, or else get an axis of their own.
+  Trace stacked(const std::vector<Trace>& each) {
+    Trace all = each.front();
+    for (std::size_t k = 0; k < all.outputs.size(); ++k) {
+      const Shape shape = builder_.shape(all.outputs[k]);
+      all.outputs[k] = !shape.empty() && shape.front() == 1 ? builder_.concat(outputs_at(each, k), 0)
+                                                            : stack(builder_, outputs_at(each, k), 0);
+    }
+    return all;
+  }
+
+  Term largest_size(ValueId values) {
+    const ValueId sizes =
+        builder_.apply(ScalarOp::Abs, {reshape(builder_, builder_.cast(values, DType::Float32), {-1})});
+    return {builder_, builder_.reduce(sizes, Reduce::Kind::Max, {0})};
+  }
+
+  /// Each row's own results, laid out as the whole graph's, once a run has shown that those are the same.
+  Trace confirmed(const std::vector<Trace>& each, const Trace& whole, const std::string& layer) {
+    const auto refuse = [&] {
+      fail(Fault::BadInput, {"shape", " ({} runs it as it is)"},
+           "its {} rows give other results together than alone, and Reshape '{}' may be what mixes them; give them as "
+           "separate inputs",
+           rows_, layer);
+    };
+    builder_.set_layer(layer);
+    Trace all = whole;
+    std::vector<ValueId> mixed{builder_.constant(Tensor({DType::Int32, {1}}))};
+    for (std::size_t k = 0; k < all.outputs.size(); ++k) {
+      const Shape shape = builder_.shape(whole.outputs[k]), single = builder_.shape(each[0].outputs[k]);
+      if (builder_.is_constant(whole.outputs[k])) continue;
+      if (element_count(shape) != rows_ * element_count(single)) refuse();
+      const std::optional<int> axis = grown_axis(shape, single);
+      const ValueId joined =
+          axis ? builder_.concat(outputs_at(each, k), *axis) : stack(builder_, outputs_at(each, k), 0);
+      all.outputs[k] = builder_.reshape(joined, shape);
+      const Term error = largest_size(builder_.apply(ScalarOp::Subtract, {all.outputs[k], whole.outputs[k]}));
+      mixed.push_back((largest_size(all.outputs[k]) * kRowTolerance).apply(ScalarOp::Less, error).value);
+    }
+    const ValueId any = builder_.reduce(builder_.concat(mixed, 0), Reduce::Kind::Max, {0});
+    const auto add_outputs = [&](std::vector<ValueId>& live) {
+      live.insert(live.end(), all.outputs.begin(), all.outputs.end());
+    };
+    if (host_.values_of({&any, 1}, layer, add_outputs).front().ints()[0] != 0) refuse();
+    return all;
+  }
+
+  const Model& model_;
+  GraphBuilder& builder_;
+  HostValues& host_;
+  std::span<const ValueId> inputs_;
+  std::span<const std::string> wanted_;
+  Index rows_ = 1;
+  std::vector<std::optional<int>> axes_;  ///< Where each input has the rows. None for one that they share.
+};
+
+}  // namespace
+
+bool has_extra_rows(const ModelInput& input, const Shape& shape) {
+  return input.may_have_rows && shape.size() == input.shape.size() && shape.front() > 1;
+}
+
+Trace trace_rows(const Model& model, GraphBuilder& builder, HostValues& host, std::span<const ValueId> inputs,
+                 std::span<const std::string> wanted) {
+  return RowTracer(model, builder, host, inputs, wanted).trace();
+}
+
+}  // namespace runner

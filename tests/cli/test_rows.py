@@ -1,0 +1,46 @@
+"""MNN's converter writes an open first axis as 1. Arrays with more rows run, and each row gets its own result."""
+
+import json
+
+import numpy as np
+import pytest
+import small_models
+from small_models import node
+
+ROWS = np.random.default_rng(0).normal(size=(3, 4, 4)).astype(np.float32)
+
+
+def softmax(values, axis):
+    return np.exp(values) / np.exp(values).sum(axis, keepdims=True)
+
+
+def softmax_after_reshape(folder, shape, axis):
+    nodes = [node("Reshape", ["x", "shape"], ["h"]), node("Softmax", ["h"], ["y"], axis=axis)]
+    np.save(folder / "x.npy", ROWS)
+    return small_models.build(folder, "m", nodes, {"x": ["n", 4, 4]}, ["y"], {"shape": np.int64(shape)})
+
+
+@pytest.mark.parametrize("shape", [(-1, 16), (1, 16), (1, -1)])
+def test_each_row_gets_its_own_result(runner, tmp_path, shape):
+    runner(softmax_after_reshape(tmp_path, shape, 1), "x.npy", "-o", "y.npy", "--precision", "fp32")
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), softmax(ROWS.reshape(3, 16), 1), rtol=1e-5)
+
+
+def test_rows_that_a_reshape_would_mix_are_refused_unless_the_shape_is_given(runner, tmp_path):
+    model = softmax_after_reshape(tmp_path, (-1,), 0)
+    assert "other results together than alone" in runner(model, "x.npy", "--precision", "fp32", status=3).stderr
+    runner(model, "x.npy", "--shape", "3x4x4", "-o", "y.npy", "--precision", "fp32")
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), softmax(ROWS.ravel(), 0), rtol=1e-5)
+
+
+def test_a_dataset_of_mixed_sizes_is_batched_and_stays_in_order(runner, tmp_path):
+    model = small_models.build(tmp_path, "m", [node("Neg", ["x"], ["y"])], {"x": ["n", "width"]}, ["y"])
+    shapes = [[(1, 4), (1, 5), (2, 4)][index * index % 5 % 3] for index in range(20)] + [(2, 4)]
+    (tmp_path / "in").mkdir()
+    for index, shape in enumerate(shapes):
+        np.save(tmp_path / f"in/{index:02}.npy", np.full(shape, index, np.float32))
+    done = runner(model, "in", "-o", "out", "--format", "npy", "--batch", 4, "--json", "-v")
+    assert done.stderr.count("batches of 4") == 3
+    assert [json.loads(line)["input"] for line in done.stdout.splitlines()] == [f"in/{i:02}.npy" for i in range(21)]
+    for index, shape in enumerate(shapes):
+        assert np.load(tmp_path / f"out/{index:02}.npy.npy").tolist() == np.full(shape, -index).tolist()
