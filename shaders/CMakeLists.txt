@@ -1,30 +1,21 @@
-# Each kernel is compiled twice: "narrow" may store 8- and 16-bit values, "plain" needs no optional feature.
-# Kernels named *_matrix use cooperative matrices, and so have no plain twin of the same name.
+# Each .comp file is a kernel. compile.py makes its builds, and kernels.cpp embeds them.
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.comp)
-set(arrays "")
-set(rows "")
-set(outputs "")
+set(includes "")
+set(tables "")
 foreach(source ${kernels})
   cmake_path(GET source STEM name)
-  foreach(narrow 0 1)
-    if(name MATCHES "_matrix$" AND NOT narrow)
-      continue()
-    endif()
-    set(words ${CMAKE_CURRENT_BINARY_DIR}/${name}_${narrow}.inc)
-    add_custom_command(
-      OUTPUT ${words}
-      COMMAND ${GLSLANG} --quiet --target-env vulkan1.2 -x -DNARROW=${narrow} -I${PROJECT_SOURCE_DIR}
-              -I${CMAKE_CURRENT_SOURCE_DIR} --depfile ${words}.d -o ${words} ${source}
-      DEPENDS ${source}
-      DEPFILE ${words}.d
-      COMMENT "Compiling kernel ${name}")
-    list(APPEND outputs ${words})
-    string(APPEND arrays "const std::uint32_t ${name}_${narrow}[] = {\n#include \"${name}_${narrow}.inc\"\n};\n")
-    string(APPEND rows "    {\"${name}\", ${narrow} != 0, ${name}_${narrow}},\n")
-  endforeach()
+  set(table ${CMAKE_CURRENT_BINARY_DIR}/${name}.inc)
+  add_custom_command(
+    OUTPUT ${table}
+    COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/compile.py ${GLSLANG} ${source} ${CMAKE_CURRENT_BINARY_DIR}
+    DEPENDS ${source} compile.py
+    DEPFILE ${CMAKE_CURRENT_BINARY_DIR}/${name}.d
+    COMMENT "Compiling kernel ${name}")
+  list(APPEND tables ${table})
+  string(APPEND includes "#include \"${name}.inc\"\n")
 endforeach()
 
-configure_file(kernels.cpp.in kernels.cpp @ONLY)
-add_library(runner_shaders OBJECT ${CMAKE_CURRENT_BINARY_DIR}/kernels.cpp ${outputs})
-target_include_directories(runner_shaders PUBLIC ${PROJECT_SOURCE_DIR})
-target_compile_options(runner_shaders PRIVATE -O0)
+file(CONFIGURE OUTPUT all_kernels.inc CONTENT "${includes}")
+add_library(runner_shaders OBJECT kernels.cpp ${tables})
+target_include_directories(runner_shaders PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

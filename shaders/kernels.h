@@ -6,10 +6,18 @@
 
 namespace runner {
 
-/// One compiled `shaders/NAME.comp`. Debug names are kept: constants and bindings are set by name.
+/// A specialization constant: see common/kernel.glsl.
+struct KernelConstant {
+  const char* name;
+  bool required;
+};
+
+/// One build of a kernel, NAME.comp, as compile.py describes it.
 struct KernelCode {
   std::string_view name;
-  bool narrow;  ///< Needs `Capabilities::narrow_storage`.
+  bool narrow;                                ///< Needs `Capabilities::narrow_storage`.
+  std::span<const KernelConstant> constants;  ///< By id.
+  std::span<const char* const> tensors;       ///< Their names, by slot.
   std::span<const std::uint32_t> spirv;
 };
 

@@ -5,8 +5,11 @@ add_executable(runner_tests ${sources} ${PROJECT_SOURCE_DIR}/app/scratch_folder.
 target_link_libraries(runner_tests PRIVATE runner_library fmt_headers runner_schema GTest::gtest)
 compile_by_folder(runner_tests)
 target_link_options(runner_tests PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL)
-# See unit/kernels/checked_kernels.cpp.
-target_link_libraries(runner_tests PRIVATE -Wl,--wrap=_ZN6runner16embedded_kernelsEv)
+# See unit/kernels/checked_kernels.cpp. SPIRV-Tools comes with glslang.
+find_path(SPIRV_TOOLS_HEADERS spirv-tools/libspirv.h REQUIRED)
+find_library(SPIRV_TOOLS SPIRV-Tools-shared REQUIRED)
+target_include_directories(runner_tests SYSTEM PRIVATE ${SPIRV_TOOLS_HEADERS})
+target_link_libraries(runner_tests PRIVATE ${SPIRV_TOOLS} -Wl,--wrap=_ZN6runner16embedded_kernelsEv)
 add_test(NAME unit COMMAND runner_tests)
 
 add_executable(runner_reference ${CMAKE_CURRENT_SOURCE_DIR}/conformance/reference.cpp)

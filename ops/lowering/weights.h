@@ -4,7 +4,7 @@
 
 namespace runner {
 
-/// The depth of each line that a subgroup of shaders/gemm/product_quads.glsl loads at once.
+/// The depth of each line that a subgroup of shaders/gemm/quads_loads.glsl loads at once.
 inline constexpr Index kSliceBytes = 64;
 inline constexpr Index kFragmentLines = 4;
 
@@ -23,7 +23,7 @@ View lay_out_lines(const View& source, Storage storage, Index span, Index line_s
 
 /// Packs a view of a constant, on the host, into the order that a kernel reads. The last axis takes `span` elements.
 /// Lines start on 16 bytes, and all padding is zero.
-/// `as_fragments` is the order of shaders/gemm/product_quads.glsl, and needs a multiple of `kFragmentLines` lines.
+/// `as_fragments` is the order of shaders/gemm/quads_loads.glsl, and needs a multiple of `kFragmentLines` lines.
 View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span, bool as_fragments = false);
 /// A float matrix in the target's precision, with rows that start on 16 bytes.
 View pack_matrix(Lowering& lowering, const View& matrix);

@@ -3,37 +3,33 @@
 #include "core/base/error.h"
 
 namespace runner {
-namespace {
 
-// From the SPIR-V specification. Names come before decorations, and both before any function.
-constexpr std::size_t kModuleHeaderWords = 5;
-constexpr std::uint32_t kOpName = 5, kOpFunction = 54, kOpDecorate = 71;
-constexpr std::uint32_t kSpecIdDecoration = 1, kBinding = 33;
-
-}  // namespace
-
-KernelInterface::KernelInterface(std::span<const std::uint32_t> spirv) {
-  std::map<std::uint32_t, const char*> names;
-  for (auto words = spirv.subspan(kModuleHeaderWords); !words.empty(); words = words.subspan(words[0] >> 16)) {
-    const std::uint32_t opcode = words[0] & 0xFFFF;
-    if (opcode == kOpFunction) break;
-    if (opcode == kOpName) names[words[1]] = reinterpret_cast<const char*>(&words[2]);
-    if (opcode != kOpDecorate || !names.contains(words[1])) continue;
-    if (words[2] == kSpecIdDecoration) constant_ids_[names[words[1]]] = words[3];
-    if (words[2] == kBinding) slots_[names[words[1]]] = words[3];
-  }
+KernelInterface::KernelInterface(const KernelCode& code) : constants_(code.constants) {
+  for (std::uint32_t id = 0; id < code.constants.size(); ++id) constant_ids_[code.constants[id].name] = id;
+  for (std::uint32_t slot = 0; slot < code.tensors.size(); ++slot) slots_[code.tensors[slot]] = slot;
 }
 
-std::uint32_t KernelInterface::constant_id(const std::string& parameter) const {
+std::uint32_t KernelInterface::constant_id(std::string_view parameter) const {
   const auto found = constant_ids_.find(parameter);
   if (found == constant_ids_.end()) fail(Fault::Internal, "the kernel has no parameter {}", parameter);
   return found->second;
 }
 
-std::uint32_t KernelInterface::slot(const std::string& tensor) const {
-  const auto found = slots_.find(tensor + "_words");
-  if (found == slots_.end()) fail(Fault::Internal, "the kernel has no buffer {}_words", tensor);
+std::uint32_t KernelInterface::slot(std::string_view tensor) const {
+  const auto found = slots_.find(tensor);
+  if (found == slots_.end()) fail(Fault::Internal, "the kernel has no tensor {}", tensor);
   return found->second;
+}
+
+std::map<std::uint32_t, std::uint32_t> KernelInterface::constants(std::span<const Parameter> parameters) const {
+  std::map<std::uint32_t, std::uint32_t> values;
+  for (const auto& [name, bits] : parameters) values[constant_id(name)] = bits;
+  for (std::uint32_t id = 0; id < constants_.size(); ++id) {
+    if (constants_[id].required && !values.contains(id)) {
+      fail(Fault::Internal, "nobody set the kernel's parameter {}", constants_[id].name);
+    }
+  }
+  return values;
 }
 
 }  // namespace runner

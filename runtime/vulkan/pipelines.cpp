@@ -40,17 +40,14 @@ const PipelineStore::Kernel& PipelineStore::kernel_named(const std::string& name
     return candidate.name == name && candidate.narrow == device_.info.capabilities.narrow_storage;
   });
   if (code == codes.end()) fail(Fault::Internal, "there is no such kernel for this device");
-  kernel = std::make_unique<Kernel>(
-      Kernel{KernelInterface(code->spirv), digest_of(std::as_bytes(code->spirv)), code->spirv});
+  kernel = std::make_unique<Kernel>(Kernel{KernelInterface(*code), digest_of(std::as_bytes(code->spirv)), code->spirv});
   return *kernel;
 }
 
 PipelineStore::Request PipelineStore::request_for(const Dispatch& dispatch) {
   Request request{.kernel = &kernel_named(dispatch.kernel)};
-  for (const auto& [name, bits] : dispatch.parameters) {
-    request.constants[request.kernel->interface.constant_id(name)] = bits;
-    if (name == "THREADS") request.threads = bits;
-  }
+  request.constants = request.kernel->interface.constants(dispatch.parameters);
+  request.threads = request.constants.at(request.kernel->interface.constant_id("THREADS"));
   const Capabilities& capabilities = device_.info.capabilities;
   if (request.threads == 0 || std::cmp_greater(request.threads, capabilities.max_threads)) {
     fail(Fault::Internal, "the device can't run {} threads in a workgroup", request.threads);

@@ -9,6 +9,7 @@ namespace runner {
 
 /// One of our own kernels, without the branches and functions that these specialization constants rule out.
 /// The pipeline still needs the constants. Drivers would reach the same code, but only after inlining all of it.
+/// SPIRV-Tools' optimiser could do this too, but takes about 60 ms a pipeline, which every start would pay.
 std::vector<std::uint32_t> without_dead_code(std::span<const std::uint32_t> spirv,
                                              const std::map<std::uint32_t, std::uint32_t>& constants);
 

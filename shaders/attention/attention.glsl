@@ -1,17 +1,21 @@
 // What the attention kernels are given. All tensors are (batch, head, position, feature).
+#ifndef ATTENTION_ATTENTION_GLSL
+#define ATTENTION_ATTENTION_GLSL
+#include "common/tensor.glsl"
+
 OUTPUT(y, 1)
 INPUT(q, 2)
 INPUT(k, 3)
 INPUT(v, 4)
-INPUT(mask, 5)
-PARAMETER(0, int, HEADS);
-PARAMETER(1, int, HEADS_PER_KEY);
-PARAMETER(2, int, QUERIES);
-PARAMETER(3, int, KEYS);
-PARAMETER(4, int, DEPTH);  // Features of a query or a key,
-PARAMETER(5, int, WIDTH);  // and of a value. Both are multiples of 8.
-PARAMETER(6, float, SCALE);
-PARAMETER(7, bool, MASKED);
+OPTIONAL_INPUT(mask, 5)
+SIZE(int, HEADS);
+PARAMETER(int, HEADS_PER_KEY);
+SIZE(int, QUERIES);
+SIZE(int, KEYS);
+PARAMETER(int, DEPTH);  // Features of a query or a key,
+PARAMETER(int, WIDTH);  // and of a value. Both are multiples of 8.
+PARAMETER(float, SCALE);
+PARAMETER(bool, MASKED);
 
 const float LOWEST_SCORE = -3.402823466e38;
 
@@ -28,3 +32,5 @@ vec4 scores_of(vec4 products, int query, int key, bool may_pass_the_end) {
 }
 
 float largest_of(float most, vec4 scores) { return max(max(most, max(scores.x, scores.y)), max(scores.z, scores.w)); }
+
+#endif

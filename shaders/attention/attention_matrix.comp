@@ -4,14 +4,12 @@
 // The workgroup stages CHUNK keys and values at a time, and the softmax is kept up to date by rescaling what has been
 // summed whenever a larger score turns up.
 #include "common/matrix.glsl"
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
 #include "attention/attention.glsl"
 
-PARAMETER(8, int, FRAGMENT);
-PARAMETER(9, int, SUBGROUPS);
-PARAMETER(10, int, CHUNK);
-PARAMETER(11, int, OWN_PITCH);
+PARAMETER(int, FRAGMENT);
+PARAMETER(int, SUBGROUPS);
+PARAMETER(int, CHUNK);
+PARAMETER(int, OWN_PITCH);
 
 const int LANES = THREADS / SUBGROUPS;
 const int ROW_LANES = LANES / FRAGMENT;  // Lanes that share a query.

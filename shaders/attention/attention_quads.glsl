@@ -1,11 +1,14 @@
 // Attention in one pass over the keys, all in registers (see quads.glsl). A subgroup owns blocks of 16 queries, and
 // keeps their softmax up to date by rescaling its sums whenever a larger score turns up. A small problem also divides
 // the keys among subgroups, which meet at the end.
+#ifndef ATTENTION_ATTENTION_QUADS_GLSL
+#define ATTENTION_ATTENTION_QUADS_GLSL
+#include "common/quads.glsl"
 #include "attention/attention.glsl"
 
-PARAMETER(8, int, QUERY_BLOCKS);  // Of a subgroup.
-PARAMETER(9, int, KEY_BLOCKS);    // In one of its steps.
-PARAMETER(10, int, SPLIT);        // Subgroups that divide the keys.
+PARAMETER(int, QUERY_BLOCKS);  // Of a subgroup.
+PARAMETER(int, KEY_BLOCKS);    // In one of its steps.
+PARAMETER(int, SPLIT);        // Subgroups that divide the keys.
 
 const int ROWS = 2 * QUERY_BLOCKS;  // The queries that a lane has a part of.
 const int SLICES = DIVIDE_UP(DEPTH, 32);
@@ -151,3 +154,5 @@ void main() {
   if (SPLIT > 1) finish_together();
   else UNROLL for (int item = 0; item < ITEMS; ++item) store(item, own_sums(item) / totals[item / (4 * SPANS)]);
 }
+
+#endif

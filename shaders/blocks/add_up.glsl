@@ -1,4 +1,8 @@
 // Sums over a workgroup whose seat t holds a term of column `t % width`. Seats past the last whole row hold none.
+#ifndef BLOCKS_ADD_UP_GLSL
+#define BLOCKS_ADD_UP_GLSL
+#include "common/kernel.glsl"
+
 shared vec4 terms[THREADS];
 
 int parts_of(int width) { return min(THREADS / width, 8); }
@@ -21,3 +25,5 @@ vec4 column_total(int column, int width) {
   UNROLL for (int part = 0; part < parts_of(width); ++part) total += terms[part * width + column];
   return total;
 }
+
+#endif

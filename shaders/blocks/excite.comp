@@ -3,21 +3,20 @@
 // The second half of a squeeze-excite block. Every workgroup adds up the hidden layer from its shares (see
 // squeeze.glsl) and applies the inner epilogue, and then computes a few of the block's gates from it.
 // x is (image, share, unit), w is (unit, channel), and y is (image, channel).
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
 #include "common/epilogue.glsl"
 #include "blocks/add_up.glsl"
 
 INPUT(x, 7)
 INPUT(w, 8)
-PARAMETER(0, int, SHARES);
-PARAMETER(1, int, UNITS);
-PARAMETER(2, int, CHANNELS);
-PARAMETER(3, int, QUADS);  // Of channels, in a workgroup.
-PARAMETER(4, float, MEAN_FACTOR);
+SIZE(int, SHARES);
+PARAMETER(int, UNITS);
+PARAMETER(int, CHANNELS);
+PARAMETER(int, QUADS);  // Of channels, in a workgroup.
+SIZE(float, MEAN_FACTOR);
 
 const int UNIT_QUADS = DIVIDE_UP(UNITS, 4);
-const int SHARE_ROWS = THREADS / UNIT_QUADS, SHARE_TURNS = DIVIDE_UP(SHARES, SHARE_ROWS);
+const int SHARE_ROWS = THREADS / UNIT_QUADS;
+DERIVED int SHARE_TURNS = DIVIDE_UP(SHARES, SHARE_ROWS);
 const int UNIT_ROWS = THREADS / QUADS, UNIT_TURNS = DIVIDE_UP(UNITS, UNIT_ROWS);
 
 shared vec4 hidden[UNIT_QUADS];
@@ -29,7 +28,7 @@ void main() {
   int first_share = thread_index(), unit = peel(first_share, UNIT_QUADS) * 4;
   Coordinates gates = at(image, min(channel, CHANNELS - 4));
 
-  uvec4 shares[SHARE_TURNS], weights[UNIT_TURNS];
+  uvec4 shares[AT_MOST(SHARE_TURNS, 32)], weights[UNIT_TURNS];
   UNROLL for (int turn = 0; turn < SHARE_TURNS; ++turn) {
     shares[turn] = x_fetch4(x_index(at(image, min(first_share + turn * SHARE_ROWS, SHARES - 1), unit)), min(4, UNITS - unit));
   }

@@ -1,23 +1,32 @@
 // A 1x1 convolution and the depthwise one after it. A workgroup takes 16 channels of a tile of the output. It first
 // multiplies out every pixel that the tile's windows span, so the wide tensor between the two is never in memory.
 // x and y are (image, y, x, channel), w is (channel, depth), and `taps` is (tap y, tap x, channel).
-INPUT(x, 7)
-INPUT(w, 8)
-INPUT(taps, 9)
+#ifndef BLOCKS_EXPAND_DEPTHWISE_GLSL
+#define BLOCKS_EXPAND_DEPTHWISE_GLSL
+#include "common/epilogue.glsl"
+#include "common/quads.glsl"
 #include "windows/window.glsl"
 #include "blocks/squeeze.glsl"
 
-PARAMETER(20, int, DEPTH);  // The channels of x: a multiple of 8.
-PARAMETER(21, int, TILE_H);
-PARAMETER(22, int, TILE_W);
-PARAMETER(23, bool, SQUEEZES);  // A squeeze-excite block follows.
+INPUT(w, 8)
+INPUT(taps, 9)
 
-const int SPAN_H = (TILE_H - 1) * STRIDE_H + KERNEL_H, SPAN_W = (TILE_W - 1) * STRIDE_W + KERNEL_W;
-const int LINES = 2 * DIVIDE_UP(SPAN_H * SPAN_W, THREADS / 2);  // The pixels of the span that a lane has a part of.
+PARAMETER(int, DEPTH);  // The channels of x: a multiple of 8.
+SIZE(int, TILE_H);
+SIZE(int, TILE_W);
+PARAMETER(bool, SQUEEZES);  // A squeeze-excite block follows.
+#if GENERIC
+PARAMETER(int, MOST_SPAN_PIXELS);
+PARAMETER(int, MOST_TILE_PIXELS);
+#endif
+
+DERIVED int SPAN_H = (TILE_H - 1) * STRIDE_H + KERNEL_H, SPAN_W = (TILE_W - 1) * STRIDE_W + KERNEL_W;
+const int SPAN_ROOM = AT_MOST(SPAN_H * SPAN_W, MOST_SPAN_PIXELS), TILE_ROOM = AT_MOST(TILE_H * TILE_W, MOST_TILE_PIXELS);
+const int LINES = 2 * DIVIDE_UP(SPAN_ROOM, THREADS / 2);  // The pixels of the span that a lane has a part of.
 const int SLICES = DIVIDE_UP(DEPTH, 32);
-const int ITEMS = DIVIDE_UP(TILE_H * TILE_W, THREADS / 4);  // The pixels of the tile that a thread finishes.
+const int ITEMS = DIVIDE_UP(TILE_ROOM, THREADS / 4);  // The pixels of the tile that a thread finishes.
 
-shared vec4 expanded[SPAN_H * SPAN_W * 4];
+shared vec4 expanded[SPAN_ROOM * 4];
 shared vec4 shared_taps[TAPS * 4];
 
 // In both halves of the kernel, a thread has the same four channels, and its quad the same number.
@@ -126,3 +135,5 @@ void main() {
   vec4 total = convolve();
   if (SQUEEZES) squeeze(total, quad * 4 + quad_lane, image, workgroup);
 }
+
+#endif

@@ -1,10 +1,6 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // expand_depthwise_matrix.comp without the matrices, for tests.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/epilogue.glsl"
-
 #define SUM float
-#include "common/quads_emulated.glsl"
+#define EMULATED
 #include "blocks/expand_depthwise.glsl"

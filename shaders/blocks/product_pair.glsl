@@ -1,16 +1,20 @@
 // A convolution and the 1x1 one after it. A tile spans every column of the first, so its workgroup has all that the
 // second needs for the same rows, and the tensor between the two stays in shared memory. The first splits its depth,
 // and meets in one pass. In the second, each subgroup takes runs of 32 columns in turn.
-#include "gemm/product_quads_loop.glsl"
+#ifndef BLOCKS_PRODUCT_PAIR_GLSL
+#define BLOCKS_PRODUCT_PAIR_GLSL
+#include "gemm/quads_loop.glsl"
 
 INPUT(next, 11)  // The second's weights, in fragment order.
-PARAMETER(51, int, NEXT_COLUMNS);
+PARAMETER(int, NEXT_COLUMNS);
 
 const int BATCH = DIVIDE_UP(ITEMS, SPLIT_K);
-const int NEXT_SLICES = COLUMNS / 32;
+const int NEXT_SLICES = TILE_N / 32;
 const int RUNS = NEXT_COLUMNS / 32;
 const int TURNS = DIVIDE_UP(RUNS, SUBGROUPS);
-const int MIDDLE_PITCH = COLUMNS / 8 | 4;  // Neighbouring rows start half the banks apart.
+// The banks span eight vectors, and a quad reads four. So neighbouring rows start an odd multiple of four apart.
+const int HALF_THE_BANKS = 4;
+const int MIDDLE_PITCH = TILE_N / 8 | HALF_THE_BANKS;
 
 shared uvec4 middle[TILE_M * MIDDLE_PITCH];
 
@@ -93,3 +97,5 @@ void main() {
     if (TURNS == 1) break;
   }
 }
+
+#endif

@@ -1,12 +1,6 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // A convolution and the 1x1 one after it in one kernel, on cooperative matrices of a known layout.
-#include "common/matrix.glsl"
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/epilogue.glsl"
-#include "common/quads.glsl"
-
 #define ELEMENT float16_t
 #define ELEMENT_TYPE FP16
 #define VECTOR 8

@@ -1,17 +1,16 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // squeeze.glsl on a tensor in memory. x is (image, y, x, channel).
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
 #include "blocks/squeeze.glsl"
 
 INPUT(x, 7)
-PARAMETER(0, int, PIXELS);
-PARAMETER(1, int, WIDTH);
-PARAMETER(2, int, CHANNELS);
-PARAMETER(3, int, TURNS);  // Pixels a thread.
+SIZE(int, PIXELS);
+SIZE(int, WIDTH);
+PARAMETER(int, CHANNELS);
+SIZE(int, TURNS);  // Pixels a thread.
 
-const int SLICES = DIVIDE_UP(CHANNELS, 16), CHUNK = THREADS / 4 * TURNS;
+const int SLICES = DIVIDE_UP(CHANNELS, 16);
+DERIVED int CHUNK = THREADS / 4 * TURNS;
 
 void main() {
   int image = group_index();
@@ -19,7 +18,7 @@ void main() {
   int first_channel = remainder(workgroup, SLICES) * 16, channel = first_channel + thread_index() % 4 * 4;
   int first_pixel = quotient(workgroup, SLICES) * CHUNK + thread_index() / 4;
   fetch_squeeze_weights(first_channel, CHANNELS);
-  uvec4 fetched[TURNS];
+  uvec4 fetched[AT_MOST(TURNS, 16)];
   UNROLL for (int turn = 0; turn < TURNS; ++turn) {
     int pixel = min(first_pixel + turn * (THREADS / 4), PIXELS - 1);
     fetched[turn] = x_fetch4(x_index(at(image, quotient(pixel, WIDTH), remainder(pixel, WIDTH), min(channel, CHANNELS - 4))), 4);

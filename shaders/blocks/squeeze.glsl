@@ -1,11 +1,14 @@
 // The first half of a squeeze-excite block. A mean and a product are both linear, so each workgroup can take its own
 // pixels of its own 16 channels through both, and leave excite.comp to add up what they give.
 // `squeezer` is (unit, channel), and `shares` is (image, workgroup, unit).
+#ifndef BLOCKS_SQUEEZE_GLSL
+#define BLOCKS_SQUEEZE_GLSL
+#include "common/tensor.glsl"
 #include "blocks/add_up.glsl"
 
-INPUT(squeezer, 10)
-OUTPUT(shares, 11)
-PARAMETER(60, int, UNITS);  // In the hidden layer. No more than THREADS.
+OPTIONAL_INPUT(squeezer, 10)
+OPTIONAL_OUTPUT(shares, 11)
+OPTION(int, UNITS, 1);  // In the hidden layer. No more than THREADS.
 
 uvec4 squeeze_weights[4];
 
@@ -24,3 +27,5 @@ void squeeze(vec4 sum, int seat, int image, int workgroup) {
   UNROLL for (int i = 0; i < 4; ++i) share += dot(column_total(i, 4), as_float(squeezer_unpack4(squeeze_weights[i])));
   shares_store(shares_index(at(image, workgroup, thread_index())), as_word(share));
 }
+
+#endif

@@ -1,4 +1,8 @@
 // Ways to fold many words into one, and to order them.
+#ifndef COMMON_COMBINE_GLSL
+#define COMMON_COMBINE_GLSL
+#include "common/scalar.glsl"
+
 const int SUM = 0, PRODUCT = 1, LARGEST = 2, SMALLEST = 3;
 
 uint combine(int how, bool integers, uint a, uint b) {
@@ -27,3 +31,5 @@ int merit(uint word, int type, bool largest) {
   }
   return largest ? key : ~key;
 }
+
+#endif

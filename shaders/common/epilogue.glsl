@@ -1,19 +1,21 @@
 // The end of a kernel: applies the fused element-wise expression to a result, and stores it in y. Slots 1 to 6.
 // The expression is a list of specialization constants, so the driver reduces this interpreter to straight code.
+#ifndef COMMON_EPILOGUE_GLSL
+#define COMMON_EPILOGUE_GLSL
 #include "common/scalar.glsl"
 
 OUTPUT(y, 1)
-INPUT(operand1, 2)
-INPUT(operand2, 3)
-INPUT(operand3, 4)
-INPUT(operand4, 5)
-INPUT(operand5, 6)
+OPTIONAL_INPUT(operand1, 2)
+OPTIONAL_INPUT(operand2, 3)
+OPTIONAL_INPUT(operand3, 4)
+OPTIONAL_INPUT(operand4, 5)
+OPTIONAL_INPUT(operand5, 6)
 
 const int MAX_STEPS = 40;
-layout(constant_id = 300) const int STEP_COUNT = 0;
+OPTION(int, STEP_COUNT, 0);
 // A code holds the op in bits 0-6, whether it works on integers in bit 7, and the operand steps in the other bytes.
 // A constant's value is in its `bits`.
-#define STEP(i) PARAMETER(310 + i, uint, code##i); PARAMETER(350 + i, uint, bits##i);
+#define STEP(i) OPTION(uint, code##i, 1u); OPTION(uint, bits##i, 1u);
 STEP(0) STEP(1) STEP(2) STEP(3) STEP(4) STEP(5) STEP(6) STEP(7) STEP(8) STEP(9)
 STEP(10) STEP(11) STEP(12) STEP(13) STEP(14) STEP(15) STEP(16) STEP(17) STEP(18) STEP(19)
 STEP(20) STEP(21) STEP(22) STEP(23) STEP(24) STEP(25) STEP(26) STEP(27) STEP(28) STEP(29)
@@ -23,10 +25,10 @@ STEP(30) STEP(31) STEP(32) STEP(33) STEP(34) STEP(35) STEP(36) STEP(37) STEP(38)
     p##10, p##11, p##12, p##13, p##14, p##15, p##16, p##17, p##18, p##19, \
     p##20, p##21, p##22, p##23, p##24, p##25, p##26, p##27, p##28, p##29, \
     p##30, p##31, p##32, p##33, p##34, p##35, p##36, p##37, p##38, p##39)
-layout(constant_id = 301) const int OPERAND_COUNT = 0;
+OPTION(int, OPERAND_COUNT, 0);
 // A kernel that runs two layers has an inner epilogue between them. Its steps and its operands come first.
-layout(constant_id = 304) const int INNER_STEPS = 0;
-layout(constant_id = 305) const int INNER_OPERANDS = 0;
+OPTION(int, INNER_STEPS, 0);
+OPTION(int, INNER_OPERANDS, 0);
 
 // The expression's other inputs for up to four results. Loading them early hides their latency.
 struct Operands { uvec4 words[5]; };
@@ -96,3 +98,5 @@ void emit4(Coordinates c, int count, uvec4 results) {
 
 // Finishes one result. The host must have bound the epilogue with one lane.
 void emit(Coordinates c, uint result) { emit4(c, 1, uvec4(result)); }
+
+#endif

@@ -1,12 +1,16 @@
 // Six axes of work, in which each unit is LANES elements of the last.
-PARAMETER(0, int, EXTENT0);
-PARAMETER(1, int, EXTENT1);
-PARAMETER(2, int, EXTENT2);
-PARAMETER(3, int, EXTENT3);
-PARAMETER(4, int, EXTENT4);
-PARAMETER(5, int, EXTENT5);
-PARAMETER(6, int, LANES);  // 1 or 4.
-PARAMETER(7, uint, WORK_ITEMS);
+#ifndef COMMON_EXTENTS_GLSL
+#define COMMON_EXTENTS_GLSL
+#include "common/tensor.glsl"
+
+SIZE(int, EXTENT0);
+SIZE(int, EXTENT1);
+SIZE(int, EXTENT2);
+SIZE(int, EXTENT3);
+SIZE(int, EXTENT4);
+SIZE(int, EXTENT5);
+PARAMETER(int, LANES);  // 1 or 4.
+SIZE(uint, WORK_ITEMS);
 
 int units_along(int axis) {
   if (axis == 5) return DIVIDE_UP(EXTENT5, LANES);
@@ -23,3 +27,5 @@ Coordinates unit_coordinates(int unit) {
 }
 
 int lanes_at(Coordinates c) { return EXTENT5 % LANES == 0 ? LANES : min(LANES, EXTENT5 - c[5]); }
+
+#endif

@@ -1,5 +1,8 @@
 // Elementary functions, good to about 1e-6. Vulkan promises its own trigonometry only 11 bits, and its hyperbolic
 // functions may overflow, so these use nothing but exp, log, sqrt and division.
+#ifndef COMMON_FUNCTIONS_GLSL
+#define COMMON_FUNCTIONS_GLSL
+#include "common/kernel.glsl"
 
 const float PI = 3.14159265358979;
 #define INFINITY uintBitsToFloat(0x7F800000u)
@@ -156,3 +159,5 @@ float gelu(float x) {
   float tail = 0.5 * erfc_of_positive(abs(x) * sqrt(0.5));
   return x * (x > 0.0 ? 1.0 - tail : tail);
 }
+
+#endif

@@ -1,4 +1,6 @@
-// What every kernel starts with. Specialization constant ids: kernels own 0-99, tensors 100-299, the epilogue 300-399.
+// What every kernel starts with: how it declares its constants, and where its threads are.
+#ifndef COMMON_KERNEL_GLSL
+#define COMMON_KERNEL_GLSL
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_spirv_intrinsics : require
 #if NARROW
@@ -7,17 +9,46 @@
 #extension GL_EXT_shader_explicit_arithmetic_types : require
 #endif
 
-#define PARAMETER(id, type, name) layout(constant_id = id) const type name = type(1)
+// The host sets specialization constants by name, and compile.py numbers them. To leave a PARAMETER unset is an error.
+#define CONSTANT(need, type, name, otherwise) layout(constant_id = need) const type name = otherwise
+#define PARAMETER(type, name) CONSTANT(REQUIRED, type, name, type(1))
+#define OPTION(type, name, otherwise) CONSTANT(OPTIONAL, type, name, otherwise)
 
-PARAMETER(99, int, THREADS);
-layout(local_size_x_id = 99) in;
+PARAMETER(int, THREADS);
+layout(local_size_x_id = 0) in;  // The first constant.
 
 layout(push_constant) uniform Launch {
   int first_group;
-  int offsets[12];
+  int offsets[12];  // Of the tensor in each slot.
 } launch;
 
 layout(binding = 0) writeonly buffer Status { uint overflowed; };
+
+// A SIZE is a parameter that may change with the size of a model's input. Each kernel is built twice, and must give the
+// same bits both ways. The specialised build has its sizes as constants. The GENERIC one reads them from memory, and so
+// serves every size with one pipeline. What is computed from a size is DERIVED. Where a constant is needed, as for an
+// array's length, AT_MOST gives the size itself to the specialised build, and a bound on it to the generic one.
+#if GENERIC
+// From this setting on, settings count places in `sizes_words`. Any other is the size itself.
+const uint FIRST_PLACE = 0x80000000u, PLACES = 256u;
+uint size_word(uint setting) {
+  if (setting - FIRST_PLACE < PLACES) return sizes_words.data[launch.offsets[12] + int(setting - FIRST_PLACE)];
+  return setting;
+}
+#define int_from_word int
+#define uint_from_word uint
+#define bool_from_word bool
+#define float_from_word uintBitsToFloat
+#define DECLARE_SIZE(need, type, name) CONSTANT(need, uint, name##_setting, 1u); type name = type##_from_word(size_word(name##_setting))
+#define DERIVED
+#define AT_MOST(size, most) (most)
+#else
+#define DECLARE_SIZE(need, type, name) CONSTANT(need, type, name, type(1))
+#define DERIVED const
+#define AT_MOST(size, most) (size)
+#endif
+#define SIZE(type, name) DECLARE_SIZE(REQUIRED, type, name)
+#define OPTIONAL_SIZE(type, name) DECLARE_SIZE(OPTIONAL, type, name)
 
 int group_index() { return launch.first_group + int(gl_WorkGroupID.x); }
 int thread_index() { return int(gl_LocalInvocationID.x); }
@@ -42,3 +73,5 @@ int peel(inout int index, int extent) {
   index = quotient(index, extent);
   return coordinate;
 }
+
+#endif

@@ -1,4 +1,4 @@
-// What kernels on cooperative matrices need, ahead of kernel.glsl.
+// What kernels on cooperative matrices need.
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_basic : require

@@ -2,8 +2,6 @@
 #extension GL_GOOGLE_include_directive : require
 // Tests what quads.glsl assumes, by multiplying scrambled numbers both ways. Each of the 32 lanes writes a word to y:
 // bit 0 is set if its fp16 sums were right, and bit 1 if its int8 sums were.
-#include "common/matrix.glsl"
-#include "common/kernel.glsl"
 #include "common/quads.glsl"
 
 layout(binding = 1) writeonly buffer Verdicts { uint data[]; } y_words;

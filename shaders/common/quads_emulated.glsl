@@ -1,6 +1,8 @@
 // quads.glsl in plain arithmetic, so that a device with any subgroups can test the kernels that are built on it.
 // Every 32 threads act as a subgroup, and all of a workgroup's must multiply together.
-#include "common/quad_parts.glsl"
+#ifndef COMMON_QUADS_EMULATED_GLSL
+#define COMMON_QUADS_EMULATED_GLSL
+#include "common/tensor.glsl"
 
 #define QuadLeft(ELEMENT, DEPTH) uvec4
 #define QuadRight(ELEMENT, DEPTH) uvec4
@@ -46,3 +48,5 @@ SUM[8] multiply_add(uvec4 left, uvec4 right, SUM sums[8]) {
   }
   return sums;
 }
+
+#endif

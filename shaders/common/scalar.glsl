@@ -1,12 +1,15 @@
 // Every scalar op, on four lanes of words. Only the ops in USED_OPS reach the driver's optimiser.
+#ifndef COMMON_SCALAR_GLSL
+#define COMMON_SCALAR_GLSL
 #include "common/functions.glsl"
+#include "common/tensor.glsl"
 
 #define SCALAR_OP(name, code, operands) const uint OP_##name = code;
 #include "core/graph/scalar_ops.inc"
 
 // One bit for each op's code.
-layout(constant_id = 302) const uint USED_OPS0 = 0xFFFFFFFFu;
-layout(constant_id = 303) const uint USED_OPS1 = 0xFFFFFFFFu;
+OPTION(uint, USED_OPS0, 0xFFFFFFFFu);
+OPTION(uint, USED_OPS1, 0xFFFFFFFFu);
 #define WHEN(name) \
   if ((((OP_##name < 32u ? USED_OPS0 : USED_OPS1) >> (OP_##name & 31u)) & 1u) != 0u) if (op == OP_##name)
 
@@ -149,3 +152,5 @@ uvec4 apply_scalar_op(uint op, bool on_integers, uvec4 a, uvec4 b, uvec4 c) {
   UNROLL for (int lane = 0; lane < 4; ++lane) y[lane] = word_op(op, on_integers, a[lane], b[lane], c[lane]);
   return y;
 }
+
+#endif

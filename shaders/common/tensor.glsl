@@ -1,6 +1,9 @@
 // Strided tensors of any element type. INPUT(x, slot) and OUTPUT(y, slot) declare one, with its constants and functions.
 // Values travel as 32-bit words: a float's bits, or an int. Coordinates are right-aligned in six axes, and the
-// four-element forms run along the last axis.
+// four-element forms run along the last axis. The host may leave an OPTIONAL one unbound, if nothing then reaches it.
+#ifndef COMMON_TENSOR_GLSL
+#define COMMON_TENSOR_GLSL
+#include "common/kernel.glsl"
 
 const int FP32 = 0, FP16 = 1, BF16 = 2, INT32 = 3, INT8 = 4;
 const float LARGEST_HALF = 65504.0;
@@ -44,16 +47,16 @@ void guard_half(uvec4 words) {
 
 // t_vector says that four elements from any multiple of four along the last axis are adjacent and aligned, and t_wide
 // the same of eight.
-#define TENSOR_LAYOUT(t, slot)                                                                                  \
-  PARAMETER(100 + slot * 10, int, t##_type);                                                                    \
-  PARAMETER(101 + slot * 10, bool, t##_vector);                                                                 \
-  PARAMETER(102 + slot * 10, int, t##_stride0);                                                                 \
-  PARAMETER(103 + slot * 10, int, t##_stride1);                                                                 \
-  PARAMETER(104 + slot * 10, int, t##_stride2);                                                                 \
-  PARAMETER(105 + slot * 10, int, t##_stride3);                                                                 \
-  PARAMETER(106 + slot * 10, int, t##_stride4);                                                                 \
-  PARAMETER(107 + slot * 10, int, t##_stride5);                                                                 \
-  PARAMETER(108 + slot * 10, bool, t##_wide);                                                                   \
+#define TENSOR_LAYOUT(t, slot, need)                                                                            \
+  CONSTANT(need, int, t##_type, int(1));                                                                        \
+  CONSTANT(need, bool, t##_vector, bool(1));                                                                    \
+  DECLARE_SIZE(need, int, t##_stride0);                                                                         \
+  DECLARE_SIZE(need, int, t##_stride1);                                                                         \
+  DECLARE_SIZE(need, int, t##_stride2);                                                                         \
+  DECLARE_SIZE(need, int, t##_stride3);                                                                         \
+  DECLARE_SIZE(need, int, t##_stride4);                                                                         \
+  DECLARE_SIZE(need, int, t##_stride5);                                                                         \
+  CONSTANT(need, bool, t##_wide, bool(1));                                                                      \
   int t##_index(Coordinates c) {                                                                                \
     return launch.offsets[slot] + c[0] * t##_stride0 + c[1] * t##_stride1 + c[2] * t##_stride2 +                \
            c[3] * t##_stride3 + c[4] * t##_stride4 + c[5] * t##_stride5;                                        \
@@ -143,5 +146,9 @@ void guard_half(uvec4 words) {
     }                                                                                                           \
   }
 
-#define INPUT(t, slot) TENSOR_LAYOUT(t, slot) TENSOR_BUFFERS(t, slot, readonly) TENSOR_LOADS(t)
-#define OUTPUT(t, slot) TENSOR_LAYOUT(t, slot) TENSOR_BUFFERS(t, slot, writeonly) TENSOR_STORES(t, slot)
+#define INPUT(t, slot) TENSOR_LAYOUT(t, slot, REQUIRED) TENSOR_BUFFERS(t, slot, readonly) TENSOR_LOADS(t)
+#define OUTPUT(t, slot) TENSOR_LAYOUT(t, slot, REQUIRED) TENSOR_BUFFERS(t, slot, writeonly) TENSOR_STORES(t, slot)
+#define OPTIONAL_INPUT(t, slot) TENSOR_LAYOUT(t, slot, OPTIONAL) TENSOR_BUFFERS(t, slot, readonly) TENSOR_LOADS(t)
+#define OPTIONAL_OUTPUT(t, slot) TENSOR_LAYOUT(t, slot, OPTIONAL) TENSOR_BUFFERS(t, slot, writeonly) TENSOR_STORES(t, slot)
+
+#endif

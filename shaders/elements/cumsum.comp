@@ -1,17 +1,16 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // Running sums along the last axis. Each thread takes one stretch of a line, starting from the sums of those before it.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
+// The last extent counts a line's stretches, and divides THREADS.
 #include "common/epilogue.glsl"
-#include "common/extents.glsl"  // The last extent counts a line's stretches, and divides THREADS.
+#include "common/extents.glsl"
 #include "common/combine.glsl"
 
 INPUT(x, 7)
-PARAMETER(10, int, LENGTH);
-PARAMETER(11, bool, EXCLUSIVE);
+SIZE(int, LENGTH);
+PARAMETER(bool, EXCLUSIVE);
 
-const int STRETCH = DIVIDE_UP(LENGTH, EXTENT5);
+DERIVED int STRETCH = DIVIDE_UP(LENGTH, EXTENT5);
 const bool INTEGERS = x_type >= INT32;
 
 shared uint stretch_sums[THREADS];

@@ -1,19 +1,17 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // An element-wise expression over strided tensors. With an empty expression it is the copy kernel.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
 #include "common/epilogue.glsl"
 
 INPUT(x, 7)
-PARAMETER(0, int, EXTENT0);
-PARAMETER(1, int, EXTENT1);
-PARAMETER(2, int, EXTENT2);
-PARAMETER(3, int, EXTENT3);
-PARAMETER(4, int, EXTENT4);
-PARAMETER(5, int, EXTENT5);
-PARAMETER(6, int, LANES);  // Elements a thread: 1 or 4.
-PARAMETER(7, uint, WORK_ITEMS);
+SIZE(int, EXTENT0);
+SIZE(int, EXTENT1);
+SIZE(int, EXTENT2);
+SIZE(int, EXTENT3);
+SIZE(int, EXTENT4);
+SIZE(int, EXTENT5);
+PARAMETER(int, LANES);  // Elements a thread: 1 or 4.
+SIZE(uint, WORK_ITEMS);
 
 void main() {
   if (global_index() >= WORK_ITEMS) return;

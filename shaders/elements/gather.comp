@@ -1,15 +1,14 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // Reads x at positions that `indices` gives along one axis. x is bound with no stride along that axis.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
+// With four lanes, they share an index.
 #include "common/epilogue.glsl"
-#include "common/extents.glsl"  // With four lanes, they share an index.
+#include "common/extents.glsl"
 
 INPUT(x, 7)
 INPUT(indices, 8)
-PARAMETER(10, uint, AXIS_EXTENT);
-PARAMETER(11, int, AXIS_STRIDE);
+SIZE(uint, AXIS_EXTENT);
+SIZE(int, AXIS_STRIDE);
 
 void main() {
   if (global_index() >= WORK_ITEMS) return;

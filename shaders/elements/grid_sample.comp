@@ -1,17 +1,14 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // Samples an image or a volume at the points of a grid.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/epilogue.glsl"
 #include "elements/pixels.glsl"
 
 INPUT(grid, 8)
 const int ZEROS = 0, BORDER = 1, REFLECTION = 2;
-PARAMETER(20, int, AXES);
-PARAMETER(21, bool, NEAREST);
-PARAMETER(22, int, PADDING);
-PARAMETER(23, bool, ALIGN_CORNERS);
+PARAMETER(int, AXES);
+PARAMETER(bool, NEAREST);
+PARAMETER(int, PADDING);
+PARAMETER(bool, ALIGN_CORNERS);
 
 float position_in_pixels(float coordinate, int extent) {
   float last = float(extent - 1), span = ALIGN_CORNERS ? last : last + 1.0;

@@ -2,20 +2,18 @@
 #extension GL_GOOGLE_include_directive : require
 // One pass of a merge sort of positions along x's last axis, best value first. It merges FAN runs at a time, and keeps
 // only each result's head. A thread places one position, by counting those that go before it in each run.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/scalar.glsl"
-#include "common/extents.glsl"  // The last extent counts the positions in a line of `runs`.
+// The last extent counts the positions in a line of `runs`.
+#include "common/extents.glsl"
 #include "common/combine.glsl"
 
 OUTPUT(y, 1)
 INPUT(x, 2)
 INPUT(runs, 3)
-PARAMETER(10, bool, FIRST_PASS);  // Each position is a run of its own.
-PARAMETER(11, bool, WANT_LARGEST);
-PARAMETER(12, int, RUN_LENGTH);  // The last run may be shorter.
-PARAMETER(13, int, FAN);
-PARAMETER(14, int, MERGED_LENGTH);
+PARAMETER(bool, FIRST_PASS);  // Each position is a run of its own.
+PARAMETER(bool, WANT_LARGEST);
+SIZE(int, RUN_LENGTH);  // The last run may be shorter.
+PARAMETER(int, FAN);
+SIZE(int, MERGED_LENGTH);
 
 // The merit and the position at a place in `runs`.
 ivec2 entry(Coordinates c, int place) {

@@ -1,11 +1,14 @@
 // Kernels in which a thread samples x for a few channels of one result pixel. Tensors are bound as N, D, H, W, C.
+#ifndef ELEMENTS_PIXELS_GLSL
+#define ELEMENTS_PIXELS_GLSL
+#include "common/epilogue.glsl"
 #include "common/extents.glsl"
 
 INPUT(x, 7)
-PARAMETER(10, bool, PLANAR);  // Adjacent threads take adjacent pixels, not channels.
-PARAMETER(11, int, SOURCE_DEPTH);
-PARAMETER(12, int, SOURCE_HEIGHT);
-PARAMETER(13, int, SOURCE_WIDTH);
+PARAMETER(bool, PLANAR);  // Adjacent threads take adjacent pixels, not channels.
+SIZE(int, SOURCE_DEPTH);
+SIZE(int, SOURCE_HEIGHT);
+SIZE(int, SOURCE_WIDTH);
 
 // Far outside any image, but still a whole number of pixels.
 const float FAR_AWAY = float(1 << 28);
@@ -36,3 +39,5 @@ vec4 bilinear(Coordinates c, vec2 position) {
   return (source(c, corner) * before.x + source(c, corner + ivec2(1, 0)) * after.x) * before.y +
          (source(c, corner + ivec2(0, 1)) * before.x + source(c, corner + 1) * after.x) * after.y;
 }
+
+#endif

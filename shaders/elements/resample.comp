@@ -1,8 +1,6 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // Turns, resizes and crops pictures of bytes, one thread a result pixel. The result is bound as N, H, W, C.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
 #include "common/epilogue.glsl"
 #include "common/extents.glsl"
 
@@ -10,11 +8,11 @@ INPUT(bytes, 7)  // Four to an element.
 INPUT(frames, 8)
 const int NEAREST = 0, BILINEAR = 1, BICUBIC = 2, LINEAR = 3;
 const int RGB = 0, BGR = 1, GRAY = 2;
-PARAMETER(10, int, FILTER);
-PARAMETER(11, int, COLOR);
-PARAMETER(12, float, BORDER);
-PARAMETER(13, int, BYTE_COUNT);
-PARAMETER(14, int, MAX_SIDE);
+PARAMETER(int, FILTER);
+PARAMETER(int, COLOR);
+PARAMETER(float, BORDER);
+SIZE(int, BYTE_COUNT);
+PARAMETER(int, MAX_SIDE);
 
 // An upright picture, in which pixel (x, y) starts at byte `origin + x * strides.x + y * strides.y`.
 struct Picture {

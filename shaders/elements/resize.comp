@@ -1,17 +1,14 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // Nearest, bilinear or bicubic resizing.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/epilogue.glsl"
 #include "elements/pixels.glsl"
 
 const int FLOOR = 0, LINEAR = 1, CUBIC = 2;
-PARAMETER(20, int, FILTER);
-PARAMETER(21, float, ROW_STEP);
-PARAMETER(22, float, COLUMN_STEP);
-PARAMETER(23, float, ROW_OFFSET);
-PARAMETER(24, float, COLUMN_OFFSET);
+PARAMETER(int, FILTER);
+SIZE(float, ROW_STEP);
+SIZE(float, COLUMN_STEP);
+SIZE(float, ROW_OFFSET);
+SIZE(float, COLUMN_OFFSET);
 
 vec4 cubic_weights(float fraction) {
   const float A = -0.75;

@@ -1,20 +1,17 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // Pools each bin of each box: bilinear samples for RoiAlign, whole pixels for RoiPool.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/epilogue.glsl"
-#include "elements/pixels.glsl"
 #include "common/combine.glsl"
+#include "elements/pixels.glsl"
 
 INPUT(boxes, 8)
 INPUT(images, 9)
-PARAMETER(20, uint, IMAGES);
-PARAMETER(21, float, SCALE);
-PARAMETER(22, int, HOW);
-PARAMETER(23, bool, WHOLE_PIXELS);
-PARAMETER(24, int, SAMPLES);
-PARAMETER(25, bool, ALIGNED);
+SIZE(uint, IMAGES);
+PARAMETER(float, SCALE);
+PARAMETER(int, HOW);
+PARAMETER(bool, WHOLE_PIXELS);
+PARAMETER(int, SAMPLES);
+PARAMETER(bool, ALIGNED);
 
 ivec2 bins() { return ivec2(EXTENT4, EXTENT3); }
 ivec2 source_size() { return ivec2(SOURCE_WIDTH, SOURCE_HEIGHT); }

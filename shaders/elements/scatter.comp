@@ -1,8 +1,6 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // Applies updates to rows of `base`. Each result looks up its own updates, so that their order is fixed.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
 #include "common/epilogue.glsl"
 #include "common/extents.glsl"
 #include "common/combine.glsl"
@@ -11,8 +9,8 @@ INPUT(base, 7)
 INPUT(rows, 8)
 INPUT(order, 9)  // The updates' positions, sorted by row.
 INPUT(updates, 10)
-PARAMETER(10, int, UPDATES);
-PARAMETER(11, int, HOW);  // Negative to replace.
+SIZE(int, UPDATES);
+PARAMETER(int, HOW);  // Negative to replace.
 
 int update_at(int place) { return int(order_load(order_index(at(0, place)))); }
 int row_of(int update) { return int(rows_load(rows_index(at(0, update)))); }

@@ -3,15 +3,12 @@
 // A float product of a few rows with constant weights, whose speed is that of reading them once.
 // A workgroup owns four columns. Its threads take runs of the depth in turn, and subgroups add them up.
 #extension GL_KHR_shader_subgroup_arithmetic : require
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/epilogue.glsl"
-#include "gemm/product.glsl"
-#include "gemm/product_words.glsl"
+#define KEEPS_TILING  // Its tiling follows from the weights and the few rows, so it suits every size.
+#include "gemm/words.glsl"
 
-PARAMETER(40, int, SUBGROUPS);
-PARAMETER(41, int, RUNS);  // How many runs a thread has in flight, for each column.
-PARAMETER(42, int, RUN);   // 8 elements, or 16 if they are packed in 64 bits.
+PARAMETER(int, SUBGROUPS);
+PARAMETER(int, RUNS);  // How many runs a thread has in flight, for each column.
+PARAMETER(int, RUN);   // 8 elements, or 16 if they are packed in 64 bits.
 
 Row rows[TILE_M];
 int columns[4];

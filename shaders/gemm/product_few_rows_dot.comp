@@ -5,14 +5,11 @@
 // A thread keeps one run of x while the workgroup's columns go by, four at a time.
 #extension GL_EXT_integer_dot_product : require
 #extension GL_KHR_shader_subgroup_arithmetic : require
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/epilogue.glsl"
-#include "gemm/product.glsl"
-#include "gemm/product_codes.glsl"
+#define KEEPS_TILING  // Its tiling follows from the weights and the few rows, so it suits every size.
+#include "gemm/codes.glsl"
 
-PARAMETER(40, int, SUBGROUPS);
-PARAMETER(42, int, RUN);  // The weights in 16 bytes.
+PARAMETER(int, SUBGROUPS);
+PARAMETER(int, RUN);  // The weights in 16 bytes.
 
 const int QUADS = TILE_N / 4, ITEMS = TILE_M * QUADS;
 const float LARGEST_INTEGER = 32767;

@@ -2,15 +2,10 @@
 #extension GL_GOOGLE_include_directive : require
 // Convolution and matrix products in plain arithmetic: fp16 into fp32. Operands stay narrow until they are multiplied,
 // which halves what passes through registers and shared memory.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/epilogue.glsl"
-#include "gemm/product.glsl"
-
 #define ELEMENT_TYPE FP16
 #define VECTOR 8
 #define INTEGERS false
-#include "gemm/product_vectors.glsl"
+#include "gemm/plain.glsl"
 
 uint add_dot(uint sum, uvec4 a, uvec4 b) {
   float total = as_float(sum);
@@ -20,5 +15,3 @@ uint add_dot(uint sum, uvec4 a, uvec4 b) {
   }
   return as_word(total);
 }
-
-#include "gemm/product_plain.glsl"

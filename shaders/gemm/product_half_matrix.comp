@@ -1,13 +1,8 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // Convolution and matrix products on cooperative matrices: fp16 into fp32.
-#include "common/matrix.glsl"
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/epilogue.glsl"
-
 #define ELEMENT float16_t
 #define ELEMENT_TYPE FP16
 #define VECTOR 8
 #define SUM float
-#include "gemm/product_tiles.glsl"
+#include "gemm/matrix.glsl"

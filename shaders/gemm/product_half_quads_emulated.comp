@@ -1,14 +1,10 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // product_half_quads_matrix.comp without the matrices, for tests.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/epilogue.glsl"
-
 #define ELEMENT float16_t
 #define ELEMENT_TYPE FP16
 #define VECTOR 8
 #define SUM float
 #define SUM_WORD as_word
-#include "common/quads_emulated.glsl"
-#include "gemm/product_quads.glsl"
+#define EMULATED
+#include "gemm/quads.glsl"

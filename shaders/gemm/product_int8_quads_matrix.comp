@@ -1,15 +1,9 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // Convolution and matrix products on cooperative matrices of a known layout: int8 into int32.
-#include "common/matrix.glsl"
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/epilogue.glsl"
-#include "common/quads.glsl"
-
 #define ELEMENT int8_t
 #define ELEMENT_TYPE INT8
 #define VECTOR 16
 #define SUM int
 #define SUM_WORD uint
-#include "gemm/product_quads.glsl"
+#include "gemm/quads.glsl"

@@ -1,12 +1,9 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // The position of each line's first extreme: one pass finds the extreme, and the next where it is.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/epilogue.glsl"
 #include "lines/lines.glsl"
 
-PARAMETER(20, bool, WANT_LARGEST);
+PARAMETER(bool, WANT_LARGEST);
 
 uvec4 merits(uvec4 words) {
   UNROLL for (int lane = 0; lane < 4; ++lane) words[lane] = uint(merit(words[lane], x_type, WANT_LARGEST));

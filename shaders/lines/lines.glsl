@@ -1,21 +1,26 @@
 // Kernels that fold lines of x. A team of threads shares each line, and reads it in rounds of TURNS units a member.
 // All of a round's loads are in flight together, and a line of one round stays in registers.
 // A unit's lanes are neighbours in the line if the last axis is one of its axes. Otherwise they are of four lines.
-#if NARROW
-#extension GL_KHR_shader_subgroup_shuffle : require
-#endif
+#ifndef LINES_LINES_GLSL
+#define LINES_LINES_GLSL
+#include "common/epilogue.glsl"
 #include "common/extents.glsl"
 #include "common/combine.glsl"
 
-INPUT(x, 7)
-PARAMETER(10, int, LINE_AXES);  // One bit an axis.
-PARAMETER(11, int, LINES);
-PARAMETER(12, int, UNITS);  // In a line.
-PARAMETER(13, int, TEAM);
-PARAMETER(14, int, TURNS);
-PARAMETER(15, int, ROUNDS);
-PARAMETER(16, int, SUBGROUP);  // 1 if shuffles aren't to be used.
+#if NARROW
+#extension GL_KHR_shader_subgroup_shuffle : require
+#endif
 
+INPUT(x, 7)
+PARAMETER(int, LINE_AXES);  // One bit an axis.
+SIZE(int, LINES);
+SIZE(int, UNITS);  // In a line.
+PARAMETER(int, TEAM);
+SIZE(int, TURNS);
+SIZE(int, ROUNDS);
+PARAMETER(int, SUBGROUP);  // 1 if shuffles aren't to be used.
+
+const int MOST_TURNS = AT_MOST(TURNS, 8);
 const bool ACROSS = (LINE_AXES & 32) == 0;
 const bool FOUR_LINES = ACROSS ? LANES > 1 : false;
 const int TEAMS = THREADS / TEAM;
@@ -49,7 +54,7 @@ Coordinates locate(int unit) {
   return c;
 }
 
-uvec4 held[TURNS];
+uvec4 held[MOST_TURNS];
 
 void fetch(int round) {
   UNROLL for (int turn = 0; turn < TURNS; ++turn) {
@@ -111,7 +116,7 @@ void emit_line(uvec4 result, Operands operands, int offset) {
 }
 
 // For kernels with one result an element.
-Operands held_operands[TURNS];
+Operands held_operands[MOST_TURNS];
 
 void fetch_operands(int round) {
   EACH_TURN {
@@ -127,3 +132,5 @@ void emit_unit(int round, int turn, vec4 results) {
     y_store4(y_index(c), lanes_at(c), apply_epilogue(as_word(results), held_operands[turn]));
   }
 }
+
+#endif

@@ -1,18 +1,15 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // Gives each line zero mean and unit variance. The variance is taken about the mean, so a large mean costs no accuracy.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/epilogue.glsl"
 #include "lines/lines.glsl"
 
 // Lines that are shared between workgroups have their statistics from earlier dispatches.
-INPUT(means, 8)
-INPUT(variances, 9)
-PARAMETER(20, bool, SUBTRACT_MEAN);
-PARAMETER(21, float, EPSILON);
-PARAMETER(22, float, LENGTH);
-PARAMETER(23, bool, HAS_STATISTICS);
+OPTIONAL_INPUT(means, 8)
+OPTIONAL_INPUT(variances, 9)
+PARAMETER(bool, SUBTRACT_MEAN);
+PARAMETER(float, EPSILON);
+SIZE(float, LENGTH);
+PARAMETER(bool, HAS_STATISTICS);
 
 vec4 line_mean() {
   if (HAS_STATISTICS) return means_float4(means_index(locate(0)), result_lanes());

@@ -1,17 +1,14 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // The sum, mean, product or extreme of each line, or of each chunk of it.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/epilogue.glsl"
 #include "lines/lines.glsl"
 
-INPUT(centre, 8)  // One for each line.
-PARAMETER(20, int, HOW);
-PARAMETER(21, int, DIVISOR);
-PARAMETER(22, int, CHUNK_STRIDE);  // In y.
-layout(constant_id = 23) const bool SQUARES = false;  // Elements are squared first,
-layout(constant_id = 24) const bool CENTRED = false;  // and before that, have the centre taken away.
+OPTIONAL_INPUT(centre, 8)  // One for each line.
+PARAMETER(int, HOW);
+SIZE(int, DIVISOR);
+OPTIONAL_SIZE(int, CHUNK_STRIDE);  // In y.
+OPTION(bool, SQUARES, false);  // Elements are squared first,
+OPTION(bool, CENTRED, false);  // and before that, have the centre taken away.
 
 const bool INTEGERS = x_type >= INT32;
 

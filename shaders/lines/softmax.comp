@@ -1,9 +1,6 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // Softmax of each line. Exponents are taken from the line's maximum, so that none overflows.
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
-#include "common/epilogue.glsl"
 #include "lines/lines.glsl"
 
 void main() {

@@ -2,19 +2,16 @@
 #extension GL_GOOGLE_include_directive : require
 // Depthwise convolution. A thread sums four channels of a small block of output pixels, and loads each input pixel
 // that the block's windows share only once. x and y are (image, y, x, channel), and w is (tap y, tap x, channel).
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
 #include "common/epilogue.glsl"
-
-INPUT(x, 7)
-INPUT(w, 8)
 #include "windows/window.glsl"
-PARAMETER(20, int, BLOCK_H);  // Both are 1 for dilated and transposed windows, which share nothing regular.
-PARAMETER(21, int, BLOCK_W);
-PARAMETER(22, bool, INTEGERS);
-PARAMETER(23, int, PAD_VALUE);
-PARAMETER(24, uint, WORK_ITEMS);
-PARAMETER(25, bool, EAGER);  // Start every load before using any, at the price of registers.
+
+INPUT(w, 8)
+PARAMETER(int, BLOCK_H);  // Both are 1 for dilated and transposed windows, which share nothing regular.
+PARAMETER(int, BLOCK_W);
+PARAMETER(bool, INTEGERS);
+PARAMETER(int, PAD_VALUE);
+SIZE(uint, WORK_ITEMS);
+PARAMETER(bool, EAGER);  // Start every load before using any, at the price of registers.
 
 const int SPAN_H = (BLOCK_H - 1) * STRIDE_H + KERNEL_H;
 const int SPAN_W = (BLOCK_W - 1) * STRIDE_W + KERNEL_W;

@@ -1,19 +1,16 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // Max and average pooling. A thread takes four channels of one output pixel. x and y are (image, y, x, channel).
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
 #include "common/epilogue.glsl"
-
-INPUT(x, 7)
 #include "windows/window.glsl"
-PARAMETER(20, bool, AVERAGE);
-PARAMETER(21, bool, INTEGERS);
-PARAMETER(22, int, COUNT_FROM0);  // Taps from here, and before COUNT_TO, count towards an average.
-PARAMETER(23, int, COUNT_FROM1);
-PARAMETER(24, int, COUNT_TO0);
-PARAMETER(25, int, COUNT_TO1);
-PARAMETER(26, uint, WORK_ITEMS);
+
+PARAMETER(bool, AVERAGE);
+PARAMETER(bool, INTEGERS);
+SIZE(int, COUNT_FROM0);  // Taps from here, and before COUNT_TO, count towards an average.
+SIZE(int, COUNT_FROM1);
+SIZE(int, COUNT_TO0);
+SIZE(int, COUNT_TO1);
+SIZE(uint, WORK_ITEMS);
 
 const uint IDENTITY = AVERAGE ? 0u : INTEGERS ? 0x80000000u : 0xFF800000u;
 

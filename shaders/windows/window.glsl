@@ -1,20 +1,25 @@
 // The geometry of a sliding window over x, whose last three axes are height, width and channel.
-PARAMETER(0, int, IMAGES);
-PARAMETER(1, int, IN_H);
-PARAMETER(2, int, IN_W);
-PARAMETER(3, int, OUT_H);
-PARAMETER(4, int, OUT_W);
-PARAMETER(5, int, CHANNELS);
-PARAMETER(6, int, KERNEL_H);
-PARAMETER(7, int, KERNEL_W);
-PARAMETER(8, int, STRIDE_H);
-PARAMETER(9, int, STRIDE_W);
-PARAMETER(10, int, DILATION_H);
-PARAMETER(11, int, DILATION_W);
-PARAMETER(12, int, PAD_H);
-PARAMETER(13, int, PAD_W);
-PARAMETER(14, bool, TRANSPOSED);
-PARAMETER(15, bool, LEAVES_INPUT);  // Whether any tap falls outside the input.
+#ifndef WINDOWS_WINDOW_GLSL
+#define WINDOWS_WINDOW_GLSL
+#include "common/tensor.glsl"
+
+INPUT(x, 7)
+SIZE(int, IMAGES);
+SIZE(int, IN_H);
+SIZE(int, IN_W);
+SIZE(int, OUT_H);
+SIZE(int, OUT_W);
+SIZE(int, CHANNELS);
+PARAMETER(int, KERNEL_H);
+PARAMETER(int, KERNEL_W);
+PARAMETER(int, STRIDE_H);
+PARAMETER(int, STRIDE_W);
+PARAMETER(int, DILATION_H);
+PARAMETER(int, DILATION_W);
+SIZE(int, PAD_H);
+SIZE(int, PAD_W);
+PARAMETER(bool, TRANSPOSED);
+SIZE(bool, LEAVES_INPUT);  // Whether any tap falls outside the input.
 
 const int TAPS = KERNEL_H * KERNEL_W;
 
@@ -35,3 +40,5 @@ bool find_pixel(ivec2 position, out int offset) {
   offset = position.y * x_stride3 + position.x * x_stride4;
   return !LEAVES_INPUT || (on_grid && all(lessThan(uvec2(position), uvec2(IN_W, IN_H))));
 }
+
+#endif

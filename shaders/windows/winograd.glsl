@@ -1,8 +1,12 @@
 // Winograd's F(BLOCK x BLOCK, 3 x 3): a block of outputs from a patch of inputs, with one product for each of the
 // patch's points. The points are 0, 1, -1 and infinity, and for blocks of four also 2 and -2.
 // A thread transforms four channels of one patch, down its columns and then along its rows.
-PARAMETER(20, int, BLOCK);  // 2 or 4.
-PARAMETER(21, uint, WORK_ITEMS);
+#ifndef WINDOWS_WINOGRAD_GLSL
+#define WINDOWS_WINOGRAD_GLSL
+#include "windows/window.glsl"
+
+PARAMETER(int, BLOCK);  // 2 or 4.
+SIZE(uint, WORK_ITEMS);
 
 const int PATCH = BLOCK + 2;
 
@@ -24,3 +28,5 @@ Patch this_patch() {
 
 vec4 points[36];  // Rows of six.
 #define POINT(i) points[first + (i) * stride]
+
+#endif

@@ -1,13 +1,9 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // From x (image, y, x, channel) to y (point, patch, channel).
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
+#include "windows/winograd.glsl"
 
 OUTPUT(y, 1)
-INPUT(x, 7)
-#include "windows/window.glsl"
-#include "windows/winograd.glsl"
 
 void transform_line(int first, int stride) {
   vec4 d0 = POINT(0), d1 = POINT(1), d2 = POINT(2), d3 = POINT(3);

@@ -1,12 +1,7 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // From x (point, patch, channel) to y (image, y, x, channel).
-#include "common/kernel.glsl"
-#include "common/tensor.glsl"
 #include "common/epilogue.glsl"
-
-INPUT(x, 7)
-#include "windows/window.glsl"
 #include "windows/winograd.glsl"
 
 void transform_line(int first, int stride) {

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "core/base/error.h"
+#include "ops/lowering/launch.h"
 
 namespace runner {
 namespace {
@@ -37,15 +38,11 @@ class Copies {
   }
 
   void copy(BufferId from, BufferId to, Index count, Index to_offset = 0) {
-    const auto items = static_cast<std::uint32_t>(count);
-    Dispatch dispatch{.kernel = "elementwise",
-                      .parameters = {{"THREADS", 32}, {"EXTENT5", items}, {"WORK_ITEMS", items}},
-                      .bindings = {{"x", from}, {"y", to, to_offset, Access::Write}},
-                      .groups = (count + 31) / 32,
-                      .layer = format("copy{}", program.dispatches.size()),
-                      .bytes = 8.0 * static_cast<double>(count)};
-    for (const char* name : {"x_type", "y_type", "x_vector", "y_vector", "STEP_COUNT"})
-      dispatch.parameters.push_back({name, 0});
+    Launch launch("elementwise", 32);
+    launch.set_each("EXTENT", Shape{1, 1, 1, 1, 1, count}).set("LANES", 1);
+    launch.read("x", {from, Storage::Fp32, 0, {count}, {1}}, 1);
+    Dispatch dispatch = launch.result({{{to, Storage::Fp32, to_offset, {count}, {1}}}, {}}, 1).over_items(count);
+    dispatch.layer = format("copy{}", program.dispatches.size());
     program.dispatches.push_back(dispatch);
   }
 
@@ -176,6 +173,14 @@ TEST(Executable, NamesWhatAKernelLacks) {
   Program program = concatenation(4);
   program.dispatches[2].parameters.push_back({"x_tpye", 0});
   expect_fault(Fault::Internal, "copy2: kernel elementwise: the kernel has no parameter x_tpye",
+               [&] { const Executable executable(device, program); });
+}
+
+TEST(Executable, NamesAParameterThatNobodySet) {
+  Device device({});
+  Program program = concatenation(4);
+  std::erase_if(program.dispatches[2].parameters, [](const Parameter& each) { return each.name == "LANES"; });
+  expect_fault(Fault::Internal, "copy2: kernel elementwise: nobody set the kernel's parameter LANES",
                [&] { const Executable executable(device, program); });
 }
 

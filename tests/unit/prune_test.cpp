@@ -12,8 +12,9 @@ namespace runner {
 namespace {
 
 TEST(Prune, KeepsOnlyTheScalarOpsInUse) {
-  const auto spirv = std::ranges::find(embedded_kernels(), std::string_view("elementwise"), &KernelCode::name)->spirv;
-  const KernelInterface names(spirv);
+  const KernelCode& code = *std::ranges::find(embedded_kernels(), std::string_view("elementwise"), &KernelCode::name);
+  const auto spirv = code.spirv;
+  const KernelInterface names(code);
   const auto size_with = [&](std::uint32_t ops) {
     return without_dead_code(spirv, {{names.constant_id("STEP_COUNT"), 1},
                                      {names.constant_id("USED_OPS0"), ops},

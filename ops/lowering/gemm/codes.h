@@ -4,7 +4,7 @@
 
 namespace runner {
 
-/// Quantised weights that stay packed on the device. shaders/gemm/product_codes.glsl has the format.
+/// Quantised weights that stay packed on the device. shaders/gemm/codes.glsl has the format.
 struct PackedCodes {
   View codes;   ///< Its offset and strides count codes.
   View scales;  ///< Pairs.

@@ -22,14 +22,6 @@ constexpr double kOverlap = 12.1, kLockstepFactor = 0.183, kFewSubgroupsFactor =
 
 constexpr Index kAssumedLanes = 32, kResidentThreads = 2048;
 
-Index own_rows(const Tiling& tiling) {
-  return tiling.m / tiling.split_m;
-}
-
-Index own_columns(const Tiling& tiling) {
-  return tiling.n / tiling.split_n;
-}
-
 /// What one subgroup does in a step.
 struct Step {
   double rounds = 1;  ///< In each, a thread multiplies one vector of each of its rows and columns.
@@ -40,11 +32,11 @@ struct Step {
   double instructions() const { return rounds * round_instructions + load_instructions + kStepCycles; }
 };
 
-Step step_of(const Tiling& tiling, const Arithmetic& arithmetic, const ProductSize& size) {
-  const bool staged = tiling.slabs > 0;
+Step step_of(const PlainTiling& tiling, const ProductSize& size) {
+  const PlainTiling::Arithmetic& arithmetic = tiling.arithmetic;
+  const bool staged = tiling.staged;
   const Index width = tiling.k / arithmetic.vector;
-  const double rows = real(own_rows(tiling)), columns = real(own_columns(tiling)),
-               all = real(loads(tiling, arithmetic));
+  const double rows = real(tiling.thread_rows), columns = real(tiling.thread_columns), all = real(loads(tiling));
   const double x_loads = staged ? real(divide_up(tiling.m * width, tiling.threads)) : rows;
   const double per_x_load = size.gathers ? kGatherCycles * real(arithmetic.vector) : size.taps > 1 ? kTapCycles : 0;
   Step step{.rounds = real(width / tiling.split_k),
@@ -56,7 +48,7 @@ Step step_of(const Tiling& tiling, const Arithmetic& arithmetic, const ProductSi
 
   // A subgroup's lanes share rows and columns, and a load costs by the distinct cache lines that it touches.
   const Index lanes_apart = staged ? kAssumedLanes : std::max<Index>(kAssumedLanes / tiling.split_k, 1);
-  const double across = real(std::min(lanes_apart, tiling.split_n)), down = real(lanes_apart) / across;
+  const double across = real(std::min(lanes_apart, tiling.threads_n())), down = real(lanes_apart) / across;
   const double gathering = size.gathers ? kGatheredLinesFactor : 1;
   if (staged) {
     const double lines = real(kAssumedLanes / std::min<Index>(width, 8));
@@ -71,61 +63,60 @@ Step step_of(const Tiling& tiling, const Arithmetic& arithmetic, const ProductSi
 }
 
 /// How long a workgroup keeps its multiprocessor busy, when that holds `resident` of them.
-double working_cycles(const Tiling& tiling, const Step& step, const ProductSize& size, Index resident) {
+double working_cycles(const PlainTiling& tiling, const Step& step, const ProductSize& size, Index resident) {
   const double subgroups = real(tiling.threads) / kAssumedLanes, running = real(resident) * subgroups;
   const double issuing =
       step.instructions() * subgroups / std::min(4.0, running) * (1 + kFewSubgroupsFactor * 4 / running);
   const double lines = real(tiling.m) * (size.taps > 1 ? kTapsReuse : 1) + real(tiling.n);
-  const double far = lines * real(tiling.k * size.element_bytes) / (tiling.slabs > 0 ? kCacheRate : kDirectCacheRate);
+  const double far = lines * real(tiling.k * size.element_bytes) / (tiling.staged ? kCacheRate : kDirectCacheRate);
   const double looping =
       real(divide_up(size.depth, tiling.k)) * std::hypot(issuing, step.cache_cycles * subgroups, far);
 
-  const Index stored_together = tiling.split_k > 1 ? tiling.n / 4 : tiling.split_n;
+  const Index stored_together = tiling.split_k > 1 ? tiling.n / 4 : tiling.threads_n();
   const double per_result = real(size.result_bytes) * (kResultCycles + kScatterCycles / real(stored_together)) +
                             (tiling.split_k > 1 ? real(tiling.split_k) * kMeetingCycles : 0);
   const double finishing = real(tiling.m * tiling.n) * per_result + real(tiling.threads) * kThreadCycles;
-  return (looping + finishing) * (tiling.slabs > 0 ? 1 + kLockstepFactor / real(resident) : 1);
+  return (looping + finishing) * (tiling.staged ? 1 + kLockstepFactor / real(resident) : 1);
 }
 
 /// How long a workgroup would take with a multiprocessor to itself.
-double waiting_cycles(const Tiling& tiling, const Step& step, const ProductSize& size) {
-  const double prefetch = real(tiling.prefetch), issuing = step.instructions() * kIssueDelay;
-  const double staging = kBarrierDelay + step.rounds / prefetch * kReadDelay + step.loads * kStagedLoadDelay;
-  const double per_step = issuing + (tiling.slabs > 0 ? staging : kLoadDelay);
-  const Index items = divide_up(tiling.pass_size * own_columns(tiling) / 4, tiling.split_k);
+double waiting_cycles(const PlainTiling& tiling, const Step& step, const ProductSize& size) {
+  const double unrolled = real(tiling.unrolled_rounds), issuing = step.instructions() * kIssueDelay;
+  const double staging = kBarrierDelay + step.rounds / unrolled * kReadDelay + step.loads * kStagedLoadDelay;
+  const double per_step = issuing + (tiling.staged ? staging : kLoadDelay);
+  const Index items = divide_up(tiling.pass_rows * tiling.thread_columns / 4, tiling.split_k);
   const double per_pass = kPassDelay + real(items) * (kItemDelay + real(tiling.split_k - 1) * kShareDelay);
   return kStartDelay + real(divide_up(size.depth, tiling.k)) * per_step +
-         real(own_rows(tiling) / tiling.pass_size) * per_pass;
+         real(tiling.thread_rows / tiling.pass_rows) * per_pass;
 }
 
 }  // namespace
 
-Index loads(const Tiling& tiling, const Arithmetic& arithmetic) {
-  if (tiling.slabs == 0) return own_rows(tiling) + own_columns(tiling);
-  const Index width = tiling.k / arithmetic.vector;
+Index loads(const PlainTiling& tiling) {
+  if (!tiling.staged) return tiling.thread_rows + tiling.thread_columns;
+  const Index width = tiling.k / tiling.arithmetic.vector;
   return divide_up(tiling.m * width, tiling.threads) + divide_up(tiling.n * width, tiling.threads);
 }
 
-Index registers(const Tiling& tiling, const Arithmetic& arithmetic) {
-  const Index lines = own_rows(tiling) + own_columns(tiling);
-  const Index operands = tiling.slabs > 0 ? 4 * lines + 5 * loads(tiling, arithmetic) : 5 * lines;
-  return 28 + own_rows(tiling) * own_columns(tiling) + operands + arithmetic.widenings;
-}
-
-double estimate_plain_cycles(const Tiling& tiling, const Arithmetic& arithmetic, const ProductSize& size,
-                             const Capabilities& device) {
-  const Index each = tiles_for_a_unit(tiling, size, device), used_registers = registers(tiling, arithmetic);
-  const Index room = std::min({kRegisterFile / (tiling.threads * used_registers),
-                               kSharedVectors / tiling.shared_vectors, kResidentThreads / tiling.threads});
-  const Index resident = std::clamp<Index>(room, 1, std::min<Index>(each, 32));
-
-  const Step step = step_of(tiling, arithmetic, size);
-  const double working = real(each) * working_cycles(tiling, step, size, resident);
-  const double waiting = real(divide_up(each, resident)) * waiting_cycles(tiling, step, size);
-  const double code = step.round_instructions * real(tiling.prefetch) + 2 * step.load_instructions;
-  const double crowding = 1 + kSpillFactor * real(std::max<Index>(used_registers - 128, 0)) / 128;
-  return crowding * std::pow(std::pow(working, kOverlap) + std::pow(waiting, kOverlap), 1 / kOverlap) +
-         code * kCodeDelay;
+Index registers(const PlainTiling& tiling) {
+  const Index lines = tiling.thread_rows + tiling.thread_columns;
+  const Index operands = tiling.staged ? 4 * lines + 5 * loads(tiling) : 5 * lines;
+  return 28 + tiling.thread_rows * tiling.thread_columns + operands + tiling.arithmetic.widenings;
 }
 
 }  // namespace runner::plain
+
+runner::GroupCost runner::PlainTiling::cost(const ProductSize& size, const Capabilities& /*device*/, Index each) const {
+  const Index registers = plain::registers(*this);
+  const Index room = std::min(
+      {kRegisterFile / (threads * registers), kSharedVectors / shared_vectors, plain::kResidentThreads / threads});
+  const Index resident = resident_groups(room, each);
+  const plain::Step step = plain::step_of(*this, size);
+  return {
+      .resident = resident,
+      .working = plain::working_cycles(*this, step, size, resident),
+      .waiting = plain::waiting_cycles(*this, step, size),
+      .overlap = plain::kOverlap,
+      .crowding = 1 + plain::kSpillFactor * real(std::max<Index>(registers - 128, 0)) / 128,
+      .fetching = (step.round_instructions * real(unrolled_rounds) + 2 * step.load_instructions) * plain::kCodeDelay};
+}

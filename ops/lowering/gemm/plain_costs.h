@@ -2,21 +2,11 @@
 
 #include "ops/lowering/gemm/tiling.h"
 
-// What a tiling of shaders/gemm/product_plain.glsl costs.
+// What a tiling of shaders/gemm/plain.glsl asks of a thread.
 namespace runner::plain {
 
-/// How a kernel multiplies two vectors of 16 bytes.
-struct Arithmetic {
-  Index vector = 4;     ///< Elements in each.
-  Index products = 4;   ///< Instructions for the two,
-  Index widenings = 0;  ///< and to prepare each.
-};
-
-/// The vectors that one thread loads from memory in a step.
-Index loads(const Tiling& tiling, const Arithmetic& arithmetic);
-/// Of one thread.
-Index registers(const Tiling& tiling, const Arithmetic& arithmetic);
-double estimate_plain_cycles(const Tiling& tiling, const Arithmetic& arithmetic, const ProductSize& size,
-                             const Capabilities& device);
+/// The vectors that it loads from memory in a step.
+Index loads(const PlainTiling& tiling);
+Index registers(const PlainTiling& tiling);
 
 }  // namespace runner::plain

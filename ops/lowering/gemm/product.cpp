@@ -79,7 +79,7 @@ WeightLoads bind_weights(Lowering& lowering, Product& product, const Kernel& ker
   const bool streams = kernel.kind == Kernel::Kind::FewRows;
   product.codes = pack_codes(lowering, product.w, {kernel.storage, streams ? 8 : kernel.vector, span, streams});
   if (product.codes) {
-    product.codes->bind(launch);
+    product.codes->bind(launch.set("W_PACKED", true));
     return product.codes->has_vectors() ? WeightLoads::Vectors : WeightLoads::Gathered;
   }
   const auto loads_columns = [&] {

@@ -4,7 +4,7 @@
 
 namespace runner {
 
-/// A convolution or a matrix product, in the six axes of shaders/gemm/product.glsl.
+/// A convolution or a matrix product, in the six axes of shaders/gemm/geometry.glsl.
 struct Product {
   View x;         ///< (group, group, image, y, x, channel)
   View w;         ///< (group, group, column, tap y, tap x, channel)

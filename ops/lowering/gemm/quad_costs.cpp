@@ -22,20 +22,16 @@ constexpr double kTapsFactor = 0.829, kTapsReuse = 2.95, kNarrowFactor = 0.657, 
 /// Cycles to fetch the instructions for one of each.
 constexpr double kLoadCode = 151, kTapCode = 74.2, kGatherCode = 11.3, kProductCode = 1.19, kItemCode = 21.4;
 
-bool stages_weights(const Tiling& tiling) {
-  return tiling.slabs > 0 && !tiling.direct_weights;
-}
-
 // What one lane loads of a slice.
-Index x_loads(const Tiling& tiling) {
-  return 2 * divide_up(tiling.m / kFragment, tiling.slabs > 0 ? tiling.threads / kLanes : tiling.split_m);
+Index x_loads(const QuadTiling& tiling) {
+  return 2 * divide_up(tiling.m / kFragment, tiling.x_staged ? tiling.threads / kLanes : tiling.subgroups_m);
 }
 
-Index w_loads(const Tiling& tiling) {
-  return 2 * divide_up(tiling.n / kFragment, stages_weights(tiling) ? tiling.threads / kLanes : tiling.split_n);
+Index w_loads(const QuadTiling& tiling) {
+  return 2 * divide_up(tiling.n / kFragment, tiling.w_staged ? tiling.threads / kLanes : tiling.subgroups_n);
 }
 
-Index slices(const Tiling& tiling, const ProductSize& size) {
+Index slices(const QuadTiling& tiling, const ProductSize& size) {
   return tiling.k / tiling.split_k * size.element_bytes / kSliceBytes;
 }
 
@@ -49,10 +45,10 @@ struct Step {
   double products = 0;
 };
 
-Step step_of(const Tiling& tiling, const ProductSize& size) {
+Step step_of(const QuadTiling& tiling, const ProductSize& size) {
   const double depth = real(slices(tiling, size)), x = real(x_loads(tiling)) * depth, w = real(w_loads(tiling)) * depth;
-  const Index part_m = tiling.m / tiling.split_m, part_n = tiling.n / tiling.split_n;
-  const double direct = (tiling.slabs == 0 ? x : 0) + (stages_weights(tiling) ? 0 : w);
+  const Index part_m = tiling.m / tiling.subgroups_m, part_n = tiling.n / tiling.subgroups_n;
+  const double direct = (tiling.x_staged ? 0 : x) + (tiling.w_staged ? 0 : w);
   return {.loads = x + w,
           .direct_loads = direct,
           .gathers = size.gathers ? x : 0,
@@ -62,9 +58,8 @@ Step step_of(const Tiling& tiling, const ProductSize& size) {
 }
 
 /// How long a workgroup keeps its multiprocessor busy, when that holds `resident` of them.
-double working_cycles(const Tiling& tiling, const ProductSize& size, Index resident) {
-  const Step step = step_of(tiling, size);
-  const bool staged = tiling.slabs > 0, split = tiling.split_k > 1, has_taps = size.taps > 1;
+double working_cycles(const QuadTiling& tiling, const Step& step, const ProductSize& size, Index resident) {
+  const bool staged = tiling.x_staged, split = tiling.split_k > 1, has_taps = size.taps > 1;
   const double subgroups = real(tiling.threads) / kLanes, results = real(tiling.m * tiling.n);
   const double step_bytes = real(tiling.k * size.element_bytes);
 
@@ -77,7 +72,7 @@ double working_cycles(const Tiling& tiling, const ProductSize& size, Index resid
   const double shuffling = (step.gathers * kGatherCycles + step.byte_fills * kFillCycles) * subgroups;
   const double looping = real(divide_up(size.depth, tiling.k)) * (std::hypot(products, near, far) + shuffling);
 
-  const bool narrow = split || tiling.n / tiling.split_n % 32 != 0;
+  const bool narrow = split || tiling.n / tiling.subgroups_n % 32 != 0;
   const double result_rate = (size.element_bytes == 1 ? kByteResultRate : kResultRate) / (narrow ? kNarrowFactor : 1);
   const double per_result =
       real(std::max<Index>(size.result_bytes, 1)) / result_rate + (split ? real(tiling.split_k) / kMeetingRate : 0);
@@ -87,26 +82,24 @@ double working_cycles(const Tiling& tiling, const ProductSize& size, Index resid
 }
 
 /// How long a workgroup would take with a multiprocessor to itself.
-double waiting_cycles(const Tiling& tiling, const ProductSize& size) {
-  const Step step = step_of(tiling, size);
-  const double steps = real(divide_up(size.depth, tiling.k)), prefetch = real(tiling.prefetch);
+double waiting_cycles(const QuadTiling& tiling, const Step& step, const ProductSize& size) {
+  const double steps = real(divide_up(size.depth, tiling.k)), ahead = real(tiling.steps_ahead);
   double per_step = (step.loads + 3 * step.gathers) * kIssueDelay + step.byte_fills * kFillDelay +
-                    step.products * kProductDelay + (tiling.slabs > 0 ? kBarrierDelay : kLoadDelay / prefetch);
-  if (tiling.direct_weights) per_step += kWeightDelay / prefetch;
+                    step.products * kProductDelay + (tiling.x_staged ? kBarrierDelay : kLoadDelay / ahead);
+  if (tiling.stages_only_x()) per_step += kWeightDelay / real(tiling.w_halves_ahead);
 
   const Index items = tiling.m * tiling.n * tiling.split_k / 4 / tiling.threads;
   double finishing = real(items) / real(tiling.split_k) * kItemDelay;
   if (tiling.split_k > 1) {
-    per_step += (1 / prefetch - 1 / std::min(steps, real(kDeepestPrefetch))) * kStarvedDelay;
-    finishing += real(divide_up(items, tiling.pass_size) - 1) * kPassDelay;
+    per_step += (1 / ahead - 1 / std::min(steps, real(kDeepestPrefetch))) * kStarvedDelay;
+    finishing += real(divide_up(items, tiling.pass_items) - 1) * kPassDelay;
   }
   return kStartDelay + steps * per_step + finishing;
 }
 
 /// A network runs most pipelines once, so each of their instructions comes from memory, and shorter code starts sooner.
-double fetching_cycles(const Tiling& tiling, const ProductSize& size) {
-  const Step step = step_of(tiling, size);
-  const Index steps = divide_up(size.depth, tiling.k), ahead = tiling.slabs > 0 ? 1 : tiling.prefetch;
+double fetching_cycles(const QuadTiling& tiling, const Step& step, const ProductSize& size) {
+  const Index steps = divide_up(size.depth, tiling.k), ahead = tiling.steps_ahead;
   const Index unrolled = steps < 2 * ahead ? steps : 2 * ahead + steps % ahead;
   const double taps = size.taps > 1 ? real(x_loads(tiling) * slices(tiling, size)) : 0;
   const double per_step =
@@ -117,33 +110,32 @@ double fetching_cycles(const Tiling& tiling, const ProductSize& size) {
 
 }  // namespace
 
-Index registers(const Tiling& tiling, const ProductSize& size) {
-  const Index part_m = tiling.m / tiling.split_m;
-  const Index part_n = tiling.n / tiling.split_n;
-  const Index fragments = (tiling.slabs > 0 ? part_m / 2 : 0) + (stages_weights(tiling) ? part_n / 2 : 0);
-  const Index slots = tiling.slabs > 0 ? slices(tiling, size) : tiling.prefetch;
+Index registers(const QuadTiling& tiling, const ProductSize& size) {
+  const Index part_m = tiling.m / tiling.subgroups_m;
+  const Index part_n = tiling.n / tiling.subgroups_n;
+  const Index fragments = (tiling.x_staged ? part_m / 2 : 0) + (tiling.w_staged ? part_n / 2 : 0);
+  const Index slots = tiling.x_staged ? slices(tiling, size) : tiling.steps_ahead;
   const Index per_line = (size.taps > 1 ? 2 : 1) + (size.gathers ? 4 : 0);
   // Compilers start a step's loads of direct weights at once, beside those that were prefetched.
-  const Index per_w_line = tiling.direct_weights ? 2 * (tiling.prefetch + slots) : 4 * slots + per_line;
+  const Index per_w_line = tiling.stages_only_x() ? 2 * (tiling.w_halves_ahead + slots) : 4 * slots + per_line;
   return 22 + part_m * part_n / kLanes + fragments + x_loads(tiling) * (4 * slots + per_line) +
          w_loads(tiling) * per_w_line;
 }
 
-// A product takes about the largest of three times: its work, its waiting, and its traffic to memory.
-double estimate_cycles(const Tiling& tiling, const ProductSize& size, const Capabilities& device) {
-  const Index each = tiles_for_a_unit(tiling, size, device), used_registers = registers(tiling, size);
-  const Index room =
-      std::min(kRegisterFile / (tiling.threads * used_registers), device.max_shared_bytes / 16 / tiling.shared_vectors);
-  const Index resident = std::clamp<Index>(room, 1, std::min<Index>(each, 32));
+}  // namespace runner::quads
 
-  const double working = real(each) * working_cycles(tiling, size, resident);
-  const double waiting = real(divide_up(each, resident)) * waiting_cycles(tiling, size);
+runner::GroupCost runner::QuadTiling::cost(const ProductSize& size, const Capabilities& device, Index each) const {
+  const Index registers = quads::registers(*this, size);
+  const Index room = std::min(kRegisterFile / (threads * registers), device.max_shared_bytes / 16 / shared_vectors);
+  const Index resident = resident_groups(room, each);
+  const quads::Step step = quads::step_of(*this, size);
   const double row_bytes =
       real(size.depth * size.element_bytes) / real(size.taps) + real(size.columns * size.result_bytes);
-  const double traffic = real(size.groups * size.rows) * row_bytes / kMemoryRate / real(device.compute_units);
-  const double crowding = 1 + kSpillFactor * real(std::max<Index>(used_registers - 200, 0)) / 55;
-  const double powers = std::pow(working, kOverlap) + std::pow(waiting, kOverlap) + std::pow(traffic, kOverlap);
-  return crowding * std::pow(powers, 1 / kOverlap) + fetching_cycles(tiling, size);
+  return {.resident = resident,
+          .working = quads::working_cycles(*this, step, size, resident),
+          .waiting = quads::waiting_cycles(*this, step, size),
+          .traffic = real(size.groups) * row_bytes / quads::kMemoryRate / real(device.compute_units),
+          .overlap = quads::kOverlap,
+          .crowding = 1 + quads::kSpillFactor * real(std::max<Index>(registers - 200, 0)) / 55,
+          .fetching = quads::fetching_cycles(*this, step, size)};
 }
-
-}  // namespace runner::quads

@@ -3,13 +3,11 @@
 #include "ops/lowering/gemm/tiling.h"
 #include "ops/lowering/quads.h"
 
-// What a tiling of shaders/gemm/product_quads.glsl costs.
+// What a tiling of shaders/gemm/quads_loop.glsl asks of a thread.
 namespace runner::quads {
 
 inline constexpr Index kDeepestPrefetch = 4;
 
-/// Of one thread.
-Index registers(const Tiling& tiling, const ProductSize& size);
-double estimate_cycles(const Tiling& tiling, const ProductSize& size, const Capabilities& device);
+Index registers(const QuadTiling& tiling, const ProductSize& size);
 
 }  // namespace runner::quads

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <variant>
+
 #include "ops/lowering/launch.h"
 
+// The ways in which workgroups can cover a GEMM. Each family of kernels has its own, and its own cost model.
 namespace runner {
 
 struct ProductSize {
@@ -14,25 +17,89 @@ struct ProductSize {
   Index next_columns = 0;    ///< Of a 1x1 convolution that runs in the same kernel.
 };
 
-/// The families of product kernels. All but FewRows work in tiles.
+/// The families of product kernels. All but FewRows work in tiles, and the first three are plain.
 enum class ProductKernel : std::uint8_t { Words, Halves, Dot, FewRows, Matrix, Quads };
 
-/// How a workgroup covers its part of a product.
-struct Tiling {
-  Index m = 0, n = 0, k = 0;                    ///< Its rows and columns, and the depth of one step.
-  Index split_m = 1, split_n = 1, split_k = 1;  ///< How its subgroups share them; in the portable kernel, its threads.
-  Index prefetch = 1;           ///< Steps whose loads are in flight; with direct weights, their half slices.
-  Index slabs = 1;              ///< Steps that shared memory holds. With none, loads are direct.
-  bool direct_weights = false;  ///< Only x is staged.
+/// A cost model's estimate for a multiprocessor's workgroups, in cycles.
+struct GroupCost {
+  Index resident = 1;   ///< How many of them run at once.
+  double working = 0;   ///< How long each keeps the multiprocessor busy.
+  double waiting = 0;   ///< How long one would take with the multiprocessor to itself.
+  double traffic = 0;   ///< The multiprocessor's part of the memory traffic of one row.
+  double overlap = 2;   ///< Those three combine as a norm of this order.
+  double crowding = 1;  ///< A factor for too many registers.
+  double fetching = 0;  ///< Of the kernel's instructions, once.
+};
 
-  // These follow from the above.
+/// What every tiling has.
+struct TileShape {
+  Index m = 0, n = 0, k = 0;  ///< A workgroup's rows and columns, and the depth of one step.
+  Index split_k = 1;          ///< The shares of the depth that are summed apart.
   Index threads = 0;
   Index shared_vectors = 0;  ///< Of 16 bytes.
-  Index pass_size = 1;       ///< How much of the sums goes through shared memory at once.
-  double cycles = 0;         ///< The cost model's estimate for the whole product.
+};
+
+// Each of the following has the same members:
+//   `name`, as profiles and tuning show it;
+//   `cost`, if the busiest multiprocessor gets `each` workgroups;
+//   `set`, which gives the family's own parameters to a launch.
+
+/// For shaders/gemm/plain.glsl.
+struct PlainTiling : TileShape {
+  /// How the kernel multiplies two vectors of 16 bytes.
+  struct Arithmetic {
+    Index vector = 4;     ///< Elements in each.
+    Index products = 4;   ///< Instructions for the two,
+    Index widenings = 0;  ///< and to prepare each.
+  } arithmetic;
+  Index thread_rows = 1, thread_columns = 4;
+  bool staged = false;        ///< Operands go through shared memory.
+  Index unrolled_rounds = 1;  ///< In a round, a thread multiplies one vector of each of its rows and columns.
+  Index pass_rows = 1;        ///< Of a thread's, that it finishes at once.
+
+  Index threads_m() const { return m / thread_rows; }
+  Index threads_n() const { return n / thread_columns; }
 
   std::string name() const;
+  GroupCost cost(const ProductSize& size, const Capabilities& device, Index each) const;
+  void set(Launch& launch) const;
 };
+
+/// For shaders/gemm/matrix.glsl.
+struct MatrixTiling : TileShape {
+  FragmentSize fragment;
+  Index subgroups_m = 1, subgroups_n = 1;
+  Index slabs = 1;           ///< Steps that shared memory holds.
+  Index pass_fragments = 1;  ///< Fragment rows that a subgroup hands to the epilogue at once.
+
+  std::string name() const;
+  GroupCost cost(const ProductSize& size, const Capabilities& device, Index each) const;
+  void set(Launch& launch) const;
+};
+
+/// For shaders/gemm/quads_loop.glsl.
+struct QuadTiling : TileShape {
+  Index subgroups_m = 1, subgroups_n = 1;
+  bool x_staged = false, w_staged = false;  ///< The operand goes through shared memory. w does only if x does.
+  Index steps_ahead = 1;                    ///< Whose loads are in flight. 1 if x is staged.
+  Index w_halves_ahead = 1;                 ///< The half slices of w in flight, if only x is staged.
+  Index pass_items = 1;                     ///< With split-K: a lane's items that fit in shared memory at once.
+
+  bool stages_only_x() const { return x_staged && !w_staged; }
+
+  std::string name() const;
+  GroupCost cost(const ProductSize& size, const Capabilities& device, Index each) const;
+  void set(Launch& launch) const;
+};
+
+using Tiling = std::variant<PlainTiling, MatrixTiling, QuadTiling>;
+
+// The tilings that a device can run. Never empty.
+std::vector<Tiling> plain_tilings(ProductKernel kernel, const ProductSize& size, const Capabilities& device);
+std::vector<Tiling> matrix_tilings(const ProductSize& size, const Capabilities& device, const FragmentSize& fragment);
+std::vector<Tiling> quad_tilings(const ProductSize& size, const Capabilities& device);
+/// These are none if a workgroup can't span all the columns.
+std::vector<Tiling> pair_tilings(const ProductSize& size, const Capabilities& device);
 
 /// Tiles the products of one program. Networks repeat their layers, so it ranks each problem's tilings only once.
 class Tiler {
@@ -44,12 +111,5 @@ class Tiler {
  private:
   std::map<std::string, std::vector<Tiling>> likeliest_;
 };
-
-// The tilings that a device can run, with their costs. Never empty.
-std::vector<Tiling> plain_tilings(ProductKernel kernel, const ProductSize& size, const Capabilities& device);
-std::vector<Tiling> matrix_tilings(const ProductSize& size, const Capabilities& device, const FragmentSize& fragment);
-std::vector<Tiling> quad_tilings(const ProductSize& size, const Capabilities& device);
-/// These are none if a workgroup can't span all the columns.
-std::vector<Tiling> pair_tilings(const ProductSize& size, const Capabilities& device);
 
 }  // namespace runner

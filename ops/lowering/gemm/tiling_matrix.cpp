@@ -1,87 +1,66 @@
 #include <algorithm>
-#include <cmath>
 
 #include "core/base/arithmetic.h"
+#include "core/base/format.h"
 #include "ops/lowering/gemm/occupancy.h"
 #include "ops/lowering/gemm/tiling.h"
 
 namespace runner {
 namespace {
 
-/// What one workgroup asks of a multiprocessor.
-struct Load {
-  double step_cycles = 0;  ///< Of its busiest unit.
-  double step_delay = 0;   ///< What a step takes even with the multiprocessor to itself.
-  Index registers = 0;     ///< For each thread.
-};
-
 constexpr double kMemoryLatency = 800;
 constexpr double kSharedBytesPerCycle = 128;
 constexpr double kCacheBytesPerCycle = 48;
 
-double estimate_matrix_cycles(const ProductSize& size, const Capabilities& device, const Tiling& tiling,
-                              const Load& load) {
-  const Index each = tiles_for_a_unit(tiling, size, device);
-  const Index resident = std::clamp<Index>(
-      std::min(kRegisterFile / (tiling.threads * load.registers), kSharedVectors / tiling.shared_vectors), 1, each);
-  const auto steps = static_cast<double>(divide_up(size.depth, tiling.k));
-  const auto finish = static_cast<double>(tiling.m * tiling.n * (tiling.split_k + 1)) / 16;
-  const double busy = static_cast<double>(each) * (steps * load.step_cycles + finish);
-  const double waiting =
-      static_cast<double>(divide_up(each, resident)) * (2 * kMemoryLatency + finish + (steps - 1) * load.step_delay);
-  return std::hypot(busy, waiting);
+/// The vectors that a thread loads in a step.
+Index staging_loads(const MatrixTiling& tiling, const ProductSize& size) {
+  const Index width = tiling.k * size.element_bytes / 16;
+  return divide_up(tiling.m * width, tiling.threads) + divide_up(tiling.n * width, tiling.threads);
 }
 
-double slab_bytes(const Tiling& tiling, Index element_bytes) {
-  return static_cast<double>((tiling.m + tiling.n) * tiling.k * element_bytes);
+Index thread_registers(const MatrixTiling& tiling, const ProductSize& size, const Capabilities& device) {
+  const Index part_m = tiling.m / tiling.subgroups_m, part_n = tiling.n / tiling.subgroups_n;
+  return 40 + part_m * part_n / device.subgroup_size + part_n / 4 + staging_loads(tiling, size) * 6;
 }
 
-bool fits(const Tiling& tiling, const Capabilities& device) {
-  return tiling.threads <= device.max_threads && tiling.shared_vectors * 16 <= device.max_shared_bytes;
+/// Of a multiprocessor's busiest unit.
+double step_cycles(const MatrixTiling& tiling, const ProductSize& size) {
+  const double line_bytes = real(tiling.k * size.element_bytes), slab_bytes = real(tiling.m + tiling.n) * line_bytes;
+  const double fragment_bytes = real(tiling.m * tiling.subgroups_n + tiling.n * tiling.subgroups_m) * line_bytes;
+  const double products = real(tiling.m * tiling.n) * line_bytes / 2700;
+  const double gathering = size.gathers ? real(tiling.m * tiling.k) / 6 : 0;
+  return gathering + std::max({products, (2 * slab_bytes + fragment_bytes) / kSharedBytesPerCycle,
+                               slab_bytes / kCacheBytesPerCycle});
 }
 
 /// Fills in what follows from a matrix tiling's shape. False if the kernel can't run it well.
-bool complete(Tiling& tiling, const ProductSize& size, const Capabilities& device, const FragmentSize& fragment) {
+bool complete(MatrixTiling& tiling, const ProductSize& size, const Capabilities& device) {
+  const FragmentSize& fragment = tiling.fragment;
   const Index width = tiling.k * size.element_bytes / 16;
-  tiling.threads = tiling.split_m * tiling.split_n * tiling.split_k * device.subgroup_size;
+  tiling.threads = tiling.subgroups_m * tiling.subgroups_n * tiling.split_k * device.subgroup_size;
   if (tiling.k % (tiling.split_k * fragment.k) != 0 || width == 0 || tiling.threads % width != 0) return false;
 
-  const Index steps = divide_up(size.depth, tiling.k);
   const Index slab = (tiling.m + tiling.n) * (width + 1);
   const Index limit = device.max_shared_bytes / 16;
-  tiling.slabs = steps > 1 && 2 * slab <= limit ? 2 : 1;
-  const Index fragment_rows = tiling.m / tiling.split_m / fragment.m;
-  const Index staged = tiling.split_k * tiling.split_m * fragment.m * (tiling.n / 4 + 2);
-  const Index items = tiling.split_m * fragment.m * tiling.n / 4 / tiling.threads;
-  tiling.pass_size = fragment_rows * staged <= limit && fragment_rows * items <= 4 ? fragment_rows : 1;
-  tiling.shared_vectors = std::max(tiling.slabs * slab, tiling.pass_size * staged);
+  tiling.slabs = size.depth > tiling.k && 2 * slab <= limit ? 2 : 1;
+  const Index fragment_rows = tiling.m / tiling.subgroups_m / fragment.m;
+  const Index staged = tiling.split_k * tiling.subgroups_m * fragment.m * (tiling.n / 4 + 2);
+  const Index items = tiling.subgroups_m * fragment.m * tiling.n / 4 / tiling.threads;
+  tiling.pass_fragments = fragment_rows * staged <= limit && fragment_rows * items <= 4 ? fragment_rows : 1;
+  tiling.shared_vectors = std::max(tiling.slabs * slab, tiling.pass_fragments * staged);
 
-  const Index part_m = tiling.m / tiling.split_m;
-  const Index part_n = tiling.n / tiling.split_n;
-  const Index loads = divide_up(tiling.m * width, tiling.threads) + divide_up(tiling.n * width, tiling.threads);
   // A CPU driver emulates each product in straight code, and its compiler takes the square of that code's length.
-  const Index step_products = part_m / fragment.m * (part_n / fragment.n) * (tiling.k / tiling.split_k / fragment.k);
-  if (device.software && (step_products > 2 || loads > (size.gathers ? 2 : 4))) return false;
-  Load load{.registers = 40 + part_m * part_n / device.subgroup_size + part_n / 4 + loads * 6};
-  if ((!device.software && tiling.k < 32 && size.depth > 16) || load.registers > most_registers(tiling.threads))
-    return false;
-
-  const double bytes = slab_bytes(tiling, size.element_bytes);
-  const auto fragment_bytes =
-      static_cast<double>((part_m + part_n) * tiling.split_m * tiling.split_n * tiling.k * size.element_bytes);
-  const double products = static_cast<double>(tiling.m * tiling.n * tiling.k * size.element_bytes) / 2700;
-  const double gathering = size.gathers ? static_cast<double>(tiling.m * tiling.k) / 6 : 0;
-  load.step_cycles =
-      std::max({products, (2 * bytes + fragment_bytes) / kSharedBytesPerCycle, bytes / kCacheBytesPerCycle}) +
-      gathering;
-  load.step_delay = std::max(kMemoryLatency, 150 + load.step_cycles);
-  tiling.cycles = estimate_matrix_cycles(size, device, tiling, load);
-  return fits(tiling, device);
+  const Index step_products =
+      fragment_rows * (tiling.n / tiling.subgroups_n / fragment.n) * (tiling.k / tiling.split_k / fragment.k);
+  const bool suits = device.software ? step_products <= 2 && staging_loads(tiling, size) <= (size.gathers ? 2 : 4)
+                                     : tiling.k >= 32 || size.depth <= 16;
+  return suits && thread_registers(tiling, size, device) <= most_registers(tiling.threads) &&
+         tiling.threads <= device.max_threads && tiling.shared_vectors <= limit;
 }
 
 /// A workgroup's shape: fragments for each subgroup, and how many subgroups, along the rows and the columns.
 struct Arrangement {
-  Index part_m, part_n, split_m, split_n;
+  Index part_m, part_n, subgroups_m, subgroups_n;
 };
 
 constexpr Arrangement kMatrixArrangements[] = {
@@ -90,17 +69,44 @@ constexpr Arrangement kMatrixArrangements[] = {
     {2, 3, 4, 1}, {2, 3, 2, 2}, {2, 2, 4, 2}, {2, 2, 2, 4}, {2, 4, 4, 1}, {2, 4, 2, 2}, {2, 3, 4, 2},
     {2, 4, 4, 2}, {4, 4, 2, 2}, {4, 4, 4, 1}, {4, 4, 2, 4}, {4, 4, 4, 2}};
 
+MatrixTiling arranged(const Arrangement& way, const FragmentSize& fragment, Index k, Index split_k) {
+  return {{way.part_m * way.subgroups_m * fragment.m, way.part_n * way.subgroups_n * fragment.n, k, split_k},
+          fragment,
+          way.subgroups_m,
+          way.subgroups_n};
+}
+
 }  // namespace
+
+std::string MatrixTiling::name() const {
+  return format("{}x{}x{}/{}x{}x{}/1", m, n, k, subgroups_m, subgroups_n, split_k);
+}
+
+GroupCost MatrixTiling::cost(const ProductSize& size, const Capabilities& device, Index each) const {
+  const Index room =
+      std::min(kRegisterFile / (threads * thread_registers(*this, size, device)), kSharedVectors / shared_vectors);
+  const double steps = real(divide_up(size.depth, k)), step = step_cycles(*this, size);
+  const double finish = real(m * n * (split_k + 1)) / 16;
+  return {.resident = std::clamp<Index>(room, 1, each),
+          .working = steps * step + finish,
+          .waiting = 2 * kMemoryLatency + finish + (steps - 1) * std::max(kMemoryLatency, 150 + step)};
+}
+
+void MatrixTiling::set(Launch& launch) const {
+  launch.set("FRAGMENT_M", fragment.m).set("FRAGMENT_N", fragment.n).set("FRAGMENT_K", fragment.k);
+  launch.set("SUBGROUPS_M", subgroups_m).set("SUBGROUPS_N", subgroups_n);
+  launch.set("SLABS", slabs).set("PASS_FRAGMENTS", pass_fragments);
+}
 
 std::vector<Tiling> matrix_tilings(const ProductSize& size, const Capabilities& device, const FragmentSize& fragment) {
   std::vector<Tiling> tilings;
   const Index shortest = std::max<Index>(fragment.k, 16 / size.element_bytes);
-  for (const auto& [part_m, part_n, split_m, split_n] : kMatrixArrangements) {
+  for (const Arrangement& way : kMatrixArrangements) {
     for (Index k = shortest; k <= (device.software ? 4 : 32) * shortest && (k == shortest || k < 2 * size.depth);
          k *= 2) {
-      for (Index split_k = 1; split_k * split_m * split_n <= 16; split_k *= 2) {
-        Tiling tiling{part_m * split_m * fragment.m, part_n * split_n * fragment.n, k, split_m, split_n, split_k};
-        if (complete(tiling, size, device, fragment)) tilings.push_back(tiling);
+      for (Index split_k = 1; split_k * way.subgroups_m * way.subgroups_n <= 16; split_k *= 2) {
+        MatrixTiling tiling = arranged(way, fragment, k, split_k);
+        if (complete(tiling, size, device)) tilings.emplace_back(tiling);
       }
     }
   }

@@ -1,13 +1,14 @@
 #include <algorithm>
 
 #include "core/base/arithmetic.h"
+#include "core/base/format.h"
 #include "ops/lowering/gemm/occupancy.h"
 #include "ops/lowering/gemm/plain_costs.h"
 
 namespace runner {
 namespace {
 
-using namespace plain;
+using Arithmetic = PlainTiling::Arithmetic;
 
 /// Rows and columns of a thread's part of the tile, or threads of a workgroup.
 struct ThreadExtent {
@@ -26,62 +27,79 @@ Arithmetic arithmetic_of(ProductKernel kernel) {
 }
 
 /// A CPU driver's compiler takes the square of a loop body's length.
-bool compiles_quickly(const Tiling& tiling, const Arithmetic& arithmetic) {
-  const Index sums = tiling.m * tiling.n / (tiling.split_m * tiling.split_n);
-  return sums * arithmetic.products <= 128 && loads(tiling, arithmetic) <= 8 && tiling.split_k <= 8;
+bool compiles_quickly(const PlainTiling& tiling) {
+  const Index products = tiling.thread_rows * tiling.thread_columns * tiling.arithmetic.products;
+  return products <= 128 && plain::loads(tiling) <= 8 && tiling.split_k <= 8;
 }
 
 /// Fills in what follows from the tiling's shape. False if it doesn't fit the device.
-bool complete(Tiling& tiling, const Arithmetic& arithmetic, const ProductSize& size, const Capabilities& device) {
-  const Index width = tiling.k / arithmetic.vector, limit = device.max_shared_bytes / 16;
-  const bool staged = tiling.slabs > 0;
-  if (tiling.threads % width != 0 || (width > 1 && tiling.k >= 2 * round_up(size.depth, arithmetic.vector)) ||
-      (staged && loads(tiling, arithmetic) > kMostStagingLoads) ||
-      (device.software && !compiles_quickly(tiling, arithmetic)) ||
-      registers(tiling, arithmetic) > most_registers(tiling.threads)) {
+bool complete(PlainTiling& tiling, const Capabilities& device) {
+  const Index width = tiling.k / tiling.arithmetic.vector, limit = device.max_shared_bytes / 16;
+  if (tiling.threads % width != 0 || (tiling.staged && plain::loads(tiling) > kMostStagingLoads) ||
+      (device.software && !compiles_quickly(tiling)) || plain::registers(tiling) > most_registers(tiling.threads)) {
     return false;
   }
-  const Index rows = tiling.m / tiling.split_m, row_items = tiling.n / tiling.split_n / 4;
-  const Index meeting = tiling.split_k > 1 ? tiling.split_m * tiling.n / 4 * (tiling.split_k | 1) : 0;
-  const auto suits_a_pass = [&](Index count) {
-    return rows % count == 0 && count * meeting <= limit && count * row_items <= 8 * tiling.split_k;
+  const Index odd_pitch = tiling.split_k | 1;
+  const Index meeting = tiling.split_k > 1 ? tiling.threads_m() * tiling.n / 4 * odd_pitch : 0;
+  const auto suits_a_pass = [&](Index rows) {
+    return tiling.thread_rows % rows == 0 && rows * meeting <= limit &&
+           rows * tiling.thread_columns / 4 <= 8 * tiling.split_k;
   };
-  tiling.pass_size = rows;
-  while (tiling.pass_size > 1 && !suits_a_pass(tiling.pass_size)) --tiling.pass_size;
+  tiling.pass_rows = tiling.thread_rows;
+  while (tiling.pass_rows > 1 && !suits_a_pass(tiling.pass_rows)) --tiling.pass_rows;
   tiling.shared_vectors =
-      std::max({Index{1}, tiling.pass_size * meeting, staged ? (tiling.m + tiling.n) * (width + 1) : 0});
-  if (tiling.shared_vectors > limit) return false;
-  tiling.cycles = estimate_plain_cycles(tiling, arithmetic, size, device);
-  return true;
+      std::max({Index{1}, tiling.pass_rows * meeting, tiling.staged ? (tiling.m + tiling.n) * (width + 1) : 0});
+  return tiling.shared_vectors <= limit;
+}
+
+PlainTiling arranged(ProductKernel kernel, const ThreadExtent& part, const ThreadExtent& split) {
+  return {{.m = part.m * split.m, .n = part.n * split.n, .threads = split.m * split.n},
+          arithmetic_of(kernel),
+          part.m,
+          part.n};
+}
+
+void set_rounds(PlainTiling& tiling, Index rounds, const Capabilities& device) {
+  tiling.k = tiling.arithmetic.vector * tiling.split_k * rounds;
+  tiling.unrolled_rounds = std::min(rounds, device.software ? 1 : 16 / tiling.arithmetic.products);
 }
 
 /// The ways to step through the depth, for one arrangement of threads.
-void add_steps(std::vector<Tiling>& tilings, Tiling tiling, const Arithmetic& arithmetic, const ProductSize& size,
-               const Capabilities& device) {
-  const Index most_unrolled = device.software ? 1 : 16 / arithmetic.products;
-  const auto add = [&](Index slabs, Index rounds) {
-    tiling.slabs = slabs;
-    tiling.k = arithmetic.vector * tiling.split_k * rounds;
-    tiling.prefetch = std::min(rounds, most_unrolled);
-    if (complete(tiling, arithmetic, size, device)) tilings.push_back(tiling);
+void add_steps(std::vector<Tiling>& tilings, PlainTiling tiling, const ProductSize& size, const Capabilities& device) {
+  const Index vector = tiling.arithmetic.vector;
+  const auto add = [&](bool staged, Index rounds) {
+    tiling.staged = staged;
+    set_rounds(tiling, rounds, device);
+    const bool too_deep = tiling.k > vector && tiling.k >= 2 * round_up(size.depth, vector);
+    if (!too_deep && complete(tiling, device)) tilings.emplace_back(tiling);
   };
-  add(0, 1);
-  for (const Index rounds : {1, 2, 4, 8}) add(1, rounds);
+  add(false, 1);
+  for (const Index rounds : {1, 2, 4, 8}) add(true, rounds);
 }
 
 }  // namespace
+
+std::string PlainTiling::name() const {
+  return format("{}x{}x{}/{}x{}x{}/{}{}", m, n, k, threads_m(), threads_n(), split_k, unrolled_rounds,
+                staged ? "" : "d");
+}
+
+void PlainTiling::set(Launch& launch) const {
+  launch.set("THREAD_ROWS", thread_rows).set("ROW_ITEMS", thread_columns / 4).set("PASS_ROWS", pass_rows);
+  launch.set("STAGED", staged).set("UNROLLED_ROUNDS", unrolled_rounds);
+}
 
 std::vector<Tiling> plain_tilings(ProductKernel kernel, const ProductSize& size, const Capabilities& device) {
   std::vector<Tiling> tilings;
   for (const ThreadExtent& part : kParts) {
     for (const ThreadExtent& split : kSplits) {
-      Tiling tiling{.m = part.m * split.m, .n = part.n * split.n, .split_m = split.m, .split_n = split.n};
+      PlainTiling tiling = arranged(kernel, part, split);
       if (tiling.m > std::max<Index>(2 * size.rows, 16) || tiling.n > std::max<Index>(2 * size.columns, 16)) continue;
       for (Index threads = std::max(kFewestThreads, split.m * split.n);
            threads <= std::min<Index>(kMostThreads, device.max_threads); threads *= 2) {
         tiling.threads = threads;
         tiling.split_k = threads / (split.m * split.n);
-        if (tiling.split_k <= 64) add_steps(tilings, tiling, arithmetic_of(kernel), size, device);
+        if (tiling.split_k <= 64) add_steps(tilings, tiling, size, device);
       }
     }
   }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/base/arithmetic.h"
+#include "core/base/format.h"
 #include "ops/lowering/gemm/occupancy.h"
 #include "ops/lowering/gemm/quad_costs.h"
 #include "ops/lowering/weights.h"
@@ -24,73 +25,86 @@ constexpr Extent kStagedParts[] = {{1, 2}, {2, 2}, {1, 4}, {2, 3}, {3, 2}, {2, 4
 constexpr Extent kStagedSplits[] = {{2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}, {4, 2}, {2, 4}, {8, 1}, {1, 8}};
 
 /// Fills in what follows from the tiling's shape. False if it doesn't fit the device.
-bool complete(Tiling& tiling, const ProductSize& size, const Capabilities& device) {
-  tiling.threads = tiling.split_m * tiling.split_n * tiling.split_k * kLanes;
+bool complete(QuadTiling& tiling, const ProductSize& size, const Capabilities& device) {
+  tiling.threads = tiling.subgroups_m * tiling.subgroups_n * tiling.split_k * kLanes;
   const Index limit = device.max_shared_bytes / 16;
-  const Index slab = (tiling.m + (tiling.direct_weights ? 0 : tiling.n)) * tiling.k * size.element_bytes / 16;
   const Index items = tiling.m * tiling.n * tiling.split_k / 4 / tiling.threads;
-  tiling.pass_size = divide_up(items, divide_up(items, std::max<Index>(1, limit / tiling.threads)));
-  const Index meeting = tiling.split_k > 1 ? tiling.pass_size * tiling.threads : 1;
-  tiling.shared_vectors = tiling.slabs > 0 ? tiling.slabs * slab + kFragment : meeting;  // Each staged line is padded.
-  // Workgroups of 12 subgroups measured as if they had the registers of 16.
-  if (tiling.threads > std::min<Index>(device.max_threads, 18 * kLanes) || tiling.shared_vectors > limit ||
-      registers(tiling, size) > most_registers(round_up(tiling.threads, 8 * kLanes))) {
-    return false;
+  tiling.pass_items = divide_up(items, divide_up(items, std::max<Index>(1, limit / tiling.threads)));
+  if (tiling.x_staged) {
+    const Index slab = (tiling.m + (tiling.w_staged ? tiling.n : 0)) * tiling.k * size.element_bytes / 16;
+    tiling.shared_vectors = (size.depth > tiling.k ? 2 : 1) * slab + kFragment;  // Each staged line is padded.
+  } else {
+    tiling.shared_vectors = tiling.split_k > 1 ? tiling.pass_items * tiling.threads : 1;
   }
-  tiling.cycles = estimate_cycles(tiling, size, device);
-  return true;
+  // Workgroups of 12 subgroups measured as if they had the registers of 16.
+  return tiling.threads <= std::min<Index>(device.max_threads, 18 * kLanes) && tiling.shared_vectors <= limit &&
+         registers(tiling, size) <= most_registers(round_up(tiling.threads, 8 * kLanes));
 }
 
-Tiling shaped(const Extent& part, const Extent& split) {
-  return {.m = part.m * split.m * kFragment, .n = part.n * split.n * kFragment, .split_m = split.m, .split_n = split.n};
+QuadTiling shaped(const Extent& part, const Extent& split) {
+  return {{.m = part.m * split.m * kFragment, .n = part.n * split.n * kFragment}, split.m, split.n};
 }
 
-bool is_oversized(const Tiling& tiling, const ProductSize& size) {
+bool is_oversized(const QuadTiling& tiling, const ProductSize& size) {
   return tiling.m >= 2 * round_up(size.rows, kFragment) || tiling.n >= 2 * round_up(size.columns, kFragment);
 }
 
-void add_direct(std::vector<Tiling>& tilings, Tiling tiling, const ProductSize& size, const Capabilities& device) {
+void add_direct(std::vector<Tiling>& tilings, QuadTiling tiling, const ProductSize& size, const Capabilities& device) {
   const Index slice = kSliceBytes / size.element_bytes;
-  tiling.slabs = 0;
   for (const Index split_k : {1, 2, 3, 4, 6, 8, 9, 12, 16, 18}) {
     tiling.split_k = split_k;
     tiling.k = slice * split_k;
     const Index steps = divide_up(size.depth, tiling.k);
     if (split_k > 1 && (split_k - 1) * steps * slice >= size.depth) continue;  // Fewer subgroups take as many steps.
-    for (tiling.prefetch = 1; tiling.prefetch <= std::min(steps, kDeepestPrefetch); ++tiling.prefetch) {
+    for (tiling.steps_ahead = 1; tiling.steps_ahead <= std::min(steps, kDeepestPrefetch); ++tiling.steps_ahead) {
       if (!complete(tiling, size, device)) break;
-      tilings.push_back(tiling);
+      tilings.emplace_back(tiling);
     }
   }
 }
 
-void add_staged(std::vector<Tiling>& tilings, Tiling tiling, const ProductSize& size, const Capabilities& device) {
+void add_staged(std::vector<Tiling>& tilings, QuadTiling tiling, const ProductSize& size, const Capabilities& device) {
   const Index slice = kSliceBytes / size.element_bytes;
+  tiling.x_staged = true;
   for (Index slices = 1; slices <= kDeepestPrefetch && slices <= divide_up(size.depth, slice); ++slices) {
     tiling.k = slices * slice;
-    tiling.slabs = std::min<Index>(divide_up(size.depth, tiling.k), 2);
-    const auto add = [&](bool direct_weights, Index prefetch) {
-      tiling.direct_weights = direct_weights;
-      tiling.prefetch = prefetch;
-      if (complete(tiling, size, device)) tilings.push_back(tiling);
+    const auto add = [&](bool w_staged, Index w_halves_ahead) {
+      tiling.w_staged = w_staged;
+      tiling.w_halves_ahead = w_halves_ahead;
+      if (complete(tiling, size, device)) tilings.emplace_back(tiling);
     };
     // Where weights can be direct, staging them pays only if several subgroups would each load them.
-    if (!size.w_fragments || tiling.split_m > 1) add(false, 1);
-    if (size.w_fragments) add(true, 1);
-    if (size.w_fragments) add(true, 2 * slices);
+    if (!size.w_fragments || tiling.subgroups_m > 1) add(true, 1);
+    if (size.w_fragments) add(false, 1);
+    if (size.w_fragments) add(false, 2 * slices);
   }
 }
 
 /// The shares of the depth must meet in one pass, beside the tensor between the two layers.
-bool suits_a_pair(const Tiling& tiling, const ProductSize& size, const Capabilities& device) {
-  const Index sum_vectors = tiling.m * tiling.n * tiling.split_k / 4, middle_vectors = tiling.m * (tiling.n / 8 | 4);
+bool suits_a_pair(const QuadTiling& tiling, const ProductSize& size, const Capabilities& device) {
+  constexpr Index kHalfTheBanks = 4;  // As in shaders/blocks/product_pair.glsl.
+  const Index sum_vectors = tiling.m * tiling.n * tiling.split_k / 4;
+  const Index middle_vectors = tiling.m * (tiling.n / 8 | kHalfTheBanks);
   const bool fits = tiling.split_k > 1 && (sum_vectors + middle_vectors) * 16 <= device.max_shared_bytes;
   // The second layer takes registers that the cost model doesn't see. So prefetching is free, and a large workgroup
   // would need a multiprocessor to itself.
-  return fits && (tiling.prefetch > 1 || size.depth <= tiling.k) && tiling.threads <= 8 * kLanes;
+  return fits && (tiling.steps_ahead > 1 || size.depth <= tiling.k) && tiling.threads <= 8 * kLanes;
 }
 
 }  // namespace
+
+std::string QuadTiling::name() const {
+  const std::string loads = stages_only_x() ? format("{}w", w_halves_ahead)
+                            : x_staged      ? "1"
+                                            : format("{}d", steps_ahead);
+  return format("{}x{}x{}/{}x{}x{}/{}", m, n, k, subgroups_m, subgroups_n, split_k, loads);
+}
+
+void QuadTiling::set(Launch& launch) const {
+  launch.set("SUBGROUPS_M", subgroups_m).set("SUBGROUPS_N", subgroups_n).set("PASS_ITEMS", pass_items);
+  launch.set("STAGED", x_staged).set("W_STAGED", w_staged);
+  launch.set("STEPS_AHEAD", steps_ahead).set("W_HALVES_AHEAD", w_halves_ahead);
+}
 
 std::vector<Tiling> quad_tilings(const ProductSize& size, const Capabilities& device) {
   std::vector<Tiling> tilings;
@@ -113,7 +127,8 @@ std::vector<Tiling> pair_tilings(const ProductSize& size, const Capabilities& de
   for (const Extent& part : kPairParts) {
     if (blocks % part.n == 0) add_direct(tilings, shaped(part, {1, blocks / part.n}), size, device);
   }
-  std::erase_if(tilings, [&](const Tiling& tiling) { return !suits_a_pair(tiling, size, device); });
+  std::erase_if(tilings,
+                [&](const Tiling& tiling) { return !suits_a_pair(std::get<QuadTiling>(tiling), size, device); });
   return tilings;
 }
 

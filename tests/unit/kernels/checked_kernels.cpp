@@ -1,9 +1,13 @@
 // With RUNNER_TEST_BOUNDS=1, the tests get kernels that compare every array index with the array's length: in buffers,
 // in shared memory and in registers. Poison shows only overruns that are near and that change a result.
 // One that fails sets the kernel's status word, so it is reported as an overflow of that layer.
+#include <spirv-tools/libspirv.h>
+
 #include <algorithm>
 #include <cstdlib>
+#include <glslang/SPIRV/spirv.hpp11>
 #include <map>
+#include <stdexcept>
 #include <vector>
 
 #include "shaders/kernels.h"
@@ -15,65 +19,68 @@ using Word = std::uint32_t;
 using Words = std::vector<Word>;
 using Instruction = std::span<const Word>;
 
-// From the SPIR-V specification.
+using enum spv::Op;
+
 constexpr std::size_t kHeaderWords = 5, kIdBound = 3;
-constexpr Word kPrivate = 6, kStorageBuffer = 12, kBinding = 33;
-// clang-format off
-enum Opcode : Word {
-  kEntryPoint = 15, kTypeBool = 20, kTypeInt = 21, kTypeArray = 28, kTypeRuntimeArray = 29, kTypeStruct = 30,
-  kTypePointer = 32, kFalse = 42, kConstant = 43, kFunction = 54, kFunctionParameter = 55, kVariable = 59, kLoad = 61,
-  kStore = 62, kAccessChain = 65, kArrayLength = 68, kDecorate = 71, kOr = 166, kUnsignedAtLeast = 174,
-  kSelectionMerge = 247, kLabel = 248, kBranch = 249, kBranchIf = 250, kReturn = 253
-};
-// clang-format on
+constexpr auto kPrivate = static_cast<Word>(spv::StorageClass::Private);
+constexpr auto kStorageBuffer = static_cast<Word>(spv::StorageClass::StorageBuffer);
+constexpr auto kBinding = static_cast<Word>(spv::Decoration::Binding);
+
+spv::Op opcode_of(Instruction instruction) {
+  return static_cast<spv::Op>(instruction[0] & spv::OpCodeMask);
+}
 
 class BoundsChecker {
  public:
   explicit BoundsChecker(Instruction spirv) : code_(spirv.begin(), spirv.begin() + kHeaderWords) {
-    for (auto rest = spirv.subspan(kHeaderWords); !rest.empty(); rest = rest.subspan(rest[0] >> 16)) {
-      survey(instructions_.emplace_back(rest.first(rest[0] >> 16)));
-    }
+    const auto on_instruction = [](void* self, const spv_parsed_instruction_t* parsed) {
+      static_cast<BoundsChecker*>(self)->survey({parsed->words, parsed->num_words}, parsed->result_id);
+      return SPV_SUCCESS;
+    };
+    spv_context context = spvContextCreate(SPV_ENV_VULKAN_1_2);
+    const spv_result_t result =
+        spvBinaryParse(context, this, spirv.data(), spirv.size(), nullptr, on_instruction, nullptr);
+    spvContextDestroy(context);
+    if (result != SPV_SUCCESS) throw std::runtime_error("a kernel is not SPIR-V");
   }
 
   Words checked() {
     Word main = 0, function = 0;
-    for (const Instruction& instruction : instructions_) {
-      const Word opcode = instruction[0] & 0xFFFF;
+    for (const Instruction instruction : instructions_) {
+      const spv::Op opcode = opcode_of(instruction);
       Words operands(instruction.begin() + 1, instruction.end());
-      if (opcode == kEntryPoint) {
+      if (opcode == OpEntryPoint) {
         main = instruction[2];
         operands.push_back(strayed_);
         if (std::find(operands.begin() + 2, operands.end(), status_) == operands.end()) operands.push_back(status_);
       }
-      if (opcode == kFunction && function == 0) declare();
-      if (opcode == kFunction) function = instruction[2];
-      if (opcode == kAccessChain) check(instruction[3], instruction.subspan(4));
-      if (opcode == kReturn && function == main) report();
+      if (opcode == OpFunction && function == 0) declare();
+      if (opcode == OpFunction) function = instruction[2];
+      if (opcode == OpAccessChain) check(instruction[3], instruction.subspan(4));
+      if (opcode == OpReturn && function == main) report();
       write(opcode, operands);
     }
     return code_;
   }
 
  private:
-  void survey(Instruction instruction) {
-    const Word opcode = instruction[0] & 0xFFFF;
-    if (opcode == kTypeBool) boolean_ = instruction[1];
-    if (opcode == kTypeInt && instruction[2] == 32 && instruction[3] == 0) unsigned_ = instruction[1];
-    if (opcode == kDecorate && instruction[2] == kBinding && instruction[3] == 0) status_ = instruction[1];
-    if (opcode >= kTypeArray && opcode <= kTypePointer) definitions_[instruction[1]] = instruction;
-    if (opcode == kConstant || opcode == kVariable || opcode == kFunctionParameter || opcode == kAccessChain) {
-      definitions_[instruction[2]] = instruction;
-    }
+  void survey(Instruction parsed, Word result) {
+    const Instruction instruction = instructions_.emplace_back(parsed.begin(), parsed.end());
+    const spv::Op opcode = opcode_of(instruction);
+    if (opcode == OpTypeBool) boolean_ = result;
+    if (opcode == OpTypeInt && instruction[2] == 32 && instruction[3] == 0) unsigned_ = result;
+    if (opcode == OpDecorate && instruction[2] == kBinding && instruction[3] == 0) status_ = instruction[1];
+    if (result != 0) definitions_[result] = instruction;
   }
 
   Word new_id() { return code_[kIdBound]++; }
 
-  void write(Word opcode, const Words& operands) {
-    code_.push_back(static_cast<Word>(operands.size() + 1) << 16 | opcode);
+  void write(spv::Op opcode, const Words& operands) {
+    code_.push_back(static_cast<Word>(operands.size() + 1) << spv::WordCountShift | static_cast<Word>(opcode));
     code_.insert(code_.end(), operands.begin(), operands.end());
   }
 
-  Word value(Opcode opcode, Word type, Words operands) {
+  Word value(spv::Op opcode, Word type, Words operands) {
     operands.insert(operands.begin(), {type, new_id()});
     write(opcode, operands);
     return operands[1];
@@ -81,39 +88,39 @@ class BoundsChecker {
 
   void declare() {
     const Word flag_pointer = new_id();
-    write(kTypePointer, {flag_pointer, kPrivate, boolean_});
-    write(kTypePointer, {word_pointer_, kStorageBuffer, unsigned_});
-    write(kVariable, {flag_pointer, strayed_, kPrivate, value(kFalse, boolean_, {})});
-    zero_ = value(kConstant, unsigned_, {0});
-    one_ = value(kConstant, unsigned_, {1});
+    write(OpTypePointer, {flag_pointer, kPrivate, boolean_});
+    write(OpTypePointer, {word_pointer_, kStorageBuffer, unsigned_});
+    write(OpVariable, {flag_pointer, strayed_, kPrivate, value(OpConstantFalse, boolean_, {})});
+    zero_ = value(OpConstant, unsigned_, {0});
+    one_ = value(OpConstant, unsigned_, {1});
   }
 
   void check(Word base, Instruction indices) {
     Word type = definitions_.at(definitions_.at(base)[1])[3];
     for (const Word index : indices) {
-      if (!definitions_.contains(type)) return;  // A vector or a matrix.
       const Instruction outer = definitions_.at(type);
-      const Word kind = outer[0] & 0xFFFF;
-      type = outer[kind == kTypeStruct ? 2 + definitions_.at(index)[3] : 2];
-      if (kind == kTypeStruct) continue;
-      const Word length = kind == kTypeArray ? outer[3] : value(kArrayLength, unsigned_, {base, 0});
-      const Word outside = value(kUnsignedAtLeast, boolean_, {index, length});
-      write(kStore, {strayed_, value(kOr, boolean_, {value(kLoad, boolean_, {strayed_}), outside})});
+      const spv::Op kind = opcode_of(outer);
+      if (kind != OpTypeStruct && kind != OpTypeArray && kind != OpTypeRuntimeArray) return;  // A vector or a matrix.
+      type = outer[kind == OpTypeStruct ? 2 + definitions_.at(index)[3] : 2];
+      if (kind == OpTypeStruct) continue;
+      const Word length = kind == OpTypeArray ? outer[3] : value(OpArrayLength, unsigned_, {base, 0});
+      const Word outside = value(OpUGreaterThanEqual, boolean_, {index, length});
+      write(OpStore, {strayed_, value(OpLogicalOr, boolean_, {value(OpLoad, boolean_, {strayed_}), outside})});
     }
   }
 
   void report() {
-    const Word strayed = value(kLoad, boolean_, {strayed_}), then = new_id(), after = new_id();
-    write(kSelectionMerge, {after, 0});
-    write(kBranchIf, {strayed, then, after});
-    write(kLabel, {then});
-    write(kStore, {value(kAccessChain, word_pointer_, {status_, zero_}), one_});
-    write(kBranch, {after});
-    write(kLabel, {after});
+    const Word strayed = value(OpLoad, boolean_, {strayed_}), then = new_id(), after = new_id();
+    write(OpSelectionMerge, {after, 0});
+    write(OpBranchConditional, {strayed, then, after});
+    write(OpLabel, {then});
+    write(OpStore, {value(OpAccessChain, word_pointer_, {status_, zero_}), one_});
+    write(OpBranch, {after});
+    write(OpLabel, {after});
   }
 
   Words code_;
-  std::vector<Instruction> instructions_;
+  std::vector<Words> instructions_;
   std::map<Word, Instruction> definitions_;
   Word boolean_ = 0, unsigned_ = 0, status_ = 0, zero_ = 0, one_ = 0;
   Word strayed_ = new_id(), word_pointer_ = new_id();

@@ -1,15 +1,23 @@
-// The main loop of product_quads_loop.glsl for large products. Each block of x is loaded once, and shared. So are the
+// The main loop of quads_loop.glsl for a large GEMM. Each block of x is loaded once, and shared. So are the
 // weights if W_STAGED. Otherwise they are in fragment order, and each subgroup multiplies them as it loads them.
 //
 // Shared memory is 16 lines, along which lie two slabs of fragments: the step that is being multiplied, and the next.
 // An odd pitch spreads the lines over the banks.
+//
+// Gives: `start_staged` and `run_staged`.
+#ifndef GEMM_QUADS_STAGED_GLSL
+#define GEMM_QUADS_STAGED_GLSL
+#include "gemm/quads_loads.glsl"
+
+PARAMETER(int, W_HALVES_AHEAD);  // Half slices of weights whose loads are in flight, unless W_STAGED.
+
 const int PITCH = SHARED_VECTORS / 16;
 const int STAGED_BLOCKS = BLOCKS_M + (W_STAGED ? BLOCKS_N : 0);
 const int HALVES = 2 * SLICES;
 // The last step has no next to load. Among many it loads itself again, since a copy of the loop would cost registers.
-const bool LAST_APART = STEPS < 8;
+const bool LAST_APART = MOST_STEPS < 8;
 
-uvec4 direct_weights[PREFETCH * PART_N];
+uvec4 direct_weights[W_HALVES_AHEAD * PART_N];
 
 int staged_at(int step, int block, int half_slice) { return (((step & 1) * STAGED_BLOCKS + block) * HALVES + half_slice) * 2; }
 
@@ -46,19 +54,19 @@ void read_staged(int step, int half_slice) {
 void fetch_direct_weights(int step, int half_slice) {
   int slice = step * SLICES + half_slice / 2;
   if (!LAST_APART && half_slice >= HALVES) slice = min(slice, STEPS * SLICES - 1);
-  UNROLL for (int i = 0; i < PART_N; ++i) direct_weights[half_slice % PREFETCH * PART_N + i] = load_w(2 * i + half_slice % 2, slice);
+  UNROLL for (int i = 0; i < PART_N; ++i) direct_weights[half_slice % W_HALVES_AHEAD * PART_N + i] = load_w(2 * i + half_slice % 2, slice);
 }
 
 void multiply_staged(int step, int half_slice, bool has_next) {
   UNROLL for (int n = 0; n < (W_STAGED ? 0 : PART_N); ++n) {
     QuadRight(ELEMENT, (2 * VECTOR)) weights;  // In `right`, NVIDIA's compiler made 3x3 layers up to four times slower.
-    fill(weights, direct_weights[half_slice % PREFETCH * PART_N + n]);
+    fill(weights, direct_weights[half_slice % W_HALVES_AHEAD * PART_N + n]);
     UNROLL for (int m = 0; m < PART_M; ++m) {
       sums[m * PART_N + n] = multiply_add(left[half_slice % 2 * PART_M + m], weights, sums[m * PART_N + n]);
     }
   }
   if (W_STAGED) multiply(half_slice % 2);
-  if (!W_STAGED && (has_next || half_slice + PREFETCH < HALVES)) fetch_direct_weights(step, half_slice + PREFETCH);
+  if (!W_STAGED && (has_next || half_slice + W_HALVES_AHEAD < HALVES)) fetch_direct_weights(step, half_slice + W_HALVES_AHEAD);
 }
 
 // Fragments are read half a slice early, so that there are products to do on both sides of the barrier.
@@ -73,7 +81,7 @@ void multiply_all_but_last(int step, bool has_next) {
 }
 
 void start_staged() {
-  UNROLL for (int i = 0; i < (W_STAGED ? 0 : PREFETCH); ++i) fetch_direct_weights(0, i);
+  UNROLL for (int i = 0; i < (W_STAGED ? 0 : W_HALVES_AHEAD); ++i) fetch_direct_weights(0, i);
   fetch_for_staging(0);
 }
 
@@ -93,3 +101,5 @@ void run_staged() {
     multiply_staged(STEPS - 1, HALVES - 1, false);
   }
 }
+
+#endif

@@ -1,8 +1,12 @@
-// Loads of four elements along a product's depth, of any type, each widened to a word. As in product_vectors.glsl,
-// whatever lies past the channels or the depth is zero in at least one operand.
-#include "gemm/product_codes.glsl"
+// Loads of four elements along a GEMM's depth, of any type, each widened to a word. Whatever lies past the channels or
+// the depth is zero in at least one operand.
+//
+// Gives: `load_x_vector`, `load_w_vector`, `decode_w_vector` and `guard_gathered`, as vectors.glsl does.
+#ifndef GEMM_WORDS_GLSL
+#define GEMM_WORDS_GLSL
+#include "gemm/codes.glsl"
 
-PARAMETER(43, bool, INTEGERS);
+PARAMETER(bool, INTEGERS);
 
 uvec4 keep_channels(uvec4 words, int k) {
   return CHANNELS % 4 == 0 ? words : mix(uvec4(0u), words, lessThan(split_depth(k).z + ivec4(0, 1, 2, 3), ivec4(CHANNELS)));
@@ -29,3 +33,5 @@ uvec4 load_w_vector(int column, int k) {
 }
 
 uvec4 decode_w_vector(uvec4 loaded) { return W_BITS != 0 && W_VECTORS ? four_weights(loaded, 0, INTEGERS) : loaded; }
+
+#endif

@@ -1,23 +1,28 @@
-// The implicit product on cooperative matrices. The includer defines ELEMENT and SUM, the scalar types.
+// GEMM on any cooperative matrices.
 //
 // A workgroup owns one tile of the result. Each step copies a slab of x and one of w through registers into shared
 // memory, while the next step's loads are in flight. Its subgroups divide the tile's rows and columns,
 // and the slab's depth too, which is what keeps a GPU busy on a small result with a long depth.
-#include "gemm/product.glsl"
-#include "gemm/product_vectors.glsl"
+//
+// Needs: the scalar types ELEMENT and SUM, and what vectors.glsl needs.
+// Gives: `main`.
+#ifndef GEMM_MATRIX_GLSL
+#define GEMM_MATRIX_GLSL
+#include "common/matrix.glsl"
+#include "gemm/vectors.glsl"
 
-PARAMETER(40, int, FRAGMENT_M);
-PARAMETER(41, int, FRAGMENT_N);
-PARAMETER(42, int, FRAGMENT_K);
-PARAMETER(43, int, SPLIT_M);
-PARAMETER(44, int, SPLIT_N);
-PARAMETER(45, int, SPLIT_K);
-PARAMETER(47, int, SLABS);            // With two in shared memory, a step needs one barrier.
-PARAMETER(48, int, PASS_FRAGMENTS);   // Fragment rows that each subgroup hands to the epilogue at a time.
-PARAMETER(49, int, SHARED_VECTORS);
+PARAMETER(int, FRAGMENT_M);
+PARAMETER(int, FRAGMENT_N);
+PARAMETER(int, FRAGMENT_K);
+PARAMETER(int, SUBGROUPS_M);
+PARAMETER(int, SUBGROUPS_N);
+PARAMETER(int, SPLIT_K);
+PARAMETER(int, SLABS);            // With two in shared memory, a step needs one barrier.
+PARAMETER(int, PASS_FRAGMENTS);   // Fragment rows that each subgroup hands to the epilogue at a time.
+PARAMETER(int, SHARED_VECTORS);
 
-const int FRAGMENTS_M = TILE_M / SPLIT_M / FRAGMENT_M;
-const int FRAGMENTS_N = TILE_N / SPLIT_N / FRAGMENT_N;
+const int FRAGMENTS_M = TILE_M / SUBGROUPS_M / FRAGMENT_M;
+const int FRAGMENTS_N = TILE_N / SUBGROUPS_N / FRAGMENT_N;
 const int FRAGMENTS_K = TILE_K / SPLIT_K / FRAGMENT_K;
 
 const int SLAB_WIDTH = TILE_K / VECTOR;
@@ -28,11 +33,12 @@ const int X_LOADS = DIVIDE_UP(TILE_M, LINES_AT_ONCE);
 const int W_LOADS = DIVIDE_UP(TILE_N, LINES_AT_ONCE);
 
 const int PASS_HEIGHT = PASS_FRAGMENTS * FRAGMENT_M;
-const int PASS_ROWS = SPLIT_M * PASS_HEIGHT;
-const int SUM_PITCH = TILE_N / 4 + 2;
+const int PASS_ROWS = SUBGROUPS_M * PASS_HEIGHT;
+const int SUM_PITCH = TILE_N / 4 + 2;  // Padded for the same reason.
 const int PASS_ITEMS = PASS_ROWS * TILE_N / 4;
 const int THREAD_ITEMS = DIVIDE_UP(PASS_ITEMS, THREADS);
-const bool EARLY_OPERANDS = THREAD_ITEMS <= 4 ? FRAGMENTS_M * FRAGMENTS_N <= 4 : false;  // && is no constant.
+// Early operands hold registers through the main loop, so both they and the sums must be few. && is no constant.
+const bool EARLY_OPERANDS = THREAD_ITEMS <= FEW_ITEMS ? FRAGMENTS_M * FRAGMENTS_N <= 4 : false;
 
 #define Left coopmat<ELEMENT, gl_ScopeSubgroup, FRAGMENT_M, FRAGMENT_K, gl_MatrixUseA>
 #define Right coopmat<ELEMENT, gl_ScopeSubgroup, FRAGMENT_K, FRAGMENT_N, gl_MatrixUseB>
@@ -53,7 +59,7 @@ int line(int load) { return quotient(thread_index(), SLAB_WIDTH) + load * LINES_
 bool has_line(int load, int lines) { return (load + 1) * LINES_AT_ONCE <= lines || line(load) < lines; }
 
 void fetch(int step) {
-  int k = step * TILE_K + remainder(thread_index(), SLAB_WIDTH) * VECTOR;
+  int k = depth_of_share(step * TILE_K + remainder(thread_index(), SLAB_WIDTH) * VECTOR);
   UNROLL for (int i = 0; i < W_LOADS; ++i) {
     if (has_line(i, TILE_N)) w_ahead[i] = load_w_vector(columns[i], k);
   }
@@ -91,6 +97,34 @@ void multiply(int slab) {
   }
 }
 
+void run_steps() {
+  [[dont_unroll]] for (int step = 0; step < STEPS; ++step) {
+    int slab = remainder(step, SLABS) * SLAB_SIZE;
+    stage(slab);
+    barrier();
+    if (step + 1 < STEPS) fetch(step + 1);
+    multiply(slab);
+    if (SLABS == 1) barrier();
+  }
+}
+
+#if REPLAYS_SHARES
+void run_shares() {
+  Sums totals[FRAGMENTS_M * FRAGMENTS_N];
+  UNROLL for (int i = 0; i < FRAGMENTS_M * FRAGMENTS_N; ++i) totals[i] = Sums(SUM(0));
+  [[dont_unroll]] while (true) {
+    run_steps();
+    UNROLL for (int i = 0; i < FRAGMENTS_M * FRAGMENTS_N; ++i) {
+      totals[i] = totals[i] + sums[i];
+      sums[i] = Sums(SUM(0));
+    }
+    if (++share == SHARES) break;
+    fetch(0);
+  }
+  UNROLL for (int i = 0; i < FRAGMENTS_M * FRAGMENTS_N; ++i) sums[i] = totals[i];
+}
+#endif
+
 // Four results that a thread finishes: where they are in shared memory and in the tile.
 struct Item {
   int staged, row, column, count;
@@ -99,7 +133,7 @@ struct Item {
 Item find_item(int pass, int i) {
   int staged_row = thread_index() + i * THREADS;
   int column = peel(staged_row, TILE_N / 4);
-  int row = quotient(staged_row, PASS_HEIGHT) * (TILE_M / SPLIT_M) + pass * PASS_HEIGHT + remainder(staged_row, PASS_HEIGHT);
+  int row = quotient(staged_row, PASS_HEIGHT) * (TILE_M / SUBGROUPS_M) + pass * PASS_HEIGHT + remainder(staged_row, PASS_HEIGHT);
   bool exists = PASS_ITEMS % THREADS == 0 || staged_row < PASS_ROWS;
   return Item(staged_row * SUM_PITCH + column, row, column * 4, exists ? result_count(tile, row, column * 4) : 0);
 }
@@ -136,8 +170,8 @@ void finish(int pass) {
 void main() {
   tile = this_tile();
   int subgroup = int(gl_SubgroupID);
-  part.x = peel(subgroup, SPLIT_M);
-  part.y = peel(subgroup, SPLIT_N);
+  part.x = peel(subgroup, SUBGROUPS_M);
+  part.y = peel(subgroup, SUBGROUPS_N);
   part.z = SPLIT_K == 1 ? 0 : subgroup;
   UNROLL for (int i = 0; i < X_LOADS; ++i) rows[i] = find_row(tile, line(i));
   UNROLL for (int i = 0; i < W_LOADS; ++i) columns[i] = find_column(tile, line(i));
@@ -145,14 +179,11 @@ void main() {
   if (EARLY_OPERANDS) fetch_operands(0);
   UNROLL for (int i = 0; i < FRAGMENTS_M * FRAGMENTS_N; ++i) sums[i] = Sums(SUM(0));
 
-  [[dont_unroll]] for (int step = 0; step < STEPS; ++step) {
-    int slab = remainder(step, SLABS) * SLAB_SIZE;
-    stage(slab);
-    barrier();
-    if (step + 1 < STEPS) fetch(step + 1);
-    multiply(slab);
-    if (SLABS == 1) barrier();
-  }
+#if REPLAYS_SHARES
+  run_shares();
+#else
+  run_steps();
+#endif
   guard_gathered();
   if (EARLY_OPERANDS) UNROLL for (int i = 0; i < THREAD_ITEMS; ++i) await_operands(operands[i]);
 
@@ -164,3 +195,5 @@ void main() {
     finish(pass);
   }
 }
+
+#endif

@@ -3,10 +3,16 @@
 //
 // With W_VECTORS the stream is in the product's order, and a column has a pair for every SCALE_BLOCK channels.
 // Otherwise it is in the model's order, with a pair for every SCALE_BLOCK weights.
-INPUT(scales, 10)
-layout(constant_id = 70) const int W_BITS = 0;  // 0 if the weights are not packed.
-PARAMETER(71, int, SCALE_BLOCK);
-PARAMETER(72, int, COLUMN_SPAN);  // The numbers from one column to the next.
+//
+// Gives: `load_codes` for a run that is still packed, `four_weights` and `eight_halves` to unpack it, and `gather_weights`.
+#ifndef GEMM_CODES_GLSL
+#define GEMM_CODES_GLSL
+#include "gemm/geometry.glsl"
+
+OPTIONAL_INPUT(scales, 10)
+OPTION(int, W_BITS, 0);  // 0 if the weights are not packed.
+OPTION(int, SCALE_BLOCK, 1);
+OPTION(int, COLUMN_SPAN, 1);  // The numbers from one column to the next.
 
 // Up to 64 bits: the `count` numbers from `first`, which is a multiple of `count`.
 uvec2 load_numbers(int first, int count) {
@@ -42,6 +48,7 @@ vec4 four_fractions(uvec4 codes, int first) {
   if (bit < 32 && bit + 4 * W_BITS > 32) word |= codes.y << ((32 - bit) & 31);
   uvec4 starts = uvec4(0, 1, 2, 3) * uint(W_BITS);
   uvec4 words = uvec4(word) >> (starts & 16u), places = starts & 15u;  // A mantissa has no room for a whole word.
+  // The power of two whose mantissa, at those places, counts in steps of 2 / 2^W_BITS.
   uvec4 power = (uint(127 + 24 - W_BITS) - places) << 23;
   // The offset is always 0. It keeps the exponent in a register, since an instruction has room for only one constant.
   uvec4 exponent = power + uint(launch.offsets[10]);
@@ -87,3 +94,5 @@ uvec4 gather_weights(int column, int k, bool integers) {
   }
   return words;
 }
+
+#endif

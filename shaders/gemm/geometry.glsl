@@ -1,31 +1,60 @@
-// Convolution and matrix products as one implicit product, rows by columns over a depth:
-//   x (group, group, image, y, x, channel)         a row is an output pixel,
+// Convolutions and matrix products as one implicit GEMM, of M rows by N columns over a depth of K:
+//   x (group, group, image, y, x, channel)          a row is an output pixel,
 //   w (group, group, column, tap y, tap x, channel) a column is an output channel,
-//   y (group, group, image, y, x, column)          and the depth runs over taps, then channels.
-INPUT(x, 7)
-INPUT(w, 8)
-INPUT(gate, 9)  // Optional factors for x, if there is one tap.
+//   y (group, group, image, y, x, column)           and the depth runs over taps, then channels.
+//
+// Gives: the workgroup's tile (`this_tile`), where its rows, columns and results lie (`find_row`, `find_column`,
+// `output_coordinates`), and loads that suit any type and strides (`gather_x`, `gather_w`).
+#ifndef GEMM_GEOMETRY_GLSL
+#define GEMM_GEOMETRY_GLSL
+#include "common/epilogue.glsl"
 #include "windows/window.glsl"
 
-PARAMETER(20, int, COLUMNS);
-PARAMETER(21, int, INNER_GROUPS);
-PARAMETER(22, int, CHANNEL_SPAN);  // The depth that one tap takes: CHANNELS, padded to whole loads.
-PARAMETER(23, bool, X_VECTORS);    // Otherwise its elements are gathered, from any type and strides.
-PARAMETER(24, bool, W_VECTORS);    // A column is then contiguous over the whole depth.
-PARAMETER(25, bool, W_PACKED);     // Its padding is known to be zero.
-PARAMETER(26, int, TILE_M);
-PARAMETER(27, int, TILE_N);
-PARAMETER(28, int, TILE_K);
-PARAMETER(29, int, BAND);  // Neighbouring workgroups cover this many row tiles, so that they share columns in cache.
-PARAMETER(30, int, PAD_VALUE);
-PARAMETER(31, bool, GATED);
-layout(constant_id = 32) const bool W_FRAGMENTS = false;  // See `order_as_fragments` in ops/lowering/weights.cpp.
+INPUT(w, 8)
+OPTIONAL_INPUT(gate, 9)  // Optional factors for x, if there is one tap.
 
-const int ROWS = IMAGES * OUT_H * OUT_W;
-const int DEPTH = TAPS * CHANNEL_SPAN;
-const int STEPS = DIVIDE_UP(DEPTH, TILE_K);
-const int ROW_TILES = DIVIDE_UP(ROWS, TILE_M);
-const int COLUMN_TILES = DIVIDE_UP(COLUMNS, TILE_N);
+SIZE(int, COLUMNS);
+SIZE(int, INNER_GROUPS);
+SIZE(int, CHANNEL_SPAN);  // The depth that one tap takes: CHANNELS, padded to whole loads.
+PARAMETER(bool, X_VECTORS);    // Otherwise its elements are gathered, from any type and strides.
+PARAMETER(bool, W_VECTORS);    // A column is then contiguous over the whole depth.
+PARAMETER(bool, W_PACKED);     // Its padding is known to be zero.
+PARAMETER(int, TILE_M);
+PARAMETER(int, TILE_N);
+PARAMETER(int, TILE_K);
+PARAMETER(int, BAND);  // Neighbouring workgroups cover this many row tiles, so that they share columns in cache.
+PARAMETER(int, PAD_VALUE);
+PARAMETER(bool, GATED);
+OPTION(bool, W_FRAGMENTS, false);  // See `order_as_fragments` in ops/lowering/weights.cpp.
+
+DERIVED int ROWS = IMAGES * OUT_H * OUT_W;
+DERIVED int DEPTH = TAPS * CHANNEL_SPAN;
+DERIVED int ROW_TILES = DIVIDE_UP(ROWS, TILE_M);
+DERIVED int COLUMN_TILES = DIVIDE_UP(COLUMNS, TILE_N);
+
+// With split-K, runs of the depth are dealt in turn to several shares, whose sums are added at the end. Nothing else
+// about a tiling affects the order of a sum. So a generic kernel has one tiling, and gets the bits of any other by
+// summing that one's shares one after another, each as if it were the whole depth.
+#if GENERIC && !defined(KEEPS_TILING)
+#define REPLAYS_SHARES 1
+SIZE(int, SHARES);
+SIZE(int, SHARE_RUN);
+int share = 0;
+int STEPS = DIVIDE_UP(DIVIDE_UP(DEPTH, SHARE_RUN * SHARES) * SHARE_RUN, TILE_K);
+int run_of_share(int run) { return run * SHARES + share; }
+int depth_of_share(int k) { return run_of_share(quotient(k, SHARE_RUN)) * SHARE_RUN + remainder(k, SHARE_RUN); }
+#else
+#define REPLAYS_SHARES 0
+DERIVED int STEPS = DIVIDE_UP(DEPTH, TILE_K);
+#define run_of_share(run) (run)
+#define depth_of_share(k) (k)
+#endif
+const int MOST_STEPS = AT_MOST(STEPS, 0x7FFFFFFF);
+
+// Loading the epilogue's operands before the main loop hides their latency. But they then hold registers throughout
+// it, which pays only if they are few, or if the loop is over once its first loads arrive.
+const int FEW_ITEMS = 4;
+#define LOADS_OPERANDS_EARLY(items, steps_ahead) (((items) <= FEW_ITEMS ? 0 : MOST_STEPS) <= (steps_ahead))
 
 struct Tile {
   ivec2 group;
@@ -80,11 +109,16 @@ Row find_row(Tile tile, int row) {
 
 int find_column(Tile tile, int column) {
   column = COLUMNS % TILE_N == 0 ? tile.column + column : min(tile.column + column, COLUMNS - 1);
+  // In fragment order, every four columns take turns by a slice of 64 bytes.
   int turn = W_FRAGMENTS ? column & 3 : 0;
   return w_index(Coordinates(tile.group.x, tile.group.y, column - turn, 0, 0, 0)) + turn * (w_type == INT8 ? 64 : 32);
 }
 
+#if REPLAYS_SHARES
+bool within_depth(int k) { return k < DEPTH; }
+#else
 bool within_depth(int k) { return DEPTH % TILE_K == 0 || k < DEPTH; }
+#endif
 
 // Splits a depth into (tap x, tap y, channel).
 ivec3 split_depth(int k) {
@@ -131,3 +165,5 @@ uvec4 gather_w(int column, int k) {
   }
   return words;
 }
+
+#endif

@@ -1,23 +1,30 @@
-// The end of product_plain.glsl. An item is four neighbouring columns of one row. With a split depth, the shares of an
-// item meet in shared memory, and the threads then take the items in turn.
-PARAMETER(47, int, PASS_ROWS);  // Of each thread's. Passes are a real loop, which keeps the code short.
+// The end of plain.glsl. With split-K, the shares of an item meet in shared memory, and the threads then take the items
+// in turn.
+//
+// Needs: INTEGERS.
+// Gives: `finish`, which applies the epilogue to `sums` and stores them. If EARLY_OPERANDS, call `fetch_operands` first.
+#ifndef GEMM_PLAIN_FINISH_GLSL
+#define GEMM_PLAIN_FINISH_GLSL
+#include "gemm/plain_threads.glsl"
+
+PARAMETER(int, PASS_ROWS);  // Of each thread's. Passes are a real loop, which keeps the code short.
 
 const int PASSES = THREAD_ROWS / PASS_ROWS;
-const int PASS_SUMS = PASS_ROWS * THREAD_QUADS;
-const int PASS_ITEMS = PASS_SUMS * SPLIT_M * SPLIT_N;
+const int PASS_SUMS = PASS_ROWS * ROW_ITEMS;
+const int PASS_ITEMS = PASS_SUMS * THREADS_M * THREADS_N;
 const int BATCH = DIVIDE_UP(PASS_SUMS, SPLIT_K);  // The items that a thread finishes in a pass.
 const int ITEM_PITCH = SPLIT_K | 1;               // Odd, to spread items over the banks.
-const bool EARLY_OPERANDS = (BATCH <= 4 ? 0 : STEPS) <= 1;  // They would hold registers through a long loop.
+const bool EARLY_OPERANDS = LOADS_OPERANDS_EARLY(BATCH, 1);
 
 Operands operands[BATCH];
 
-int own_item(int i) { return own_row(i / THREAD_QUADS) * (TILE_N / 4) + own_column(i % THREAD_QUADS * 4) / 4; }
+int own_item(int i) { return own_row(i / ROW_ITEMS) * (TILE_N / 4) + own_column(i % ROW_ITEMS * 4) / 4; }
 int nth_item(int i) { return SPLIT_K == 1 ? own_item(i) : thread_index() + i * THREADS; }
 bool has_item(int i) { return (i + 1) * THREADS <= PASS_ITEMS || nth_item(i) < PASS_ITEMS; }
 
 ivec2 item_position(int pass, int i) {
-  int first_row = pass * PASS_ROWS * SPLIT_M;
-  if (SPLIT_K == 1) return ivec2(first_row + own_row(i / THREAD_QUADS), own_column(i % THREAD_QUADS * 4));
+  int first_row = pass * PASS_ROWS * THREADS_M;
+  if (SPLIT_K == 1) return ivec2(first_row + own_row(i / ROW_ITEMS), own_column(i % ROW_ITEMS * 4));
   int item = has_item(i) ? nth_item(i) : 0, column = peel(item, TILE_N / 4) * 4;
   return ivec2(first_row + item, column);
 }
@@ -55,3 +62,5 @@ void finish() {
     UNROLL for (int i = 0; i < (PASSES - 1) * PASS_SUMS; ++i) sums[i] = sums[i + PASS_SUMS];
   }
 }
+
+#endif

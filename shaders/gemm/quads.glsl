@@ -1,8 +1,14 @@
-// The product of product_quads_loop.glsl, with its epilogue, stored in y.
-#include "gemm/product_quads_loop.glsl"
+// GEMM on fragments that lanes fill themselves: the sums of quads_loop.glsl, through the epilogue, into y.
+//
+// Needs: what quads_loop.glsl needs.
+// Gives: `main`.
+#ifndef GEMM_QUADS_GLSL
+#define GEMM_QUADS_GLSL
+#include "gemm/quads_loop.glsl"
 
 // The items that a thread finishes in one pass. Passes are a real loop: unrolled, they outgrow what drivers unroll.
 const int BATCH = SPLIT_K > 1 ? DIVIDE_UP(PASS_ITEMS, SPLIT_K) : ITEMS <= 8 ? ITEMS : 2 * ROW_ITEMS;
+const bool EARLY_OPERANDS = LOADS_OPERANDS_EARLY(BATCH, STEPS_AHEAD);
 
 Operands operands[BATCH];
 
@@ -17,8 +23,6 @@ void fetch_operands(int pass) {
   }
 }
 
-const bool EARLY_OPERANDS = (BATCH <= 4 ? 0 : STEPS) <= (STAGED ? 1 : PREFETCH);  // They would hold registers through a long loop.
-
 void finish_item(ivec2 position, uvec4 results) {
   int count = result_count(tile, position.x, position.y);
   if (count > 0) y_store4(y_index(output_coordinates(tile, position.x, position.y)), count, results);
@@ -28,6 +32,7 @@ void finish_alone() {
   if (!EARLY_OPERANDS) fetch_operands(0);
   [[dont_unroll]] for (int pass = 0; pass < ITEMS / BATCH; ++pass) {
     uvec4 results[BATCH];
+    // Registers can't be indexed, so every pass's sums are candidates.
     UNROLL for (int candidate = 0; candidate < ITEMS / BATCH; ++candidate) {
       if (candidate == 0 || candidate == pass) {
         UNROLL for (int i = 0; i < BATCH; ++i) results[i] = own_sums(candidate * BATCH + i);
@@ -67,3 +72,5 @@ void main() {
   if (SPLIT_K > 1) finish_together();
   else finish_alone();
 }
+
+#endif

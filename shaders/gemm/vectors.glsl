@@ -1,7 +1,15 @@
-// Loads of VECTOR narrow elements along a product's depth: 16 bytes, or 8. The includer defines VECTOR and
-// ELEMENT_TYPE. Whatever lies past the channels or the depth comes back as zero in at least one operand, and as a
-// finite number in both.
-#include "gemm/product_codes.glsl"
+// Loads of VECTOR narrow elements along a GEMM's depth: 16 bytes, or 8. Whatever lies past the channels or the depth
+// comes back as zero in at least one operand, and as a finite number in both.
+//
+// Needs: ELEMENT_TYPE, and VECTOR unless the host chooses it.
+// Gives: `load_x_vector`, `load_w_vector`, `decode_w_vector` and `guard_gathered`, as words.glsl does, and `add_sums`.
+#ifndef GEMM_VECTORS_GLSL
+#define GEMM_VECTORS_GLSL
+#include "gemm/codes.glsl"
+
+#ifndef VECTOR
+PARAMETER(int, VECTOR);  // 16, or 8 where a fragment's rows are that short. Each then fills half of a shared vector.
+#endif
 
 const bool BYTES = ELEMENT_TYPE == INT8;
 const bool HALF_VECTORS = BYTES && VECTOR == 8;
@@ -82,3 +90,5 @@ uvec4 decode_w_vector(uvec4 loaded) {
   UNROLL for (int first = 0; first < VECTOR; first += 4) put_four(vector, first, four_weights(loaded, first, BYTES));
   return vector;
 }
+
+#endif

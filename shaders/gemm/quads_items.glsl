@@ -1,9 +1,16 @@
-// Where the sums of product_quads_loop.glsl lie. An item is four neighbouring columns of one row, which one lane holds.
-PARAMETER(48, int, PASS_ITEMS);  // With a split depth: how many of a lane's items fit in shared memory at once.
+// Where the sums of quads_loop.glsl lie. An item is four neighbouring columns of one row, which one lane holds.
+//
+// Gives: `column_of_line`, `item_position` and `own_sums`; for split-K, `share_sums` and `total_of`.
+#ifndef GEMM_QUADS_ITEMS_GLSL
+#define GEMM_QUADS_ITEMS_GLSL
+#include "gemm/vectors.glsl"
+#include "gemm/quads_subgroups.glsl"
+
+PARAMETER(int, PASS_ITEMS);  // With split-K: how many of a lane's items fit in shared memory at once.
 
 const int ROW_ITEMS = PART_N;
 const int ITEMS = 2 * PART_M * ROW_ITEMS;
-const int RUN = SPLIT_K > 1 ? 1 : 2 - ROW_ITEMS % 2;  // Items that lie side by side, and are stored as one.
+const int RUN = SPLIT_K > 1 ? 1 : 2 - ROW_ITEMS % 2;  // Items that are stored as one: a pair, if they pair up.
 const int SHARERS = THREADS / SPLIT_K;
 
 // Columns are dealt to a fragment's lines in the order that makes each lane's sums neighbours.
@@ -22,12 +29,12 @@ uvec4 own_sums(int item) {
   return uvec4(SUM_WORD(sums[sum][first]), SUM_WORD(sums[sum][first + 1]), SUM_WORD(sums[sum][first + 2]), SUM_WORD(sums[sum][first + 3]));
 }
 
-// With a split depth, the i-th item that this thread finishes in a pass.
+// With split-K, the i-th item that this thread finishes in a pass.
 int nth_item(int pass, int i) { return pass * PASS_ITEMS + i * SPLIT_K + part.z; }
 
 bool has_item(int pass, int i) { return i * SPLIT_K + part.z < PASS_ITEMS && nth_item(pass, i) < ITEMS; }
 
-int sharer() { return (part.y * SPLIT_M + part.x) * 32 + lane; }
+int sharer() { return (part.y * SUBGROUPS_M + part.x) * 32 + lane; }
 
 void share_sums(int pass) {
   UNROLL for (int item = 0; item < ITEMS; ++item) {
@@ -43,3 +50,5 @@ uvec4 total_of(int i) {
   UNROLL for (int k = 1; k < SPLIT_K; ++k) total = add_sums(total, staging[first + k * SHARERS]);
   return total;
 }
+
+#endif

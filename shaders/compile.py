@@ -1,0 +1,70 @@
+"""Compiles each build of one kernel to SPIR-V, and writes the C++ that embeds and describes them.
+
+    compile.py GLSLANG KERNEL.comp FOLDER
+
+It numbers the specialization constants between preprocessing and compiling, and so knows their names without reading
+the SPIR-V back.
+"""
+
+import hashlib
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+SHADERS = Path(__file__).parent
+# Kernels with such names read 8- or 16-bit values, so they have no build for a device that lacks those.
+ONLY_NARROW = re.compile("half|int8|_matrix|_emulated")
+CONSTANT = re.compile(r"constant_id\s*=\s*(REQUIRED|OPTIONAL)(\s*\)\s*const\s+\w+\s+(\w+))")
+TENSOR = re.compile(r"binding\s*=\s*(\d+)\s*\)[^{]*\{[^}]*\}\s*(\w+)_words\b")
+
+
+def run(*command: str | Path, source: str | None = None) -> str:
+    done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(done.stdout + done.stderr)
+    return done.stdout
+
+
+def number_constants(source: str) -> tuple[str, list[str]]:
+    """The source with ids, and a `KernelConstant` for each."""
+    constants: list[str] = []
+
+    def number(match: re.Match[str]) -> str:
+        need, declaration, name = match.groups()
+        constants.append(f'{{"{name}", {str(need == "REQUIRED").lower()}}}')
+        return f"constant_id = {len(constants) - 1}{declaration}"
+
+    return CONSTANT.sub(number, source), constants
+
+
+def tensors_by_slot(source: str) -> list[str]:
+    names = {int(slot): name for slot, name in TENSOR.findall(source)}
+    return [f'"{names.get(slot, "")}"' for slot in range(max(names) + 1)]
+
+
+def main(glslang: str, kernel: Path, folder: Path) -> None:
+    name = kernel.stem
+    rows, included = [], set()
+    for narrow in (1,) if ONLY_NARROW.search(name) else (0, 1):
+        settings = [f"-DNARROW={narrow}", "-DGENERIC=0", f"-I{SHADERS}", f"-I{SHADERS.parent}"]
+        source, constants = number_constants(run(glslang, "-E", *settings, kernel))
+        included |= set(re.findall(r'#line \d+ "(.+)"', source))
+        build = f"{name}_{narrow}"
+        spirv = folder / f"{build}.spv"
+        run(glslang, "--stdin", "-S", "comp", "--target-env", "vulkan1.2", "-g0", "-o", spirv, source=source)
+        # A compiler cache doesn't see what the assembler includes, so the row has to change with it.
+        digest = hashlib.sha256(spirv.read_bytes()).hexdigest()
+        rows.append(
+            f'KERNEL({build}, "{spirv}", "{digest}", {spirv.stat().st_size},\n'
+            f"       ({{{', '.join(constants)}}}),\n       ({{{', '.join(tensors_by_slot(source))}}}),\n"
+            f'       "{name}", {narrow} != 0)\n'
+        )
+    table = folder / f"{name}.inc"
+    table.write_text("".join(rows))
+    paths = [str(path).replace(" ", "\\ ") for path in (table, *sorted(included))]
+    table.with_suffix(".d").write_text(f"{paths[0]}: {' '.join(paths[1:])}\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))

@@ -1,0 +1,76 @@
+// The main loop of GEMM on fragments that lanes fill themselves (see common/quads.glsl).
+//
+// A small GEMM is mostly waiting for memory, so each subgroup loads its own blocks, as far ahead as its registers allow,
+// and subgroups split the depth. A large one is STAGED: see quads_staged.glsl.
+//
+// Needs: the scalar types ELEMENT and SUM, SUM_WORD for the bits of a sum, and what vectors.glsl needs.
+// Gives: `start_product`, which starts the first loads, and `run_product`, which leaves the results in `sums`.
+#ifndef GEMM_QUADS_LOOP_GLSL
+#define GEMM_QUADS_LOOP_GLSL
+#include "gemm/quads_loads.glsl"
+#include "gemm/quads_staged.glsl"
+
+void multiply_fetched(int slot) {
+  UNROLL for (int second = 0; second < 2; ++second) {
+    UNROLL for (int i = 0; i < PART_M; ++i) fill(left[second * PART_M + i], x_fragment(slot, i, second));
+    UNROLL for (int i = 0; i < PART_N; ++i) fill(right[second * PART_N + i], w_fragment(slot, i, second));
+    multiply(second);
+  }
+}
+
+void run_direct() {
+  // Without it the compiler saves registers by putting loads off, and each then waits on its own.
+  barrier();
+  // The steps that have a load to start, in whole turns of the slots.
+  const int STEADY = (STEPS - STEPS_AHEAD) / STEPS_AHEAD * STEPS_AHEAD;
+  [[dont_unroll]] for (int first = 0; first < STEADY; first += STEPS_AHEAD) {
+    UNROLL for (int slot = 0; slot < STEPS_AHEAD; ++slot) {
+      multiply_fetched(slot);
+      fetch(slot, first + slot + STEPS_AHEAD);
+    }
+  }
+  UNROLL for (int step = STEADY; step < STEPS; ++step) {
+    multiply_fetched(step % STEPS_AHEAD);
+    if (step + STEPS_AHEAD < STEPS) fetch(step % STEPS_AHEAD, step + STEPS_AHEAD);
+  }
+}
+
+void start_product() {
+  tile = this_tile();
+  lane = lane_index();
+  quad = lane >> 2;
+  quad_lane = lane & 3;
+  int subgroup = subgroup_index();
+  part.x = peel(subgroup, SUBGROUPS_M);
+  part.y = peel(subgroup, SUBGROUPS_N);
+  part.z = SPLIT_K == 1 ? 0 : subgroup;
+  UNROLL for (int i = 0; i < 2 * X_BLOCKS; ++i) rows[i] = find_row(tile, x_block(i / 2) * 16 + i % 2 * 8 + quad);
+  UNROLL for (int i = 0; i < 2 * W_BLOCKS; ++i) columns[i] = find_w_line(i);
+  UNROLL for (int i = 0; i < PART_M * PART_N; ++i) sums[i] = no_sums(SUM);
+
+  if (STAGED) start_staged();
+  else UNROLL for (int slot = 0; slot < STEPS_AHEAD; ++slot) fetch(slot, slot);
+}
+
+void run_product() {
+#if REPLAYS_SHARES
+  QuadSums(SUM) totals[PART_M * PART_N];
+  UNROLL for (int i = 0; i < PART_M * PART_N; ++i) totals[i] = no_sums(SUM);
+  [[dont_unroll]] while (true) {
+    run_direct();
+    UNROLL for (int i = 0; i < PART_M * PART_N; ++i) {
+      UNROLL for (int j = 0; j < 8; ++j) totals[i][j] += sums[i][j];
+      sums[i] = no_sums(SUM);
+    }
+    if (++share == SHARES) break;
+    UNROLL for (int slot = 0; slot < STEPS_AHEAD; ++slot) fetch(slot, slot);
+  }
+  UNROLL for (int i = 0; i < PART_M * PART_N; ++i) sums[i] = totals[i];
+#else
+  if (STAGED) run_staged();
+  else run_direct();
+#endif
+  guard_gathered();
+}
+
+#endif
