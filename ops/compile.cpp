@@ -6,9 +6,9 @@
 #include "ops/lowering/blocks/blocks.h"
 #include "ops/lowering/general.h"
 #include "ops/lowering/primitives.h"
-#include "ops/lowering/weights.h"
 #include "ops/passes/passes.h"
 #include "ops/passes/patterns/patterns.h"
+#include "ops/precision/precision.h"
 
 namespace runner {
 namespace {
@@ -22,7 +22,7 @@ void digest_large_constants(const Graph& graph, const Target& target) {
   }
   parallel_for(large.size(), [&](std::size_t i) {
     large[i]->digest();
-    if (target.precision == Precision::Fp16) fits_half(*large[i]);
+    if (target.precision == Precision::Fp16) large[i]->magnitudes();
   });
 }
 
@@ -40,13 +40,13 @@ void lower_node(Lowering& lowering, const Node& node) {
 
 }  // namespace
 
-Program compile(Graph graph, const Target& target) {
+Program compile(Graph graph, const Target& target, const Caution& caution) {
   remove_dead_nodes(graph);
   if (target.fuse) recognise_patterns(graph);
   if (target.int8_activations) quantise_activations(graph);
   if (target.fuse && !target.low_memory) fold_strides(graph, target);
   expand_pads(graph);
-  expand_attention(graph, target);
+  expand_attention(graph, [&](const Node& node) { return !can_fuse_attention(graph, node, target); });
   if (target.fuse) {
     inline_widenings(graph);
     inline_input_scalings(graph);
@@ -55,15 +55,18 @@ Program compile(Graph graph, const Target& target) {
   }
 
   digest_large_constants(graph, target);
-  Lowering lowering(graph, target);
-  Blocks blocks(graph, target);
+  Precisions precisions = plan_precision(graph, target, caution);
+  Blocks blocks(graph, target, precisions.needs);
+  Lowering lowering(graph, target, std::move(precisions.needs));
   for (const Node& node : graph.nodes) {
-    lowering.set_layer(node.name);
+    lowering.start(node);
     naming_errors(node.name, [&] {
       if (!blocks.lower(lowering, node)) lower_node(lowering, node);
     });
   }
-  return lowering.finish();
+  Program program = lowering.finish();
+  program.precision = std::move(precisions.plan);
+  return program;
 }
 
 }  // namespace runner

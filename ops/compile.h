@@ -7,6 +7,6 @@
 namespace runner {
 
 /// Rewrites a graph, and lowers it to dispatches. It needs no device, and packs no weights yet.
-Program compile(Graph graph, const Target& target);
+Program compile(Graph graph, const Target& target, const Caution& caution = {});
 
 }  // namespace runner

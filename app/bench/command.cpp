@@ -30,10 +30,6 @@ double median_of(std::vector<double> samples) {
   return distribution_of(std::move(samples)).median;
 }
 
-bool overflows(const Workload& workload) {
-  return std::ranges::any_of(workload.segments(), [](auto* segment) { return !segment->overflowing_layer().empty(); });
-}
-
 void warn_if_not_finite(std::span<const Tensor> outputs) {
   for (const Tensor& output : outputs) {
     if (is_integer(output.dtype()) || std::ranges::all_of(output.floats(), [](float x) { return std::isfinite(x); }))
@@ -50,7 +46,6 @@ double describe_plan(const Workload& workload, BenchReport& report) {
   std::set<CompiledGraph*> counted;
   for (CompiledGraph* segment : workload.segments()) {
     const Executable& executable = segment->executable();
-    report.precision = segment->precision();
     report.dispatches += std::ssize(executable.program().dispatches);
     report.barriers += std::max<Index>(std::ssize(executable.waves()) - 1, 0);
     for (const Dispatch& dispatch : executable.program().dispatches) report.flops += dispatch.flops;
@@ -161,27 +156,23 @@ int bench_command(const Options& options) {
   settings.on_tuned = [&report, log = settings.on_tuned](const TunedProblem& tuned) {
     log(report.tuning.emplace_back(tuned));
   };
-  std::optional<Engine> engine(std::in_place, device, settings);
-  announce(*engine);
+  Engine engine(device, settings);
+  announce(engine);
   const std::vector<Tensor> inputs =
-      given_or_seeded_inputs(model, options, options.inputs.empty() ? "" : options.inputs.front(), *engine);
+      given_or_seeded_inputs(model, options, options.inputs.empty() ? "" : options.inputs.front(), engine);
   report.startup.push_back({"inputs", clock.lap()});
 
-  std::optional<Workload> workload(std::in_place, model, *engine, inputs, options.tensors.wanted, report.batch);
-  warn_if_not_finite(workload->run());
-  if (overflows(*workload)) {  // Then fp16's time is not that of a result.
-    workload.reset();
-    settings.precision = Precision::Fp32;
-    workload.emplace(model, engine.emplace(device, settings), inputs, options.tensors.wanted, report.batch).run();
-  }
-  report.precision = engine->target().precision;
-  describe_startup(*workload, device, clock.lap(), !report.tuning.empty(), report);
+  Workload workload(model, engine, inputs, options.tensors.wanted, report.batch);
+  // If values leave fp16's range, this run ends on the plan that gives their result, which is then the one timed.
+  warn_if_not_finite(workload.run());
+  report.precision = engine.take_used_precision().precision;
+  describe_startup(workload, device, clock.lap(), !report.tuning.empty(), report);
 
   const double seconds = flags.duration_seconds.value_or(kDefaultDurationSeconds);
-  repeat_for(flags.warmup_seconds.value_or(kDefaultWarmUpSeconds), 0, [&] { workload->run(); });
-  time_on_device(*workload, seconds / 2, report);
-  time_from_host(*workload, seconds / 2, report);
-  if (flags.profile || !flags.trace.empty()) report.profile = profile(*workload, std::min(seconds, kProfileSeconds));
+  repeat_for(flags.warmup_seconds.value_or(kDefaultWarmUpSeconds), 0, [&] { workload.run(); });
+  time_on_device(workload, seconds / 2, report);
+  time_from_host(workload, seconds / 2, report);
+  if (flags.profile || !flags.trace.empty()) report.profile = profile(workload, std::min(seconds, kProfileSeconds));
 
   print(options.json ? to_json_line(report, flags.profile) : to_text(report, flags.profile));
   if (!flags.trace.empty()) write_file(flags.trace, to_trace(report));

@@ -46,8 +46,8 @@ void remove_unused_buffers(Program& program) {
 
 }  // namespace
 
-Lowering::Lowering(const Graph& graph, const Target& target)
-    : graph_(graph), target_(target), uses_(graph), needs_(find_needs(graph, target)), views_(graph.values.size()) {
+Lowering::Lowering(const Graph& graph, const Target& target, std::vector<Need> needs)
+    : graph_(graph), target_(target), uses_(graph), needs_(std::move(needs)), views_(graph.values.size()) {
   for (const ValueId input : graph.inputs) {
     const bool halves = needs_[input].storage == Storage::Fp16;
     program_.inputs.push_back(add_buffer(Buffer::Role::Input, element_count(graph.shape(input)) * (halves ? 2 : 4)));
@@ -201,8 +201,10 @@ Order Lowering::preferred_order(ValueId value, const Order& otherwise) const {
   return axis < 0 || otherwise.back() == axis ? otherwise : axis_last(otherwise.size(), axis);
 }
 
-void Lowering::report_overflow() {
-  if (program_.overflowing_layer.empty()) program_.overflowing_layer = layer_.empty() ? "(unnamed)" : layer_;
+void Lowering::start(const Node& node) {
+  layer_ = node.name;
+  in_fp32_ = needs_[node.output].fp32_product;
+  if (in_fp32_ && !fp32_target_) fp32_target_.emplace(target_).precision = Precision::Fp32;
 }
 
 void Lowering::add(Dispatch dispatch) {
@@ -215,7 +217,7 @@ Program Lowering::finish() {
   for (std::size_t i = 0; i < graph_.outputs.size(); ++i) {
     const ValueId output = graph_.outputs[i];
     if (element_count(graph_.shape(output)) == 0) continue;
-    set_layer(uses_.producer[output] < 0 ? "output" : graph_.nodes[uses_.producer[output]].name);
+    layer_ = uses_.producer[output] < 0 ? "output" : graph_.nodes[uses_.producer[output]].name;
     copy(*this, view(output), output_view(i));
   }
   remove_unused_buffers(program_);

@@ -13,10 +13,11 @@ namespace runner {
 /// Each primitive has a `lower(Lowering&, const Node&, const Primitive&)` that works through it.
 class Lowering {
  public:
-  Lowering(const Graph& graph, const Target& target);
+  Lowering(const Graph& graph, const Target& target, std::vector<Need> needs);
 
   const Graph& graph() const { return graph_; }
-  const Target& target() const { return target_; }
+  /// With the precision of the current node.
+  const Target& target() const { return in_fp32_ ? *fp32_target_ : target_; }
   const Capabilities& device() const { return target_.device; }
   Tiler& tiler() { return tiler_; }
   const Need& need(ValueId value) const { return needs_[value]; }
@@ -40,11 +41,9 @@ class Lowering {
   View scratch(Shape shape, Storage storage, const Order& order, Index alignment = 1);
   /// Weights with this content. `fill` runs later, and only if the device doesn't hold them yet.
   BufferId weights(const Digest& content, Index bytes, std::function<void(std::span<std::byte>)> fill);
-  /// Notes that the current layer can't run in this precision.
-  void report_overflow();
 
-  /// Names the dispatches that are added from now on.
-  void set_layer(const std::string& name) { layer_ = name; }
+  /// The dispatches that are added from now on have this node's name and precision.
+  void start(const Node& node);
   void add(Dispatch dispatch);
   /// Copies to the outputs whatever was not written there.
   Program finish();
@@ -59,6 +58,8 @@ class Lowering {
 
   const Graph& graph_;
   const Target& target_;
+  std::optional<Target> fp32_target_;
+  bool in_fp32_ = false;
   Uses uses_;
   std::vector<Need> needs_;
   std::vector<std::optional<View>> views_;

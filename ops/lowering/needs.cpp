@@ -12,13 +12,9 @@ bool is(const Node& node) {
   return (std::holds_alternative<Primitives>(node.op) || ...);
 }
 
-bool is_product(const Node& node) {
-  return is<Convolution, MatMul, Attention>(node);
-}
-
 /// What lies downstream of a value.
 struct Demand {
-  bool product = false;    ///< A product reads these very numbers.
+  bool product = false;    ///< A 16-bit product reads these very numbers.
   bool precision = false;  ///< They reach an output or an index with no product in between.
   bool other = false;      ///< Something that is not a product reads them.
   int vector_axis = -1;
@@ -46,12 +42,7 @@ int vector_axis_of_input(const Graph& graph, const Node& node, std::size_t posit
   return is<Elementwise, Slice, Concat, Pool, Resize>(node) && shape[output_axis] > 1 ? output_axis : -1;
 }
 
-/// Later inputs of such an op are positions, which 16 bits would move.
-bool samples_at_inputs(const Node& node) {
-  return is<GridSample, RoiAlign, RoiPool>(node);
-}
-
-std::vector<Demand> find_demands(const Graph& graph) {
+std::vector<Demand> find_demands(const Graph& graph, std::span<const Width> widths) {
   std::vector<Demand> demands(graph.values.size());
   for (const ValueId output : graph.outputs) demands[output] = {.precision = true, .other = true};
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
@@ -61,11 +52,11 @@ std::vector<Demand> find_demands(const Graph& graph) {
     for (std::size_t i = 0; i < node->inputs.size(); ++i) {
       Demand& demand = demands[node->inputs[i]];
       if (is_product(*node) && i < 3) {
-        demand.product = true;
+        (widths[node->output].computed ? demand.other : demand.product) = true;
       } else {
         demand.product |= moves && after.product;
         demand.other |= !is_view(node->op) || after.other;
-        demand.precision |= precise || (i > 0 && samples_at_inputs(*node));
+        demand.precision |= precise;
       }
       if (demand.vector_axis < 0) demand.vector_axis = vector_axis_of_input(graph, *node, i, after.vector_axis);
     }
@@ -86,30 +77,48 @@ bool is_uploaded_in_half(const TensorType& type, const Demand& demand, const Tar
 
 }  // namespace
 
+bool is_product(const Node& node) {
+  return is<Convolution, MatMul, Attention>(node);
+}
+
+std::span<const ValueId> float_factors(const Graph& graph, const Node& node) {
+  if (!is_product(node) || is_integer(graph.dtype(node.inputs[0]))) return {};
+  return std::span(node.inputs).first(std::min<std::size_t>(node.inputs.size(), 3));
+}
+
 Storage operand_storage(const Target& target, bool integers) {
   if (integers) return target.device.narrow_storage ? Storage::Int8 : Storage::Int32;
   if (target.precision == Precision::Fp32) return Storage::Fp32;
   return target.precision == Precision::Fp16 ? Storage::Fp16 : Storage::Bf16;
 }
 
-std::vector<Need> find_needs(const Graph& graph, const Target& target) {
-  const std::vector<Demand> demands = find_demands(graph);
+std::vector<Need> find_needs(const Graph& graph, const Target& target, std::span<const Width> widths) {
+  const std::vector<Demand> demands = find_demands(graph, widths);
   std::vector<Need> needs(graph.values.size());
   for (const ValueId input : graph.inputs) {
-    if (is_uploaded_in_half(graph.type(input), demands[input], target)) needs[input].storage = Storage::Fp16;
+    if (!widths[input].stored && is_uploaded_in_half(graph.type(input), demands[input], target)) {
+      needs[input].storage = Storage::Fp16;
+    }
   }
   std::vector<bool> rounded(graph.values.size());  // Already carries a product's rounding.
   for (const Node& node : graph.nodes) {
     const ValueId value = node.output;
     const Demand& demand = demands[value];
-    rounded[value] = is_product(node) || std::ranges::any_of(values_read(node), [&](ValueId v) { return rounded[v]; });
     Need& need = needs[value];
+    need.fp32_product = widths[value].computed && !float_factors(graph, node).empty();
+    rounded[value] = (is_product(node) && !need.fp32_product) ||
+                     std::ranges::any_of(values_read(node), [&](ValueId v) { return rounded[v]; });
     need.vector_axis = demand.vector_axis;
     if (is_integer(graph.dtype(value))) {
       need.storage = graph.dtype(value) == DType::Int8 ? operand_storage(target, true) : Storage::Int32;
-    } else if (demand.precision ? demand.product && rounded[value] : demand.product || rounded[value]) {
+    } else if (!widths[value].stored &&
+               (demand.precision ? demand.product && rounded[value] : demand.product || rounded[value])) {
       need.storage = operand_storage(target);
     }
+  }
+  for (ValueId value = 0; target.precision != Precision::Fp32 && value < std::ssize(needs); ++value) {
+    needs[value].is_narrowed =
+        !is_integer(graph.dtype(value)) && (needs[value].storage != Storage::Fp32 || demands[value].product);
   }
   return needs;
 }

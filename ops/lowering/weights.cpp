@@ -58,11 +58,6 @@ void order_as_fragments(std::span<std::byte> memory, Index line_bytes) {
 
 }  // namespace
 
-bool fits_half(const Constant& constant) {
-  const auto* borrowed = std::get_if<BorrowedFloats>(&constant.encoding());
-  return (borrowed != nullptr && borrowed->half) || constant.largest() <= kLargestHalf;
-}
-
 void encode(std::span<const float> values, Storage storage, std::byte* memory) {
   // Without a call to the library, so that it vectorises.
   const auto nearest = [](float value) { return static_cast<std::int32_t>(value + (value < 0 ? -0.5F : 0.5F)); };
@@ -97,8 +92,6 @@ View lay_out_lines(const View& source, Storage storage, Index span, Index line_s
 
 View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span, bool as_fragments) {
   const ConstantPtr constant = lowering.constant_in(source.buffer);
-  if (storage == Storage::Fp16 && !fits_half(*constant)) lowering.report_overflow();
-
   const int rank = source.rank();
   const View distinct = without_repeats(source, rank - 3);
   const Index line_bytes = round_up(source.shape[rank - 3] * source.shape[rank - 2] * span * bytes_per_element(storage),

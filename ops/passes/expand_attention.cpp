@@ -2,7 +2,6 @@
 #include <utility>
 
 #include "core/graph/uses.h"
-#include "ops/lowering/primitives.h"
 #include "ops/passes/passes.h"
 
 namespace runner {
@@ -41,10 +40,10 @@ void expand(Graph& graph, const Node& node, const Attention& attention) {
 
 }  // namespace
 
-void expand_attention(Graph& graph, const Target& target) {
+void expand_attention(Graph& graph, const std::function<bool(const Node&)>& must_expand) {
   for (Node& node : std::exchange(graph.nodes, {})) {
     const auto* attention = std::get_if<Attention>(&node.op);
-    if (attention != nullptr && !can_fuse_attention(graph, node, target)) {
+    if (attention != nullptr && must_expand(node)) {
       expand(graph, node, *attention);
     } else {
       graph.nodes.push_back(std::move(node));

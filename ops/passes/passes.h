@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "core/graph/graph.h"
 #include "ops/plan/target.h"
 
@@ -16,8 +18,8 @@ void fold_strides(Graph& graph, const Target& target);
 /// Pad becomes a concatenation with its borders, so that the producer writes the middle in place.
 void expand_pads(Graph& graph);
 
-/// Attention that the fused kernel can't take becomes two products and a softmax.
-void expand_attention(Graph& graph, const Target& target);
+/// Attention becomes two products and a softmax, where the fused kernel can't take it.
+void expand_attention(Graph& graph, const std::function<bool(const Node&)>& must_expand);
 
 /// Element-wise nodes read an int8 tensor itself, and each dequantises it anew, so that no wider copy is stored.
 void inline_widenings(Graph& graph);

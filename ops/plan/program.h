@@ -6,6 +6,7 @@
 
 #include "core/base/hash.h"
 #include "core/graph/tensor.h"
+#include "ops/plan/precision.h"
 
 namespace runner {
 
@@ -71,8 +72,7 @@ struct Program {
   std::vector<Dispatch> dispatches;
   std::vector<BufferId> inputs, outputs;
   std::vector<TensorType> input_types, output_types;
-  /// Set if a layer's weights don't fit the precision: that layer's name. Running would then be wrong.
-  std::string overflowing_layer;
+  PrecisionPlan precision;
 
   bool holds_halves(std::size_t input) const { return buffers[inputs.at(input)].holds_halves; }
 };

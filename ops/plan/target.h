@@ -50,6 +50,7 @@ struct Target {
   bool low_memory = false;        ///< Keep all quantised weights packed.
   bool int8_activations = false;  ///< Quantise the inputs of products whose weights are quantised.
   bool half_inputs = false;       ///< The host may round large inputs to fp16, which halves their upload.
+  bool gauges = false;            ///< An fp16 program gets outputs that show whether its values underflowed.
   bool fold_all_strides = false;  ///< Even in first layers that are too small to gain by it, as tests need.
   /// Measured kernel variants that override the cost model: `Dispatch::problem` to one of `Dispatch::variants`.
   std::map<std::string, std::string> tuned;

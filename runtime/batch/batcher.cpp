@@ -44,19 +44,6 @@ void upload(CompiledGraph& graph, std::span<const Feeds> items, Index places) {
   }
 }
 
-/// Nothing if a value overflowed, which may have been any item's.
-std::optional<std::vector<Tensor>> run_together(CompiledGraph& graph, const Delivery& delivery) {
-  Executable& executable = graph.executable();
-  executable.submit(Executable::Timing::Off, delivery);
-  if (!executable.wait().overflowing_layer.empty()) return std::nullopt;
-  return executable.take_outputs();
-}
-
-std::vector<Tensor> run_guarded(CompiledGraph& graph, const Delivery& delivery) {
-  graph.executable().submit(Executable::Timing::Off, delivery);
-  return graph.collect();
-}
-
 }  // namespace
 
 Batcher::Batcher(const Model& model, std::vector<std::string> wanted, const DevicePool& devices, BatchSettings settings)
@@ -179,13 +166,13 @@ void Batcher::run_group(Site& site, const Group& group, Pace pace, std::vector<O
       if (std::ssize(items) < plan->size) items.emplace_back(item.feeds);
     }
     upload(*graph, items, plan->size);
-    const Delivery delivery{pace, plan->left_behind};
-    const auto results = plan->size == 1 ? run_guarded(*graph, delivery) : run_together(*graph, delivery);
+    graph->submit({pace, plan->left_behind});
+    const CompiledGraph::Batch batch = graph->collect_batch(std::ssize(items));
     graph.reset();
     for (Index place = 0; place < std::ssize(items); ++place) {
       try {
-        // Running each item again alone keeps its precision from depending on its neighbours.
-        outcomes.push_back(results ? outcome_at(place, *plan, *results) : run_alone(site, items[place]));
+        outcomes.push_back(batch.must_run_alone[place] ? run_alone(site, items[place])
+                                                       : outcome_at(place, *plan, batch.outputs));
       } catch (const Error&) {
         outcomes.push_back({.failure = std::current_exception()});
       }
@@ -202,7 +189,8 @@ Outcome Batcher::run_alone(Site& site, Feeds item) {
   if (const PlanPtr plan = planner_.plan_for(item, Planner::Company::Alone, picture_bytes_of(item))) {
     const GraphShelf::Loan graph = site.shelf.borrow(plan);
     upload(*graph, {&item, 1}, 1);
-    return outcome_at(0, *plan, run_guarded(*graph, {Pace::Alone, plan->left_behind}));
+    graph->submit({Pace::Alone, plan->left_behind});
+    return outcome_at(0, *plan, graph->collect());
   }
   const Lock lock(site.member.mutex);
   Model::Result result = site.member.session.run(to_tensors(item, site.member.engine));

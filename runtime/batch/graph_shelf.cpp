@@ -38,7 +38,7 @@ GraphShelf::Loan GraphShelf::borrow(const PlanPtr& plan) {
     std::exception_ptr failure;
     bool short_of_memory = false;
     try {
-      return lend(plan, engine_.compile(plan->graph));
+      return lend(plan, engine_.compile(plan->graph, plan->size));
     } catch (const Error& error) {
       failure = std::current_exception();
       short_of_memory = error.fault() == Fault::DeviceFailed;

@@ -1,100 +1,195 @@
+// A run's result is that of the first plan on a ladder that holds it: the fast plan, then one with fp32 for the layer
+// that left fp16's range, and so on. A graph starts each run on the rung where the last one ended, and keeps the
+// result only if the witnesses show that climbing would have led there too.
 #include <algorithm>
-#include <cstring>
-#include <set>
+#include <list>
+#include <map>
 
-#include "core/base/arithmetic.h"
 #include "core/base/error.h"
-#include "core/base/parallel.h"
 #include "core/base/stopwatch.h"
 #include "ops/compile.h"
 #include "runtime/engine/engine.h"
+#include "runtime/engine/guard.h"
 
 namespace runner {
 namespace {
 
-/// One core can't fill the bus, but starting another pays only for this much.
-constexpr Index kWordsPerCopyThread = Index{1} << 20;
+/// A whole ladder.
+constexpr std::size_t kKeptPlans = kMostWidenings + 2;
 
-/// Calls `copy(first, count)` for parts that cover `words`.
-template <typename Copy>
-void copy_in_parts(Index words, const Copy& copy) {
-  const std::size_t parts = divide_up(words, kWordsPerCopyThread);
-  const auto copy_part = [&](std::size_t part) {
-    const Index first = static_cast<Index>(part) * kWordsPerCopyThread;
-    copy(first, std::min(kWordsPerCopyThread, words - first));
-  };
-  if (parts == 1) return copy_part(0);
-  parallel_for(parts, copy_part);
-}
-
-std::vector<Tensor> outputs_of(const Executable& executable) {
-  std::vector<Tensor> outputs;
-  for (const TensorType& type : executable.program().output_types) {
-    const std::span<const std::byte> bytes = executable.output(outputs.size());
-    const std::span<std::uint32_t> words = outputs.emplace_back(type).words();
-    copy_in_parts(std::ssize(words),
-                  [&](Index first, Index count) { std::memcpy(&words[first], &bytes[first * 4], count * 4); });
-  }
-  return outputs;
+std::string describe_trouble(const Widening& trouble) {
+  return format("{}: {} fp16", trouble.layer,
+                trouble.hazard == Hazard::Overflow ? "a value overflows" : "values underflow");
 }
 
 }  // namespace
 
 struct CompiledGraph::State {
-  /// Fails if the precision was forced. Otherwise the caller goes on in fp32.
-  void report_overflow(const std::string& layer, std::string_view what) {
-    if (options.precision) {
-      fail(Fault::Mismatch, {"precision", "; use {} auto or fp32"}, "{}: {} overflows {}", layer, what,
-           to_string(target.precision));
+  /// A finished run.
+  struct Attempt {
+    std::vector<Tensor> outputs;
+    Readings readings;
+    std::optional<Widening> trouble;
+  };
+
+  struct Plan {
+    Rung rung;
+    std::unique_ptr<Executable> executable;
+  };
+
+  /// It takes the inputs, and gave the latest result.
+  Executable& current() const { return *plans.front().executable; }
+  const Rung& rung() const { return plans.front().rung; }
+
+  void warn(const std::string& text) {
+    if (options.warn && warnings.insert(text).second) options.warn(text);
+  }
+
+  [[noreturn]] static void refuse(const std::string& trouble) {
+    fail(Fault::Mismatch, {"precision", "; use {} auto or fp32"}, "{}", trouble);
+  }
+
+  void add_plan(const Rung& wanted) {
+    const Stopwatch clock;
+    Target chosen = target;
+    if (wanted.all_in_fp32) chosen.precision = Precision::Fp32;
+    Program program = compile(graph, chosen, {items, wanted.widenings});
+    compile_ms += clock.milliseconds();
+    if (const std::string& layer = program.precision.overflowing_weights; !layer.empty()) {
+      if (options.precision) refuse(layer + ": a weight overflows fp16");
+      warn(layer + ": a weight overflows fp16, so this layer runs in fp32");
     }
-    if (options.warn && reported.insert(layer).second) {
-      options.warn(format("{}: {} overflows {}, so this runs in fp32", layer, what, to_string(target.precision)));
+    plans.push_front({wanted, std::make_unique<Executable>(device, std::move(program))});
+    if (plans.size() > kKeptPlans) plans.pop_back();
+  }
+
+  /// Makes the plan current, with the inputs of the one that was.
+  void move_to(const Rung& wanted) {
+    Executable& previous = current();
+    if (const auto found = std::ranges::find(plans, wanted, &Plan::rung); found != plans.end()) {
+      plans.splice(plans.begin(), plans, found);
+    } else {
+      try {
+        add_plan(wanted);
+      } catch (const Error& error) {
+        if (error.fault() != Fault::DeviceFailed || plans.size() == 1) throw;
+        plans.resize(1);  // To make room.
+        add_plan(wanted);
+      }
+    }
+    current().copy_inputs_from(previous);
+    const auto is_rounded = [&](std::size_t index) {
+      return current().program().holds_halves(index) || previous.program().holds_halves(index);
+    };
+    for (std::size_t index = 0; items > 1 && index < graph.inputs.size(); ++index) {
+      if (is_rounded(index)) std::ranges::fill(current().input(index), std::byte{0});  // For the empty places.
+    }
+    for (const auto& [where, values] : unrounded) {
+      if (is_rounded(where.first)) current().write_input(where.first, where.second, values.words());
     }
   }
 
-  Program compile_in_fp32() const {
-    Target wide = target;
-    wide.precision = Precision::Fp32;
-    return compile(graph, wide);
+  void submit() const {
+    // An output that serves as a gauge must reach the host.
+    Delivery needed = delivery;
+    for (const Gauge& gauge : current().program().precision.gauges) {
+      needed.left_behind = std::min(needed.left_behind, gauge.output);
+    }
+    current().submit(Executable::Timing::Off, needed);
   }
 
-  /// Waits for the run in flight, and returns the executable that has its right outputs.
-  const Executable& finish() {
-    overflowing_layer = fast->wait().overflowing_layer;
-    if (overflowing_layer.empty()) return *fast;
+  Attempt wait(Index filled) {
+    ++attempts;
+    const std::string overflowing = current().wait().overflowing_layer;
+    const Stopwatch clock;
+    std::vector<Tensor> outputs = current().take_outputs();
+    Readings readings(current().program().precision, outputs, items, filled);
+    outputs.resize(graph.outputs.size());
+    phases.download_ms = clock.milliseconds();
+    std::optional<Widening> trouble = overflowing.empty() ? readings.underflow() : Widening{overflowing};
+    return {std::move(outputs), std::move(readings), rung().all_in_fp32 ? std::nullopt : std::move(trouble)};
+  }
 
-    report_overflow(overflowing_layer, "a value");
-    if (!in_fp32) in_fp32 = std::make_unique<Executable>(device, compile_in_fp32());
-    in_fp32->copy_inputs_from(*fast);
-    for (const auto& [index, values] : unrounded) in_fp32->write_input(index, 0, values.words());
-    in_fp32->submit();
-    in_fp32->wait();
-    return *in_fp32;
+  Attempt run_on(const Rung& wanted, Index filled) {
+    move_to(wanted);
+    submit();
+    return wait(filled);
+  }
+
+  bool is_confirmed(const Attempt& attempt) const {
+    const auto is_needed = [&](const Widening& widening) { return attempt.readings.some_item_needs(widening); };
+    return !rung().all_in_fp32 && !attempt.trouble && std::ranges::all_of(rung().widenings, is_needed);
+  }
+
+  Attempt climb(Attempt attempt, Index filled) {
+    const Rung start = rung();
+    if (start != Rung{} && !is_confirmed(attempt)) attempt = run_on({}, filled);
+    while (attempt.trouble) {
+      const Rung next = rung().after(*attempt.trouble);
+      if (next.all_in_fp32 && items == 1) warn(describe_trouble(*attempt.trouble) + ", so this runs in fp32");
+      attempt = run_on(next, filled);
+    }
+    if (rung() != start) history->note_change(start.widenings, rung().widenings);
+    return attempt;
+  }
+
+  /// Waits for the run in flight. In a batch, only the items that needed all of the plan's widenings keep its result.
+  Batch finish(Index filled) {
+    attempts = 0;
+    Attempt attempt = wait(filled);
+    std::vector<bool> alone(filled);
+    if (!options.precision) {
+      try {
+        attempt = climb(std::move(attempt), filled);
+      } catch (const Error& error) {
+        // A second plan for a whole batch may not fit the device, where one for an item does.
+        if (items == 1 || error.fault() != Fault::DeviceFailed) throw;
+        return {{}, std::vector<bool>(filled, true)};
+      }
+      for (Index item = 0; items > 1 && item < filled; ++item) {
+        const auto is_needed = [&](const Widening& widening) { return attempt.readings.item_needs(item, widening); };
+        alone[item] = rung().all_in_fp32 || !std::ranges::all_of(rung().widenings, is_needed);
+      }
+    } else if (attempt.trouble && attempt.trouble->hazard == Hazard::Underflow) {
+      warn(attempt.trouble->layer + ": values may underflow fp16, so the result may be wrong");
+    } else if (attempt.trouble) {
+      if (items == 1) refuse(describe_trouble(*attempt.trouble));
+      alone.flip();
+    }
+    if (std::ranges::count(alone, false) > 0) note_result(attempt.readings);
+    return {std::move(attempt.outputs), std::move(alone)};
+  }
+
+  void note_result(const Readings& readings) {
+    history->note_result(current().program().precision, rung().all_in_fp32);
+    for (const Widening& widening : rung().widenings) {
+      if (!readings.shows_only_zeros(widening))
+        warn(describe_trouble(widening) + ", so the layers concerned run in fp32");
+    }
   }
 
   Device& device;
   Graph graph;
   Target target;
   EngineOptions options;
+  Index items = 1;
+  std::shared_ptr<GuardHistory> history;
   double compile_ms = 0;
-  std::unique_ptr<Executable> fast, in_fp32;
-  std::map<std::size_t, Tensor> unrounded;  ///< The inputs that `fast` holds in halves.
-  std::string overflowing_layer;
-  std::set<std::string> reported;
+  Delivery delivery;
+  int attempts = 0;
+  std::list<Plan> plans;  ///< Latest first.
+  std::mutex unrounded_mutex;
+  /// What another plan may hold in another form, by input and first element.
+  std::map<std::pair<std::size_t, Index>, Tensor> unrounded;
+  std::set<std::string> warnings;
   Phases phases;
 };
 
-CompiledGraph::CompiledGraph(Device& device, Graph graph, Target target, EngineOptions options)
-    : state_(new State{device, std::move(graph), std::move(target), std::move(options)}) {
-  const Stopwatch clock;
-  Program program = compile(state_->graph, state_->target);
-  if (!program.overflowing_layer.empty()) {
-    state_->report_overflow(program.overflowing_layer, "a weight");
-    state_->target.precision = Precision::Fp32;
-    program = state_->compile_in_fp32();
-  }
-  state_->compile_ms = clock.milliseconds();
-  state_->fast = std::make_unique<Executable>(device, std::move(program));
+CompiledGraph::CompiledGraph(Device& device, Graph graph, Target target, EngineOptions options, Index items,
+                             std::shared_ptr<GuardHistory> history)
+    : state_(new State{device, std::move(graph), std::move(target), std::move(options), items,
+                       history ? std::move(history) : std::make_shared<GuardHistory>()}) {
+  state_->add_plan({state_->history->likely_widenings(state_->graph)});
 }
 
 CompiledGraph::~CompiledGraph() = default;
@@ -114,45 +209,45 @@ std::vector<Tensor> CompiledGraph::run(std::span<const Tensor> inputs) {
   }
   state_->phases.upload_ms = clock.lap();
   submit();
-  const Executable& finished = state_->finish();
-  state_->phases.execute_ms = clock.lap();
-  std::vector<Tensor> outputs = outputs_of(finished);
-  state_->phases.download_ms = clock.lap();
+  std::vector<Tensor> outputs = collect();
+  state_->phases.execute_ms = clock.lap() - state_->phases.download_ms;
   return outputs;
 }
 
 void CompiledGraph::write_input(std::size_t index, const Tensor& values, Index place) {
-  const Program& program = executable().program();
-  if (program.holds_halves(index) && values.size() == element_count(program.input_types[index].shape)) {
-    state_->unrounded[index] = values;
+  if (executable().program().holds_halves(index) || (state_->rung() != Rung{} && !is_integer(values.dtype()))) {
+    const std::scoped_lock lock(state_->unrounded_mutex);
+    state_->unrounded[{index, place * values.size()}] = values;
   }
-  copy_in_parts(values.size(), [&](Index first, Index count) {
-    executable().write_input(index, place * values.size() + first, values.words().subspan(first, count));
-  });
+  executable().write_input(index, place * values.size(), values.words());
 }
 
 std::span<std::byte> CompiledGraph::input(std::size_t index) {
   return executable().input(index);
 }
 
-void CompiledGraph::submit() {
-  executable().submit();
+void CompiledGraph::submit(const Delivery& delivery) {
+  state_->delivery = delivery;
+  state_->submit();
 }
 
 std::vector<Tensor> CompiledGraph::collect() {
-  return outputs_of(state_->finish());
+  if (state_->items > 1) fail(Fault::Internal, "a batch was collected as one item");
+  return state_->finish(1).outputs;
+}
+
+CompiledGraph::Batch CompiledGraph::collect_batch(Index filled) {
+  Batch batch = state_->finish(filled);
+  if (state_->items > 1) state_->unrounded.clear();
+  return batch;
 }
 
 Executable& CompiledGraph::executable() {
-  return *state_->fast;
+  return state_->current();
 }
 
-Precision CompiledGraph::precision() const {
-  return state_->target.precision;
-}
-
-const std::string& CompiledGraph::overflowing_layer() const {
-  return state_->overflowing_layer;
+int CompiledGraph::attempts() const {
+  return state_->attempts;
 }
 
 const CompiledGraph::Phases& CompiledGraph::phases() const {

@@ -5,6 +5,7 @@
 #include "core/base/error.h"
 #include "core/base/half.h"
 #include "core/graph/describe.h"
+#include "runtime/engine/guard.h"
 #include "runtime/engine/plan_cache.h"
 #include "runtime/engine/tuning.h"
 
@@ -39,6 +40,7 @@ Target target_for(const Device& device, const EngineOptions& options) {
           .low_memory = options.low_memory,
           .int8_activations = options.int8_activations,
           .half_inputs = !capabilities.software && converts_halves_quickly(),
+          .gauges = true,
           .tuned = load_tuning(device, precision)};
 }
 
@@ -46,6 +48,7 @@ struct Engine::State {
   Device& device;
   EngineOptions options;
   Target target = target_for(device, options);
+  std::shared_ptr<GuardHistory> history = std::make_shared<GuardHistory>();
   PlanCache plans{kCachedGraphs};
 
   std::mutex tuning_mutex;
@@ -77,13 +80,18 @@ const Target& Engine::target() const {
   return state_->target;
 }
 
-std::unique_ptr<CompiledGraph> Engine::compile(Graph graph) const {
+std::unique_ptr<CompiledGraph> Engine::compile(Graph graph, Index items) const {
   Target target = state_->options.tune ? state_->tune_for(graph) : state_->target;
-  return std::make_unique<CompiledGraph>(state_->device, std::move(graph), std::move(target), state_->options);
+  return std::make_unique<CompiledGraph>(state_->device, std::move(graph), std::move(target), state_->options, items,
+                                         state_->history);
 }
 
 std::vector<Tensor> Engine::evaluate(const Graph& graph, std::span<const Tensor> inputs) {
   return state_->plans.find_or_compile(fingerprint(graph), [&] { return compile(graph); }).run(inputs);
+}
+
+UsedPrecision Engine::take_used_precision() {
+  return state_->history->take_used_precision(state_->target.precision);
 }
 
 }  // namespace runner

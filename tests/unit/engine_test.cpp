@@ -33,6 +33,10 @@ Graph window_at(const Tensor& input, Index start) {
   return graph_on(input, [&](GraphBuilder& b, ValueId x) { return b.slice(x, 0, 4 * start, 4); });
 }
 
+bool has_widened(CompiledGraph& compiled) {
+  return !compiled.executable().program().precision.fp32_layers.empty();
+}
+
 TEST(Engine, GivesTheSameBitsAHundredTimes) {
   const std::array input{random({19, 130})};
   const Graph graph = linear_layer(input[0], random({130, 37}, 1));
@@ -81,7 +85,7 @@ TEST(Engine, WeightsPastFp16RunInFp32UnlessItWasForced) {
 
   std::string warning;
   const auto compiled = Engine(device, {.warn = [&](const std::string& text) { warning = text; }}).compile(graph);
-  EXPECT_EQ(compiled->precision(), Precision::Fp32);
+  EXPECT_EQ(compiled->executable().program().precision.fp32_layers, std::vector<std::string>{"layer"});
   EXPECT_TRUE(warning.starts_with("layer: a weight overflows fp16")) << warning;
   const Tolerance tolerance = default_tolerance(Precision::Fp32, false);
   EXPECT_TRUE(compare("", compiled->run(input)[0], HostEvaluator().evaluate(graph, input)[0], tolerance).passed);
@@ -99,7 +103,7 @@ TEST(Engine, InputsThatTheHostRoundsRunAgainUnroundedOnOverflow) {
     input[0].floats()[5] = value;
     const Tensor got = compiled.run(input)[0].reshaped({512}), expected = HostEvaluator().evaluate(graph, input)[0];
     const bool overflows = value > 6e4F;
-    EXPECT_EQ(compiled.overflowing_layer(), overflows ? "layer" : "");
+    EXPECT_EQ(has_widened(compiled), overflows);
     // Rows after the first don't read the large value, so they show whether the others were rounded.
     for (Index i = 8; i < got.size(); ++i) ASSERT_NEAR(got.number(i), expected.number(i), overflows ? 2e-5 : 2e-2);
   }
@@ -117,10 +121,10 @@ TEST(Engine, SeesAnOverflowBetweenTwoLayersOfOneKernel) {
   CompiledGraph compiled(device, graph, {.device = device.info().capabilities, .precision = Precision::Fp16}, {});
   ASSERT_EQ(compiled.executable().program().dispatches.back().kernel, "product_pair_emulated");
   compiled.run(input);
-  EXPECT_EQ(compiled.overflowing_layer(), "");
+  EXPECT_FALSE(has_widened(compiled));
   for (float& value : input[0].floats()) value *= 100;
   const Tensor got = compiled.run(input)[0], expected = HostEvaluator().evaluate(graph, input)[0];
-  EXPECT_EQ(compiled.overflowing_layer(), "layer");
+  EXPECT_TRUE(has_widened(compiled));
   EXPECT_TRUE(compare("", got, expected, default_tolerance(Precision::Fp32, false)).passed);
 }
 

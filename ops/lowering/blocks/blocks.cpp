@@ -5,13 +5,16 @@
 
 namespace runner {
 
-Blocks::Blocks(const Graph& graph, const Target& target) {
+Blocks::Blocks(const Graph& graph, const Target& target, const std::vector<Need>& needs) {
   if (!target.fuse) return;
   const Uses uses(graph);
+  // A kernel has one precision.
+  const auto is_widened = [&](const Node& node) { return needs[node.output].fp32_product; };
   for (const Node& node : graph.nodes) {
     if (inner_.contains(&node) || excited_.contains(&node)) continue;
     const int reader = uses.sole_reader(node.output);
-    const bool can_lead = reader >= 0 && !expansions_.contains(&node) && !pairs_.contains(&node);
+    const bool can_lead = reader >= 0 && !expansions_.contains(&node) && !pairs_.contains(&node) && !is_widened(node) &&
+                          !is_widened(graph.nodes[reader]);
     if (can_lead && can_expand_in_depthwise(graph, node, graph.nodes[reader], target)) {
       inner_.insert(&node);
       expansions_[&graph.nodes[reader]] = &node;
@@ -19,7 +22,8 @@ Blocks::Blocks(const Graph& graph, const Target& target) {
       inner_.insert(&node);
       pairs_[&graph.nodes[reader]] = &node;
     } else if (const auto block = find_squeeze_excite(graph, uses, node, target);
-               block && !squeezed_.contains(node.inputs[0])) {
+               block && !squeezed_.contains(node.inputs[0]) && !is_widened(*block->first) &&
+               !is_widened(*block->second)) {
       inner_.insert(block->first);
       inner_.insert(block->reshapes.begin(), block->reshapes.end());
       squeezed_[node.inputs[0]] = &(excited_[block->second] = *block);

@@ -9,7 +9,7 @@ namespace runner {
 /// The chains of nodes in a graph that share kernels. A chain's kernel takes the turn of its last node.
 class Blocks {
  public:
-  Blocks(const Graph& graph, const Target& target);
+  Blocks(const Graph& graph, const Target& target, const std::vector<Need>& needs);
 
   /// False if the node is in no chain, and so must be lowered alone.
   bool lower(Lowering& lowering, const Node& node);

@@ -129,7 +129,6 @@ std::optional<PackedCodes> pack_codes(Lowering& lowering, const View& w, const W
   const Index block = channels_per_scale(distinct, values->group_size, reader.vector);
   const bool pays = block > 0 && (reader.streams || element_count(distinct.shape) >= kWorthKeepingPacked);
   if (!pays && !lowering.target().low_memory) return std::nullopt;
-  if (reader.storage == Storage::Fp16 && !fits_half(*constant)) lowering.report_overflow();
 
   Hasher content;
   content.add(constant->digest(), packed.bits);

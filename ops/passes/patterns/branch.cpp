@@ -1,7 +1,9 @@
 #include "ops/passes/patterns/branch.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cmath>
 
 namespace runner {
 namespace {
@@ -17,6 +19,18 @@ bool encoded_alike(const Constant& a, const Constant& b) {
   if (first == nullptr || second == nullptr) return first == second;
   return first->bits == second->bits && first->group_size == second->group_size &&
          first->offsets.size() == second->offsets.size();
+}
+
+/// A layer has one precision, so weights that are tiny beside their neighbours' must stay apart. The first few tell.
+bool are_of_one_scale(const Constant& a, const Constant& b) {
+  constexpr float kMostRatio = 256;
+  const auto scale_of = [](const Constant& constant) {
+    std::array<float, 1024> sample{};
+    constant.read(0, std::span(sample).first(std::min(std::ssize(sample), element_count(constant.type().shape))));
+    return std::abs(std::ranges::max(sample, {}, [](float value) { return std::abs(value); }));
+  };
+  const float first = scale_of(a), second = scale_of(b);
+  return first <= kMostRatio * second && second <= kMostRatio * first;
 }
 
 bool is_half(const ConstantPtr& constant) {
@@ -111,6 +125,7 @@ bool are_alike(const Rewriter& rewriter, const Branch& a, const Branch& b) {
   return first != nullptr && second != nullptr && first->window == second->window && first->groups == second->groups &&
          first->transposed == second->transposed && graph.shape(a.kernel->output) == graph.shape(b.kernel->output) &&
          graph.constant(a.kernel->inputs[1]) && have_alike_constants(graph, *a.kernel, *b.kernel, 1) &&
+         are_of_one_scale(*graph.constant(a.kernel->inputs[1]), *graph.constant(b.kernel->inputs[1])) &&
          std::ranges::equal(a.finish, b.finish, [&](const Node* x, const Node* y) {
            return std::get<Elementwise>(x->op).expression == std::get<Elementwise>(y->op).expression &&
                   have_alike_constants(graph, *x, *y, 0);

@@ -1,0 +1,176 @@
+#include "ops/precision/precision.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/base/half.h"
+#include "core/graph/uses.h"
+#include "ops/passes/passes.h"
+#include "ops/precision/gauges.h"
+#include "ops/precision/sensitivity.h"
+#include "ops/precision/underflow.h"
+
+namespace runner {
+namespace {
+
+/// Weights that are typically smaller lose bits to underflow.
+constexpr float kLeastTypicalWeight = 0x1p-13F;
+
+bool is_stored_in_halves(const Constant& constant) {
+  const auto* borrowed = std::get_if<BorrowedFloats>(&constant.encoding());
+  return borrowed != nullptr && borrowed->half;
+}
+
+/// For each value, the one that it is a view of, or itself.
+std::vector<ValueId> find_roots(const Graph& graph) {
+  std::vector<ValueId> roots(graph.values.size());
+  for (ValueId value = 0; value < std::ssize(roots); ++value) roots[value] = value;
+  for (const Node& node : graph.nodes) {
+    if (is_view(node.op)) roots[node.output] = roots[node.inputs[0]];
+  }
+  return roots;
+}
+
+class Planner {
+ public:
+  Planner(Graph& graph, const Target& target, Index items)
+      : graph_(graph), target_(target), items_(items), widths_(find_sensitive_values(graph)) {}
+
+  void widen_for_weights() {
+    for (const Node& node : graph_.nodes) {
+      for (const ValueId factor : float_factors(graph_, node)) {
+        const ConstantPtr& weights = graph_.constant(roots_[factor]);
+        if (!weights || is_stored_in_halves(*weights)) continue;
+        const auto [largest, typical] = weights->magnitudes();
+        if (largest > kLargestHalf && !widths_[node.output].computed && plan_.overflowing_weights.empty()) {
+          plan_.overflowing_weights = node.name.empty() ? "(unnamed)" : node.name;
+        }
+        widths_[node.output].computed |= largest > kLargestHalf || (largest > 0 && typical < kLeastTypicalWeight);
+      }
+    }
+  }
+
+  void widen(const Widening& widening, bool onward) {
+    std::vector<bool> wide =
+        widening.hazard == Hazard::Overflow ? find_overflowing(widening) : find_underflowing(widening);
+    if (onward) {
+      const auto first = std::ranges::find(graph_.nodes, widening.layer, &Node::name);
+      for (auto node = first; node != graph_.nodes.end(); ++node) {
+        wide[node->output] = widths_[node->output].computed = true;
+      }
+    }
+    spread(wide);
+  }
+
+  void watch_for_underflow() {
+    for (const Checkpoint& point : find_underflow_risks(graph_, needs()).checkpoints) {
+      watch(point.value, {.remedy = {point.layer, Hazard::Underflow}, .limit = point.least});
+    }
+  }
+
+  Precisions finish() {
+    std::vector<Need> result = needs();
+    summarise(result);
+    add_gauge_outputs(graph_, items_, watched_, plan_.gauges);
+    result.resize(graph_.values.size());
+    // The fused kernel takes only halves.
+    expand_attention(graph_, [&](const Node& node) { return result[node.output].fp32_product; });
+    result.resize(graph_.values.size(), {.fp32_product = true});
+    return {std::move(result), std::move(plan_)};
+  }
+
+ private:
+  std::vector<Need> needs() const { return find_needs(graph_, target_, widths_); }
+
+  void watch(ValueId value, Gauge gauge) {
+    watched_.push_back(value);
+    plan_.gauges.push_back(std::move(gauge));
+  }
+
+  /// A kernel reports an overflow of what it stores, and of what it rounds as it loads.
+  std::vector<bool> find_overflowing(const Widening& widening) {
+    const std::vector<Need> before = needs();
+    std::vector<bool> wide(graph_.values.size()), is_input(graph_.values.size());
+    for (const ValueId input : graph_.inputs) is_input[input] = true;
+    std::set<ValueId> suspects;
+    for (const Node& node : graph_.nodes) {
+      if (node.name != widening.layer) continue;
+      if (before[node.output].storage == Storage::Fp16) suspects.insert(node.output);
+      for (const ValueId factor : float_factors(graph_, node)) {
+        if (!graph_.constant(roots_[factor])) suspects.insert(factor);
+      }
+      for (const ValueId x : node.inputs) {
+        if (is_input[roots_[x]] && before[roots_[x]].is_narrowed) wide[roots_[x]] = true;
+      }
+      wide[node.output] = widths_[node.output].computed = true;
+    }
+    for (const ValueId value : suspects) watch(value, {.remedy = widening, .limit = kLargestHalf, .is_witness = true});
+    return wide;
+  }
+
+  std::vector<bool> find_underflowing(const Widening& widening) {
+    const UnderflowRisks risks = find_underflow_risks(graph_, needs());
+    std::vector<bool> wide(graph_.values.size());
+    for (const Checkpoint& point : risks.checkpoints) {
+      if (point.layer != widening.layer) continue;
+      wide[point.value] = true;
+      watch(point.value, {.remedy = widening, .limit = point.least, .is_witness = true});
+    }
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      if (!wide[node->output]) continue;
+      for (const ValueId x : values_read(*node)) wide[x] = wide[x] || risks.is_noisy[x];
+    }
+    return wide;
+  }
+
+  /// Values stay out of range until a normalisation or a product, which reads them in fp32, rescales them.
+  void spread(std::vector<bool>& wide) {
+    const auto is_wide = [&](ValueId x) { return wide[x] && !is_integer(graph_.dtype(x)); };
+    for (const Node& node : graph_.nodes) {
+      widths_[node.output].computed |= std::ranges::any_of(float_factors(graph_, node), is_wide);
+      const bool rescales = is_product(node) || is_one_of<Normalize, Softmax>(node.op);
+      if ((!rescales && std::ranges::any_of(node.inputs, is_wide)) ||
+          std::ranges::any_of(node.epilogue.operands, is_wide)) {
+        wide[node.output] = true;
+      }
+    }
+    for (std::size_t value = 0; value < wide.size(); ++value) widths_[value].stored |= wide[value];
+  }
+
+  void summarise(const std::vector<Need>& all) {
+    std::set<std::string_view> named;
+    for (const Node& node : graph_.nodes) {
+      const Need& need = all[node.output];
+      plan_.narrows |= need.is_narrowed && !is_view(node.op);
+      if (float_factors(graph_, node).empty()) continue;
+      plan_.narrows |= !need.fp32_product;
+      if (need.fp32_product && named.insert(node.name).second) plan_.fp32_layers.push_back(node.name);
+    }
+  }
+
+  Graph& graph_;
+  const Target& target_;
+  const Index items_;
+  const std::vector<ValueId> roots_ = find_roots(graph_);
+  std::vector<Width> widths_;
+  std::vector<ValueId> watched_;  ///< One for each gauge.
+  PrecisionPlan plan_;
+};
+
+}  // namespace
+
+Precisions plan_precision(Graph& graph, const Target& target, const Caution& caution) {
+  if (target.precision == Precision::Fp32)
+    return {find_needs(graph, target, std::vector<Width>(graph.values.size())), {}};
+  Planner planner(graph, target, caution.items);
+  // bf16 has fp32's range.
+  if (target.precision == Precision::Fp16) {
+    planner.widen_for_weights();
+    for (std::size_t i = 0; i < caution.widenings.size(); ++i)
+      planner.widen(caution.widenings[i], i >= kLocalWidenings);
+    if (target.gauges) planner.watch_for_underflow();
+  }
+  return planner.finish();
+}
+
+}  // namespace runner

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "ops/lowering/needs.h"
+
+namespace runner {
+
+/// A value that underflow may have spoilt, unless its largest magnitude is at least `least`.
+struct Checkpoint {
+  ValueId value = 0;
+  std::string layer;
+  float least = 0;
+};
+
+struct UnderflowRisks {
+  std::vector<Checkpoint> checkpoints;
+  std::vector<bool> is_noisy;  ///< For each value: whether it carries an underflow that may matter.
+};
+
+/// Finds the few places where a run must be checked for underflow.
+///
+/// Rounding to fp16 has a relative error, and for tiny values an absolute one: the noise. This follows the noise
+/// through the gains of the weights. Where a bias or a normalisation makes a tensor so large that its ordinary
+/// rounding is as coarse, the noise no longer matters, and in most networks that is at once. What noise is left is
+/// compared with the real values: at an output, before an op whose gain only they can tell, or once it has grown.
+UnderflowRisks find_underflow_risks(const Graph& graph, const std::vector<Need>& needs);
+
+}  // namespace runner
