@@ -51,16 +51,25 @@ SampleReader reader_for(const Model& model, const Options& options) {
 }  // namespace
 
 std::vector<ModelNotes> gather_notes(const Model& model, const Options& options) {
-  const ModelNotes given{.origin = "flags",
-                         .task = options.results.task,
-                         .image = options.image,
-                         .label_file = options.results.labels,
-                         .rates = {options.results.sample_rate, options.results.output_sample_rate}};
+  const ResultFlags& flags = options.results;
+  const bool reads_text = !flags.recogniser.empty();  // The labels are then that model's.
+  ModelNotes given{.origin = "flags",
+                   .task = reads_text && flags.task.empty() ? "text" : flags.task,
+                   .image = options.image,
+                   .label_file = reads_text ? "" : flags.labels,
+                   .rates = {flags.sample_rate, flags.output_sample_rate}};
+  for (const std::string& setting : flags.head) {
+    for (const std::string_view word : split(setting, ' ')) {
+      const auto parts = split(word, '=');
+      if (parts.size() != 2) fail(Fault::Usage, "--head takes KEY=VALUE, not '{}'", word);
+      given.head[std::string(parts[0])] = parts[1];
+    }
+  }
   return gather_notes(model, given, warn_once);
 }
 
 InputSettings input_settings(const Model& model, const Options& options) {
-  InputSettings settings{.on_preprocessing = announce_preprocessing, .warn = warn_once};
+  InputSettings settings{.on_preprocessing = announce_preprocessing, .warn = warn_once, .explain = note_once};
   for (const std::string& assignment : options.tensors.shapes) {
     const auto [name, shape] = parse_assignment(model, "--shape", assignment);
     settings.shapes[name] = parse_shape(shape);

@@ -28,6 +28,13 @@ Console& console() {
   return instance;
 }
 
+bool is_new(const std::string& message) {
+  static std::mutex seen_mutex;
+  static std::set<std::string> seen;
+  const std::lock_guard lock(seen_mutex);
+  return seen.insert(message).second;
+}
+
 }  // namespace
 
 void set_log_level(LogLevel level) {
@@ -44,10 +51,11 @@ void log_message(LogLevel level, std::string_view message) {
 }
 
 void warn_once(const std::string& message) {
-  static std::mutex mutex;
-  static std::set<std::string> seen;
-  const std::lock_guard lock(mutex);
-  if (seen.insert(message).second) log_warning("{}", message);
+  if (is_new(message)) log_warning("{}", message);
+}
+
+void note_once(const std::string& message) {
+  if (is_new(message)) log_note("{}", message);
 }
 
 void show_status(std::string_view line) {

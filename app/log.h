@@ -33,8 +33,9 @@ void log_warning(fmt::format_string<Args...> pattern, Args&&... arguments) {
   log_message(LogLevel::Warning, format_arguments(pattern, fmt::make_format_args(arguments...)));
 }
 
-/// Logs each distinct warning once.
+/// Logs each distinct warning or note once.
 void warn_once(const std::string& message);
+void note_once(const std::string& message);
 
 /// Shows a line on stderr that the next output of any kind replaces. Only for terminals.
 void show_status(std::string_view line);

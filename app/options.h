@@ -38,8 +38,9 @@ struct TensorFlags {
 
 struct ResultFlags {
   std::string path, format, task, labels;
-  std::string saved_input;
-  std::optional<std::int64_t> top;
+  std::string saved_input, recogniser;
+  std::vector<std::string> head;  ///< KEY=VALUE
+  std::optional<std::int64_t> top, tile;
   double confidence = 0.25;
   double overlap = 0.45;
   bool plain_mask = false;

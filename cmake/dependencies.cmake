@@ -48,4 +48,11 @@ if(sharpyuv_ARCHIVE)
 endif()
 use_library(codecs minizip HEADER minizip/unzip.h ARCHIVES minizip)
 use_library(codecs zlib ARCHIVES z)
-use_library(codecs ICU HEADER unicode/ubidi.h ARCHIVES icuuc) # Only the order and shapes of letters, which need no data.
+use_library(codecs ICU ARCHIVES icuuc) # Only the order and shapes of letters, which need no data.
+# Each of its symbols holds its version, so the headers must be the archive's own, whatever other prefixes have.
+cmake_path(GET icuuc_ARCHIVE PARENT_PATH icu_libraries)
+find_path(ICU_HEADERS ubidi.h PATHS ${icu_libraries}/.. ${icu_libraries}/../.. PATH_SUFFIXES include/unicode
+          NO_DEFAULT_PATH REQUIRED)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/icu)
+file(CREATE_LINK ${ICU_HEADERS} ${PROJECT_BINARY_DIR}/icu/unicode SYMBOLIC)
+set_source_files_properties(tasks/draw/lettering.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/icu)

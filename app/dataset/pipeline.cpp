@@ -30,18 +30,18 @@ class Pipeline::Item : public StreamItem {
       record = responder.readable(job_.path);
       return false;
     }
-    job_.inference.framing = sample.framing;
-    job_.inference.sound = sample.sound;
-    if (responder.needs_pictures()) job_.inference.picture = sample.picture;
+    job_.inference = responder.answerer().begin(sample, *pipeline_.batcher_, *pipeline_.devices_);
+    if (job_.inference.stitched) {
+      respond();
+      return false;
+    }
     pipeline_.batcher_->add(sample.feeds, std::move(finished));
     return true;
   }
 
   void finish(Outcome outcome) override {
-    for (const Tensor& output : outcome.outputs) job_.inference.outputs.push_back({.tensor = output});
-    job_.inference.orders = std::move(outcome.orders);
-    record = pipeline_.responder_.respond(job_);
-    job_ = {};  // The record may have long to wait for its turn.
+    pipeline_.responder_.answerer().complete(job_.inference, std::move(outcome));
+    respond();
   }
 
   void fail(const Error& error) override {
@@ -52,17 +52,23 @@ class Pipeline::Item : public StreamItem {
   std::optional<Record> record;
 
  private:
+  void respond() {
+    record = pipeline_.responder_.respond(job_);
+    job_ = {};  // The record may have long to wait for its turn.
+  }
+
   Pipeline& pipeline_;
   Job job_;
 };
 
 Pipeline::Pipeline(const Model& model, const Options& options, Items& items, const SampleReader& reader,
                    const Responder& responder, const DevicePool* devices)
-    : reader_(reader), responder_(responder) {
+    : reader_(reader), responder_(responder), devices_(devices) {
   StreamRequest request{
       .count = items.count(), .batch = parse_batch(options.dataset.batch), .threads = options.dataset.threads};
   if (items.is_dataset() && devices != nullptr) request.inputs = reader.types();
   StreamPlan plan = plan_stream(request, devices);
+  plan.batches.tail = responder.tail();
   plan.batches.explain = [](const std::string& message) { log_detail("{}", message); };
   if (devices != nullptr) batcher_.emplace(model, options.tensors.wanted, *devices, plan.batches);
   stream_ = std::make_unique<Stream<Item>>(batcher_ ? &*batcher_ : nullptr, plan.stream);

@@ -24,6 +24,7 @@ class Pipeline {
 
   const SampleReader& reader_;
   const Responder& responder_;
+  const DevicePool* devices_;
   std::optional<Batcher> batcher_;
   std::unique_ptr<Stream<Item>> stream_;
   std::jthread feeder_;

@@ -6,6 +6,8 @@
 #include <iostream>
 
 #include "core/base/error.h"
+#include "core/base/text.h"
+#include "tasks/input/presets.h"
 
 namespace runner {
 namespace {
@@ -104,9 +106,13 @@ void add_tensors(CLI::App& command, TensorFlags& flags, bool takes_files) {
 
 void add_image(CLI::App& command, PictureSettings& flags) {
   Section section(command, "Pictures");
-  section.value("--preset", "NAME", flags.preset, "imagenet, inception, caffe, clip, yolo, unit or pixels");
+  section.value("--preset", "NAME", flags.preset, ("A family of models: " + join(preset_names())).c_str());
   section.value("--size", "WxH", flags.size, "The size that the model sees");
-  section.choice("--fit", "stretch|crop|letterbox|none", flags.fit, "How a picture gets to that size");
+  section.choice("--fit", "stretch|crop|letterbox|pad|none", flags.fit, "How a picture gets to that size");
+  section.number("--multiple", "N", flags.multiple, 1, 16384,
+                 "Round open sides to this, and not to what the model needs");
+  section.number("--min-side", "N", flags.min_side, 1, 16384, "Enlarge a picture until its open sides are this long");
+  section.number("--max-side", "N", flags.max_side, 1, 16384, "Shrink it until they are no longer than this");
   section.number("--crop-fraction", "F", flags.crop_fraction, 0.01, 1, "Resize to size / F, then keep the centre");
   section.number("--border", "LEVEL", flags.border, 0, 255, "The grey level of a letterbox's bars (114)");
   section.choice("--filter", "nearest|bilinear|bicubic|linear", flags.filter, "linear is OpenCV's, the rest Pillow's");
@@ -129,12 +135,17 @@ void add_results(CLI::App& command, ResultFlags& flags) {
   section.value("-o,--output", "PATH", flags.path, "A file, a folder that mirrors the inputs, or - for stdout");
   section.choice("--format", "npz|npy|txt|png|jpg|y4m|wav|json", flags.format,
                  "Of the files in that folder (npz), or of stdout");
-  section.choice("--task", "classify|detect|segment|image|raw", flags.task, "What the outputs mean");
+  section.choice("--task", "classify|detect|segment|matte|depth|text|image|raw", flags.task, "What the outputs mean");
   section.number("--top", "K", flags.top, 1, 1e9, "How many classes to show (5)");
-  section.value("--labels", "FILE", flags.labels, "Class names, one a line");
+  section.value("--labels", "FILE", flags.labels, "Class names, or a recogniser's letters, one a line");
+  section.value("--head", "KEY=VALUE", flags.head,
+                "How the outputs are coded, as anchors=10,13,16,30 or boxes=darknet");
+  section.value("--recogniser,--recognizer", "MODEL", flags.recogniser,
+                "Reads the lines of text that the first model finds");
+  section.number("--tile", "SIDE", flags.tile, 0, 16384, "Of the tiles that a large picture runs in, or 0 for none");
   section.number("--conf", "P", flags.confidence, 0, 1, "The lowest score of a box that is kept (0.25)");
   section.number("--iou", "P", flags.overlap, 0, 1, "Boxes of a class that overlap more are suppressed (0.45)");
-  section.flag("--plain-mask", flags.plain_mask, "A mask's PNG holds class numbers, without the picture");
+  section.flag("--plain-mask", flags.plain_mask, "Write a mask's class numbers, or a matte or depth in grey");
   section.value("--save-input", "FILE", flags.saved_input, "Write what the model sees, as .npy, .npz, .txt or .png");
   section.flag("--allow-nonfinite", flags.allow_nonfinite, "Accept NaN and infinity in results");
 }

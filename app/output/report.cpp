@@ -4,6 +4,7 @@
 
 #include "core/base/text.h"
 #include "tasks/files/json.h"
+#include "tasks/heads/describe.h"
 
 namespace runner {
 namespace {
@@ -12,34 +13,11 @@ constexpr int kRecordVersion = 1;
 
 using Rows = std::vector<std::vector<std::string>>;
 
-/// Each class in a mask, with its share of the picture, largest first.
-std::vector<Prediction> shares(const Mask& mask) {
-  std::map<Index, Index> pixels;
-  for (auto run = mask.classes.begin(); run != mask.classes.end();) {
-    const auto end = std::find_if(run, mask.classes.end(), [&](std::int32_t index) { return index != *run; });
-    if (*run != Mask::kNone) pixels[*run] += end - run;
-    run = end;
-  }
-  std::vector<Prediction> result;
-  result.reserve(pixels.size());
-  for (const auto& [index, count] : pixels) result.push_back({index, static_cast<float>(count) / mask.classes.size()});
-  std::ranges::stable_sort(result, std::greater{}, &Prediction::score);
-  return result;
-}
-
-Json class_json(const Report& report, Index index, const char* measure, float value) {
-  const Json label = index < std::ssize(report.labels) ? Json(report.labels[index]) : Json();
-  return {{"index", index}, {"label", label}, {measure, json_number(value)}};
-}
-
-std::string class_text(const Report& report, Index index) {
-  return index < std::ssize(report.labels) ? format("{} ({})", report.labels[index], index) : format("class {}", index);
-}
-
-std::vector<std::string> summary_row(const NamedTensor& output) {
-  const Tensor& tensor = output.tensor;
-  std::vector<std::string> row{output.name, to_string(tensor.shape()), std::string(to_string(tensor.dtype()))};
-  if (tensor.size() == 0) return row;
+std::vector<std::string> summary_row(const Report& report, std::size_t output) {
+  const OutputType& type = report.types[output];
+  std::vector<std::string> row{type.name, to_string(type.type.shape), std::string(to_string(type.declared))};
+  if (report.outputs.empty() || report.outputs[output].tensor.size() == 0) return row;
+  const Tensor& tensor = report.outputs[output].tensor;
   double least = INFINITY, most = -INFINITY, total = 0;
   for (Index i = 0; i < tensor.size(); ++i) {
     const double value = tensor.number(i);
@@ -57,26 +35,9 @@ std::vector<Rows> text_tables(const Report& report) {
   std::vector<Rows> tables;
   if (report.summarise) {
     Rows& rows = tables.emplace_back();
-    for (const NamedTensor& output : report.outputs) rows.push_back(summary_row(output));
+    for (std::size_t output = 0; output < report.types.size(); ++output) rows.push_back(summary_row(report, output));
   }
-  const Answer& answer = report.answer;
-  if (answer.top) {
-    Rows& rows = tables.emplace_back();
-    for (const auto& [index, score] : *answer.top) rows.push_back({format("{:.4f}", score), class_text(report, index)});
-  }
-  if (answer.detections) {
-    Rows& rows = tables.emplace_back();
-    for (const Detection& found : *answer.detections) {
-      const auto [left, top, right, bottom] = found.box;
-      rows.push_back({format("{:.4f}", found.score), class_text(report, found.index),
-                      format("{:.0f},{:.0f} to {:.0f},{:.0f}", left, top, right, bottom)});
-    }
-    if (rows.empty()) rows.push_back({"nothing detected"});
-  } else if (answer.mask) {
-    Rows& rows = tables.emplace_back();
-    for (const auto& [index, share] : shares(*answer.mask))
-      rows.push_back({format("{:5.1f}%", 100 * share), class_text(report, index)});
-  }
+  if (Rows rows = answer_rows(report.answer, report.labels); !rows.empty()) tables.push_back(std::move(rows));
   return tables;
 }
 
@@ -85,24 +46,11 @@ std::vector<Rows> text_tables(const Report& report) {
 std::string to_json_line(const Report& report) {
   Json record{{"version", kRecordVersion}, {"input", report.input}, {"status", report.error.empty() ? "ok" : "error"}};
   if (!report.error.empty()) record["error"] = report.error;
-  for (const auto& [name, tensor] : report.outputs) {
-    record["outputs"].push_back({{"name", name}, {"shape", tensor.shape()}, {"dtype", to_string(tensor.dtype())}});
+  for (const OutputType& output : report.types) {
+    record["outputs"].push_back(
+        {{"name", output.name}, {"shape", output.type.shape}, {"dtype", to_string(output.declared)}});
   }
-  const Answer& answer = report.answer;
-  if (answer.top) {
-    for (const auto& [index, score] : *answer.top) record["top"].push_back(class_json(report, index, "score", score));
-  }
-  if (answer.detections) {
-    Json& list = record["detections"] = Json::array();
-    for (const Detection& detection : *answer.detections) {
-      Json& entry = list.emplace_back(class_json(report, detection.index, "score", detection.score));
-      for (const float edge : detection.box) entry["box"].push_back(json_number(std::round(edge * 100) / 100));
-    }
-  }
-  if (answer.mask) {
-    Json& list = record["segments"] = Json::array();
-    for (const auto& [index, share] : shares(*answer.mask)) list.push_back(class_json(report, index, "share", share));
-  }
+  record.update(answer_json(report.answer, report.labels));
   if (!report.file.empty()) record["file"] = report.file;
   if (report.resumed) record["resumed"] = true;
   return json_line(record);

@@ -8,7 +8,8 @@ namespace runner {
 struct Report {
   std::string input;
   std::string error;  ///< If it is set, nothing below is.
-  std::span<const NamedTensor> outputs;
+  std::span<const OutputType> types;
+  std::span<const NamedTensor> outputs;  ///< Empty if they stayed on the device.
   Answer answer;
   std::span<const std::string> labels;
   std::string file;  ///< Where the result was written.

@@ -1,14 +1,14 @@
 #include "app/output/responder.h"
 
-#include <algorithm>
-#include <cmath>
+#include <cstdlib>
 
 #include "app/log.h"
+#include "app/setup.h"
 #include "app/spelling.h"
 #include "core/base/text.h"
-#include "tasks/draw/draw.h"
 #include "tasks/files/tensor_file.h"
 #include "tasks/limits.h"
+#include "tasks/predictor.h"
 
 namespace runner {
 namespace {
@@ -17,31 +17,66 @@ std::string digest_of_texts(std::span<const std::string> texts) {
   return texts.empty() ? "none" : to_string(Hasher().add(texts).finish());
 }
 
+AnswerSettings answer_settings(const Options& options, std::span<const ModelNotes> notes) {
+  const ResultFlags& flags = options.results;
+  const AnswerSettings given{.top = flags.top,
+                             .confidence = flags.confidence,
+                             .overlap = flags.overlap,
+                             .tile = flags.tile,
+                             .allow_nonfinite = flags.allow_nonfinite,
+                             .warn = warn_once,
+                             .explain = note_once};
+  // What a sidecar says about the outputs doesn't hold for inner tensors.
+  AnswerSettings answers = with_notes(given, options.tensors.wanted.empty() ? notes : notes.first(1));
+  if (answers.task.empty() && !options.dataset.truth.empty()) answers.task = "classify";
+  if (answers.task.empty() && flags.plain_mask) answers.task = "segment";
+  if (answers.task != "classify" && !options.dataset.truth.empty())
+    fail(Fault::Usage, "--truth is for the task 'classify', not '{}'", answers.task);
+  if (!flags.recogniser.empty() && !options.dataset.decode_only) {
+    answers.read_line = open_recogniser({.device = device_options(options.device),
+                                         .engine = engine_options(options.engine),
+                                         .label_file = flags.labels,
+                                         .recogniser = flags.recogniser});
+  }
+  return answers;
+}
+
+DrawSettings draw_settings(const ResultFlags& flags, std::span<const std::string> labels) {
+  DrawSettings drawing{.labels = labels, .plain = flags.plain_mask, .warn = warn_once};
+  const auto add = [&](const char* variable, const char* folder) {
+    if (const char* root = std::getenv(variable)) drawing.font_folders.push_back(std::filesystem::path(root) / folder);
+  };
+  add("XDG_DATA_HOME", "fonts");
+  add("HOME", ".local/share/fonts");
+  add("HOME", ".fonts");
+  return drawing;
+}
+
 }  // namespace
 
 Responder::Responder(const Model& model, const Options& options, std::span<const ModelNotes> notes,
                      const SampleReader& reader, const Items& items)
     : options_(options), reader_(reader), items_(items) {
-  const ResultFlags& flags = options.results;
-  answers_ = {.labels = labels_of(notes),
-              .top = flags.top,
-              .confidence = flags.confidence,
-              .overlap = flags.overlap,
-              .warn = warn_once};
-  const std::vector<std::string>& wanted = options.tensors.wanted;
-  output_names_ = wanted.empty() ? model.summary().outputs : wanted;
-  // What a sidecar says about the outputs doesn't hold for inner tensors.
-  answers_.task = wanted.empty() ? task_of(notes) : options.results.task;
-  if (!wanted.empty()) answers_.labels = notes.front().labels;
-  if (answers_.task.empty() && !options.dataset.truth.empty()) answers_.task = "classify";
-  if (answers_.task.empty() && options.results.plain_mask) answers_.task = "segment";
-  if (answers_.task != "classify" && !options.dataset.truth.empty())
-    fail(Fault::Usage, "--truth is for the task 'classify', not '{}'", answers_.task);
-
-  const Destination destination = choose_destination(options, items, answers_.task);
-  if (!options.dataset.truth.empty()) truth_.emplace(options.dataset.truth, answers_.labels, items);
-  files_.emplace(options, items, destination, output_names_, rates_of(notes),
+  AnswerSettings wanted = answer_settings(options, notes);
+  const Destination destination = choose_destination(options, items, wanted.task);
+  wanted.wants_picture = destination.holds_pictures();
+  answerer_.emplace(model, options.tensors.wanted, std::move(wanted), device_options(options.device).max_memory);
+  drawing_ = draw_settings(options.results, answers().labels);
+  if (!options.dataset.truth.empty()) truth_.emplace(options.dataset.truth, answers().labels, items);
+  files_.emplace(options, items, destination, answerer_->output_names(), rates_of(notes),
                  [&] { return settings(model, destination); });
+}
+
+bool Responder::shows_ranges(bool has_top) const {
+  const std::string& task = answers().task;
+  return (task.empty() || task == "raw" || task == "image") && (!items_.is_dataset() || !has_top);
+}
+
+Tail Responder::tail() const {
+  const std::string& format = destination().format;
+  const bool writes_tensors = !format.empty() && format != "json" && !destination().holds_pictures();
+  const bool prints_text = !options_.json && destination().kind != Destination::Kind::Stream;
+  return answerer_->tail(writes_tensors || truth_ || (prints_text && shows_ranges(answers().task.empty())));
 }
 
 /// Folders from earlier releases resume only while the same flags give the same keys and values here.
@@ -55,26 +90,22 @@ FolderSettings Responder::settings(const Model& model, const Destination& destin
       {"shapes", join(options_.tensors.shapes)},
       {"preprocessing", preprocessing != nullptr ? as_flags(*preprocessing) : "none"},
       {"precision", options_.engine.precision + (options_.engine.int8_activations ? " with int8 activations" : "")},
-      {"outputs", join(output_names_)},
+      {"outputs", join(answerer_->output_names())},
       {"non-finite values", flags.allow_nonfinite ? "allowed" : "refused"},
       {"format", destination.format}};
   if (destination.holds_pictures() || destination.format == "json") {
-    settings["labels"] = digest_of_texts(answers_.labels);
-    settings["task"] = format("{} --top {} --conf {} --iou {}{}", answers_.task, flags.top.value_or(kDefaultTop),
+    settings["labels"] = digest_of_texts(answers().labels);
+    settings["task"] = format("{} --top {} --conf {} --iou {}{}", answers().task, flags.top.value_or(kDefaultTop),
                               flags.confidence, flags.overlap, flags.plain_mask ? " --plain-mask" : "");
+    for (const auto& [key, value] : answers().head) settings["head"] += format(" {}={}", key, value);
+    if (flags.tile) settings["tile"] = std::to_string(*flags.tile);
+    const auto digest_of_file = [](const std::string& path) {
+      return path.empty() ? "" : to_string(digest_of(as_bytes(FileContent(path, kMaxTensorFileBytes).bytes)));
+    };
+    if (!flags.recogniser.empty())
+      settings["recogniser"] = digest_of_file(flags.recogniser) + digest_of_file(flags.labels);
   }
   return settings;
-}
-
-Picture Responder::picture_of(const Inference& inference, const Answer& answer) const {
-  if (answer.mask && (options_.results.plain_mask || !inference.picture)) return plain_mask(*answer.mask);
-  if (answer.top || answer.detections || answer.mask) {
-    if (!inference.picture) fail(Fault::Usage, "there is no picture to draw on, since the input is a tensor");
-    return draw_answer(*inference.picture, answer, answers_.labels);
-  }
-  const Preprocessing* preprocessing = reader_.preprocessing();
-  if (preprocessing == nullptr) fail(Fault::Usage, "writing a picture needs a model that takes a picture");
-  return output_picture(inference, *preprocessing);
 }
 
 std::optional<Index> Responder::place_of_truth(const std::string& path, const Inference& inference) const {
@@ -88,20 +119,18 @@ std::string Responder::text_of(const Report& report) const {
   return items_.is_dataset() ? to_text_line(report) : to_text_tables(report);
 }
 
-Record Responder::respond(Job& job) const {
-  Inference& inference = job.inference;
-  for (std::size_t i = 0; i < inference.outputs.size(); ++i) inference.outputs[i].name = output_names_.at(i);
-  if (!options_.results.allow_nonfinite) require_finite(inference);
+Record Responder::respond(const Job& job) const {
+  const Inference& inference = job.inference;
   Report report{.input = job.path,
+                .types = inference.signature.outputs,
                 .outputs = inference.outputs,
-                .answer = interpret(inference, answers_),
-                .labels = answers_.labels};
-  const bool has_task = answers_.task == "classify" || answers_.task == "detect" || answers_.task == "segment";
-  report.summarise = !has_task && (!items_.is_dataset() || !report.answer.top);
+                .answer = answerer_->answer(inference),
+                .labels = answers().labels};
+  report.summarise = shows_ranges(report.answer.top.has_value());
 
   Record record{.path = job.path};
   if (truth_) record.place_of_truth = place_of_truth(job.path, inference);
-  files_->store(report, inference, [&] { return picture_of(inference, report.answer); }, record);
+  files_->store(report, inference, [&] { return picture_of(inference, report.answer, drawing_); }, record);
   record.text = text_of(report);
   return record;
 }
@@ -116,7 +145,7 @@ std::optional<Record> Responder::recall(const std::string& path) const {
 std::optional<Record> Responder::recall_from(const std::string& path,
                                              std::span<const std::filesystem::path> files) const {
   Record record{.path = path, .resumed = true};
-  Report report{.input = path, .labels = answers_.labels, .file = files.front(), .resumed = true};
+  Report report{.input = path, .labels = answers().labels, .file = files.front(), .resumed = true};
   Inference stored;
   try {
     if (destination().format == "json") {
@@ -126,12 +155,14 @@ std::optional<Record> Responder::recall_from(const std::string& path,
         record.place_of_truth = truth_->place_among(path, *report.answer.top);
       }
     } else if (destination().format.starts_with("np") && files.size() == 1 &&
-               (answers_.task == "classify" || (answers_.task.empty() && options_.json))) {
+               (answers().task == "classify" || (answers().task.empty() && options_.json))) {
       // Classes follow from the outputs alone, so the record can be as complete as a new one.
       stored.outputs = read_arrays(files.front());
-      if (destination().format == "npy") stored.outputs.front().name = output_names_.front();
+      if (destination().format == "npy") stored.outputs.front().name = answerer_->output_names().front();
+      stored.signature = signature_of(stored.outputs);
+      report.types = stored.signature.outputs;
       report.outputs = stored.outputs;
-      report.answer = interpret(stored, answers_);
+      report.answer = answerer_->answer(stored);
       if (truth_) record.place_of_truth = place_of_truth(path, stored);
     }
   } catch (const LastingError&) {

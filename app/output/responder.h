@@ -3,8 +3,8 @@
 #include "app/dataset/job.h"
 #include "app/dataset/truth.h"
 #include "app/output/result_files.h"
-#include "tasks/heads/interpret.h"
-#include "tasks/input/sample.h"
+#include "tasks/answerer.h"
+#include "tasks/draw/draw.h"
 
 namespace runner {
 
@@ -16,17 +16,20 @@ class Responder {
             const Items& items);
 
   const Destination& destination() const { return files_->destination(); }
-  bool needs_pictures() const { return destination().holds_pictures(); }
+  const Answerer& answerer() const { return *answerer_; }
+  /// For the batcher.
+  Tail tail() const;
 
   /// The record of an item that an earlier run finished, if this run resumes it. Comes before the item is read.
   std::optional<Record> recall(const std::string& path) const;
-  Record respond(Job& job) const;
+  Record respond(const Job& job) const;
   /// For an item that was only read.
   Record readable(const std::string& path) const { return {.path = path, .text = text_of({.input = path})}; }
   Record failure(const std::string& path, const Error& error) const;
 
  private:
-  Picture picture_of(const Inference& inference, const Answer& answer) const;
+  const AnswerSettings& answers() const { return answerer_->settings(); }
+  bool shows_ranges(bool has_top) const;
   std::optional<Record> recall_from(const std::string& path, std::span<const std::filesystem::path> files) const;
   std::optional<Index> place_of_truth(const std::string& path, const Inference& inference) const;
   std::string text_of(const Report& report) const;
@@ -35,8 +38,8 @@ class Responder {
   const Options& options_;
   const SampleReader& reader_;
   const Items& items_;
-  AnswerSettings answers_;
-  std::vector<std::string> output_names_;
+  std::optional<Answerer> answerer_;
+  DrawSettings drawing_;
   std::optional<Truth> truth_;
   std::optional<ResultFiles> files_;
 };

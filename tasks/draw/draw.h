@@ -1,13 +1,21 @@
 #pragma once
 
+#include <filesystem>
+
 #include "tasks/heads/answer.h"
 
 namespace runner {
 
-/// The upright picture with an answer's mask, boxes or best classes drawn on it.
-Picture draw_answer(const Picture& picture, const Answer& answer, std::span<const std::string> labels);
+struct DrawSettings {
+  std::span<const std::string> labels;
+  /// A mask is its class numbers, and a matte or a depth map its grey levels, without the input.
+  bool plain = false;
+  std::vector<std::filesystem::path> font_folders{"/usr/share/fonts", "/usr/local/share/fonts"};
+  Listener warn;
+};
 
-/// Class numbers as grey levels. Instances count from 1, since 0 is then a class.
-Picture plain_mask(const Mask& mask);
+/// An answer as a picture: drawn on the upright input, cut out of it, or in its place. The answer's settings must have
+/// had `wants_picture`.
+Picture picture_of(const Inference& inference, const Answer& answer, const DrawSettings& settings);
 
 }  // namespace runner

@@ -1,18 +1,38 @@
 #pragma once
 
 #include "tasks/files/npy.h"
+#include "tasks/heads/geometry.h"
 #include "tasks/input/framing.h"
 
-// What a model's outputs mean. Each task is a function from them to plain values.
+// What a model gives for an item, and what that means, as plain values.
 namespace runner {
+
+struct OutputType {
+  std::string name;
+  TensorType type;
+  AxisOrder order = AxisOrder::Nchw;
+  ElementType declared = element_type_of(type.dtype);
+};
+
+/// What is known of one item before it runs.
+struct Signature {
+  std::vector<TensorType> inputs;
+  std::vector<OutputType> outputs;
+
+  /// The height and width of the first input that has a picture's shape.
+  std::optional<Pair> input_size() const;
+};
 
 /// One run of a model, for one item.
 struct Inference {
-  std::vector<NamedTensor> outputs;
-  std::vector<AxisOrder> orders;
-  std::optional<Framing> framing;          ///< Of the first input that has a picture's shape.
-  std::shared_ptr<const Picture> picture;  ///< Kept only if it will be drawn on.
-  std::optional<SoundExtent> sound;        ///< Of the first input that is a sound.
+  Signature signature;
+  std::vector<NamedTensor> outputs;               ///< Empty if they stayed on the device, or the item ran in tiles.
+  std::vector<Tensor> reduced;                    ///< What the head's tail made of them, if it ran.
+  std::optional<Framing> framing;                 ///< Of the first input that has a picture's shape.
+  std::shared_ptr<const Picture> picture;         ///< That input, if it is a picture and something will need it.
+  std::optional<SoundExtent> sound;               ///< Of the first input that is a sound.
+  const PictureConversion* conversion = nullptr;  ///< What a picture that the model makes must undo.
+  std::shared_ptr<const Picture> stitched;        ///< The result of an item that ran in tiles.
 };
 
 struct Prediction {
@@ -20,10 +40,18 @@ struct Prediction {
   float score = 0;
 };
 
+struct Keypoint {
+  Point place;
+  std::optional<float> score;
+};
+
+/// Coordinates are in the upright picture's pixels, here and below.
 struct Detection {
   Index index = 0;
   float score = 0;
-  std::array<float, 4> box{};  ///< Left, top, right and bottom, in the upright picture's pixels.
+  Box box{};
+  std::optional<float> angle;  ///< The box is turned clockwise about its centre, by this many radians.
+  std::vector<Keypoint> keypoints;
   std::vector<float> mask_coefficients;
 };
 
@@ -35,42 +63,36 @@ struct Mask {
   bool zero_is_background = true;
 };
 
+/// A number for each pixel of the upright picture. It is NaN where a crop hid the pixel from the model.
+struct ValueMap {
+  int width = 0, height = 0;
+  std::vector<float> values;
+};
+
+struct TextLine {
+  Quad corners;                     ///< From the top left.
+  float score = 0;                  ///< Of the text if it was read, and otherwise of the box.
+  std::optional<std::string> text;  ///< None from a detector alone.
+};
+
 struct Answer {
   std::optional<std::vector<Prediction>> top;
   std::optional<std::vector<Detection>> detections;
   std::optional<Mask> mask;
+  std::optional<ValueMap> matte, depth;
+  std::optional<std::vector<TextLine>> lines;  ///< In reading order.
+  std::shared_ptr<const Picture> picture;      ///< The one that the model made, if a picture is wanted.
 };
 
-/// The first output that is one row of two or more floats, or null.
-const Tensor* find_class_vector(const Inference& inference);
-/// Best first. Scores go through softmax, unless they already are probabilities.
-std::vector<Prediction> classify(const Tensor& scores, Index count);
+/// As the signature of stored outputs, whose inputs are gone.
+Signature signature_of(std::span<const NamedTensor> outputs);
 
-struct DetectionSettings {
-  float confidence = 0;
-  float overlap = 0;
-  Index class_count = 0;  ///< 0 if there are no labels to tell.
-  Listener warn;
+/// Each class in a mask, with its share of the picture, largest first.
+std::vector<Prediction> shares_of(const Mask& mask);
+
+struct ValueSummary {
+  float least = 0, most = 0, mean = 0;
 };
-/// Best first. Fails with `Fault::Usage` if the outputs are not those of a head that we know.
-std::vector<Detection> detect(const Inference& inference, const DetectionSettings& settings);
-
-/// Whether the outputs are a YOLO head and its mask prototypes.
-bool has_instance_masks(const Inference& inference);
-Mask segment_instances(const Inference& inference, std::span<const Detection> detections);
-/// From scores for each class, from one foreground score, or from class numbers.
-Mask segment(const Inference& inference);
-
-/// Undoes the normalisation and the channel order of an input whose height and width are `size`.
-Picture to_picture(const Tensor& tensor, Pair size, const PictureConversion& conversion);
-/// The first output as a picture, without a letterbox's bars, and with the input's transparency.
-Picture output_picture(const Inference& inference, const PictureConversion& conversion);
-
-/// Fails with `Fault::Usage` if there are labels, but not one for each class.
-void require_label_count(Index labels, Index classes);
-/// The input's framing. Fails with `Fault::Usage` if no input has a picture's shape.
-const Framing& framing_for(std::string_view task, const Inference& inference);
-/// Fails with `Fault::Usage`, listing the outputs.
-[[noreturn]] void fail_to_interpret(const Inference& inference, std::string_view expected);
+ValueSummary summary_of(const ValueMap& map);
 
 }  // namespace runner

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "tasks/heads/answer.h"
+#include "tasks/heads/heads.h"
 
 namespace runner {
 namespace {
@@ -22,6 +22,15 @@ const Tensor* find_class_vector(const Inference& inference) {
     if (one_row && tensor.size() >= 2 && tensor.dtype() == DType::Float32) return &tensor;
   }
   return nullptr;
+}
+
+bool looks_like_signal(const Tensor& values, const Signature& signature) {
+  constexpr Index kShortest = 256;
+  if (values.size() < kShortest || signature.input_size() || is_distribution(values.floats())) return false;
+  const auto is_as_long = [&](const TensorType& input) { return element_count(input.shape) == values.size(); };
+  // Among this many logits, some would be large.
+  const auto is_small = [](float value) { return std::abs(value) <= 2; };
+  return std::ranges::any_of(signature.inputs, is_as_long) || std::ranges::all_of(values.floats(), is_small);
 }
 
 std::vector<Prediction> classify(const Tensor& scores, Index count) {

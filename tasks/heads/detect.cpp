@@ -1,219 +1,375 @@
 #include <algorithm>
-#include <cmath>
+#include <numeric>
 
-#include "core/base/arithmetic.h"
 #include "core/base/error.h"
-#include "tasks/heads/answer.h"
+#include "core/builder/builder.h"
+#include "tasks/heads/layout.h"
 
 namespace runner {
 namespace {
 
+using Background = HeadSettings::Background;
+using Scores = HeadSettings::Scores;
+
 // Ultralytics' limits.
 constexpr std::size_t kMostCandidates = 30000, kMostDetections = 300;
+/// What an SSD's offsets are scaled by.
+constexpr float kCentreVariance = 0.1F, kSizeVariance = 0.2F;
+/// With fewer classes, a tail saves less than its dispatches cost.
+constexpr Index kFewestClassesForTail = 8;
 
-using Box = std::array<float, 4>;
-
-Box from_centre(float x, float y, float width, float height) {
-  return {x - width / 2, y - height / 2, x + width / 2, y + height / 2};
+bool has_tail(const DetectorLayout& layout, const Signature& signature) {
+  return layout.class_count >= kFewestClassesForTail && layout.head.scores != Scores::Softmax &&
+         layout.head.background == Background::None && !find_prototypes(signature);
 }
 
-float area(const Box& box) {
-  return std::max(0.0F, box[2] - box[0]) * std::max(0.0F, box[3] - box[1]);
+/// The fields that a tail gives for each level, in order. It leaves out those that are absent.
+constexpr std::array kTailFields{&Level::classes, &Level::label, &Level::box, &Level::objectness, &Level::extras};
+
+/// Points the fields at the tail's results.
+void follow_tail(DetectorLayout& layout) {
+  std::size_t tensor = 0;
+  for (Level& level : layout.levels) {
+    level.classes.width = level.label.width = 1;
+    for (const auto member : kTailFields) {
+      const Index width = (level.*member).width;
+      if (width > 0) level.*member = {tensor++, 0, width, level.cells * width, 1, width};
+    }
+  }
 }
 
-float intersection_over_union(const Box& a, const Box& b) {
-  const float shared = area({std::max(a[0], b[0]), std::max(a[1], b[1]), std::min(a[2], b[2]), std::min(a[3], b[3])});
-  return shared / (area(a) + area(b) - shared);
-}
+/// Turns candidates into detections, in the input's pixels. It first settles what only their values can tell.
+class Decoder {
+ public:
+  Decoder(DetectorLayout layout, std::span<const Tensor> tensors, const Inference& inference,
+          const AnswerSettings& settings)
+      : layout_(std::move(layout)), tensors_(tensors), inference_(inference), settings_(settings) {
+    if (head_.background == Background::Unknown) find_background();
+    for_each_candidate(layout_.levels, tensors_, [&](const Candidate& each) { best_.push_back(best_class(each)); });
+    settle_scores();
+    settle_boxes();
 
-/// Takes candidates best first.
+    // Labels may leave out the background.
+    const Index labels = std::ssize(settings.labels);
+    const bool skip_background = head_.background != Background::None && labels == layout_.class_count - 1;
+    if (layout_.class_count > 0 && !skip_background) require_label_count(labels, layout_.class_count);
+    first_class_ = skip_background && labels > 0 && head_.background == Background::First ? 1 : 0;
+  }
+
+  const HeadSettings& head() const { return head_; }
+
+  std::vector<Detection> decode() const {
+    std::vector<Detection> found;
+    auto best = best_.begin();
+    for_each_candidate(layout_.levels, tensors_, [&](const Candidate& candidate) {
+      const auto [index, stored] = *best++;
+      const float score = score_of(candidate, stored);
+      if (!(score > static_cast<float>(settings_.confidence)) || index < 0) return;
+      Detection detection{index - first_class_, score, box_of(candidate)};
+      if (!std::ranges::all_of(detection.box, [](float edge) { return std::isfinite(edge); })) return;
+      add_extras(detection, candidate);
+      found.push_back(std::move(detection));
+    });
+    return found;
+  }
+
+ private:
+  using Boxes = HeadSettings::Boxes;
+
+  /// A background class leads for nearly all candidates. Without one, each class's logit is negative for most.
+  void find_background() {
+    std::vector<double> means(layout_.class_count);
+    bool are_probabilities = true;
+    const Level& level = layout_.levels.front();
+    for_each_candidate(std::span(&level, 1), tensors_, [&](const Candidate& candidate) {
+      for (Index k = 0; k < layout_.class_count; ++k) {
+        means[k] += candidate.at(level.classes, k) / static_cast<double>(level.cells * level.anchors);
+        are_probabilities &= is_probability(candidate.at(level.classes, k));
+      }
+    });
+    const auto leader = std::ranges::max_element(means);
+    const bool sum_to_one = std::abs(std::accumulate(means.begin(), means.end(), 0.0) - 1) < 0.02;
+    const bool leads = means.size() > 1 && (are_probabilities ? sum_to_one && *leader > 0.5 : *leader > 0);
+    head_.background = Background::None;
+    if (leads && leader == means.begin()) head_.background = Background::First;
+    if (leads && leader == means.end() - 1) head_.background = Background::Last;
+    if (head_.scores != Scores::Unknown || are_probabilities) return;
+    if (leads && head_.background == Background::None) refuse("give scores=sigmoid or scores=softmax");
+    head_.scores = leads ? Scores::Softmax : Scores::Sigmoid;
+  }
+
+  /// With its score as it is stored.
+  Prediction best_class(const Candidate& candidate) const {
+    const Level& level = *candidate.level;
+    if (level.label.width > 0) {
+      const float label = candidate.at(level.label);
+      return {label >= 0 && label < 1e9F ? static_cast<Index>(label) : -1, candidate.at(level.classes)};
+    }
+    Prediction best{-1, -INFINITY};
+    const Index end = level.classes.width - (head_.background == Background::Last ? 1 : 0);
+    for (Index k = head_.background == Background::First ? 1 : 0; k < end; ++k) {
+      if (const float score = candidate.at(level.classes, k); score > best.score) best = {k, score};
+    }
+    return best;
+  }
+
+  void settle_scores() {
+    if (head_.scores != Scores::Unknown) return;
+    // A list may be filled up with any value, and its classes then say so.
+    const auto is_plain = [](const Prediction& best) { return best.index < 0 || is_probability(best.score); };
+    bool are_probabilities = std::ranges::all_of(best_, is_plain);
+    if (layout_.levels.front().objectness.width > 0) {
+      for_each_candidate(layout_.levels, tensors_, [&](const Candidate& candidate) {
+        are_probabilities &= is_probability(candidate.at(candidate.level->objectness));
+      });
+    }
+    // A head that has decoded its boxes has finished its scores too, so these would be some other numbers.
+    if (!are_probabilities && !head_.needs_grids() && layout_.class_count > 0)
+      refuse("what should be scores are not between 0 and 1");
+    head_.scores = are_probabilities || layout_.class_count == 0 ? Scores::Probabilities : Scores::Sigmoid;
+  }
+
+  void settle_boxes() {
+    const BoxSurvey survey(layout_.levels, tensors_);
+    boxes_are_logits_ =
+        head_.scores != Scores::Probabilities ||
+        (head_.boxes == Boxes::Anchors && !(is_probability(survey.least) && is_probability(survey.most)));
+    if (head_.boxes >= Boxes::Cells && survey.most > 100) refuse("the boxes are in pixels already: give boxes=centres");
+    if (head_.boxes == Boxes::Unknown && !head_.priors.empty() && survey.has_negative_size && !are_corners()) {
+      head_.boxes = Boxes::Priors;  // Some exports have applied their priors already.
+      if (layout_.priors_are_assumed && settings_.warn)
+        settings_.warn("the model doesn't hold its priors, so boxes assume UltraFace's, which are as many");
+    }
+    if (head_.needs_grids()) return;
+
+    const bool is_list = layout_.class_count == 0;
+    if (head_.boxes == Boxes::Unknown) {
+      const bool may_be_centres = !is_list || survey.are_fractions();
+      head_.boxes = may_be_centres && !are_corners() ? Boxes::Centres : Boxes::Corners;
+    }
+    if (head_.boxes == Boxes::Centres && !is_list &&
+        (survey.has_negative_size || (survey.are_fractions() && are_offsets())))
+      refuse("the boxes are offsets from anchors or priors, so give those");
+    if (head_.units != HeadSettings::Units::Unknown) return;
+    const bool in_fractions = survey.are_fractions() && survey.most > 0;
+    head_.units = in_fractions ? HeadSettings::Units::Fractions : HeadSettings::Units::Pixels;
+    if (head_.boxes != Boxes::Centres || !in_fractions || !layout_.may_be_queries) return;
+
+    head_.suppress = head_.suppress.value_or(false);  // Each query finds an object of its own.
+    const PictureFrame& frame = inference_.framing->frame;
+    if (settings_.warn && head_.suppress == false && (frame.left < 0 || frame.top < 0))
+      settings_.warn(
+          "these boxes are coded as DETR's, which is trained on stretched pictures, and the fit is letterbox");
+  }
+
+  /// A few candidates that nothing scores may have their corners crossed, but of centres and sizes most would seem to.
+  bool are_corners() const {
+    Index crossed = 0, boxes = 0;
+    for_each_candidate(layout_.levels, tensors_, [&](const Candidate& candidate) {
+      const auto at = [&](Index column) { return candidate.at(candidate.level->box, column); };
+      boxes += at(2) != 0 || at(3) != 0 ? 1 : 0;
+      crossed += at(2) < at(0) || at(3) < at(1) ? 1 : 0;
+    });
+    return crossed * 10 <= boxes;
+  }
+
+  /// In a YOLO's table, the first centre lies at the input's top left and the last at its bottom right, if decoded.
+  bool are_offsets() const {
+    const Level& level = layout_.levels.front();
+    const Candidate first{tensors_, &level, 0}, last{tensors_, &level, level.cells - 1};
+    const auto is_central = [&](const Candidate& candidate) {
+      return std::abs(candidate.at(level.box, 0) - 0.5F) < 0.35F && std::abs(candidate.at(level.box, 1) - 0.5F) < 0.35F;
+    };
+    return level.objectness.width > 0 && is_central(first) && is_central(last);
+  }
+
+  float score_of(const Candidate& candidate, float stored) const {
+    const Level& level = *candidate.level;
+    const float objectness = level.objectness.width > 0 ? candidate.at(level.objectness) : INFINITY;
+    if (head_.scores == Scores::Probabilities) return stored * std::min(objectness, 1.0F);
+    if (head_.scores == Scores::Sigmoid) return sigmoid(stored) * sigmoid(objectness);
+    float total = 0;
+    for (Index k = 0; k < level.classes.width; ++k) total += std::exp(candidate.at(level.classes, k) - stored);
+    return sigmoid(objectness) / total;
+  }
+
+  /// A distance with bins is the mean of the distribution that they are the logits of.
+  float box_number(const Candidate& candidate, Index which) const {
+    const Field& box = candidate.level->box;
+    const Index bins = box.width / 4;
+    if (bins == 1) return candidate.at(box, which);
+    float largest = -INFINITY, total = 0, sum = 0;
+    for (Index k = 0; k < bins; ++k) largest = std::max(largest, candidate.at(box, which * bins + k));
+    for (Index k = 0; k < bins; ++k) {
+      const float weight = std::exp(candidate.at(box, which * bins + k) - largest);
+      total += weight;
+      sum += weight * static_cast<float>(k);
+    }
+    return sum / total;
+  }
+
+  /// Its height or width, which is no more than the input's.
+  float prior(const Candidate& candidate, int axis) const {
+    const double side = head_.priors[candidate.level - layout_.levels.data()][candidate.anchor];
+    return static_cast<float>(std::min<double>(side, inference_.framing->input_size[axis]));
+  }
+
+  /// From the head's own units to the input's pixels. On a grid, they are strides from the candidate's cell.
+  Point locate(const Candidate& candidate, float x, float y) const {
+    const Level& level = *candidate.level;
+    if (!head_.needs_grids()) {
+      const Pair size = head_.units == HeadSettings::Units::Fractions ? inference_.framing->input_size : Pair{1, 1};
+      return {x * size[1], y * size[0]};
+    }
+    const bool has_prior = head_.boxes == Boxes::Priors;
+    const auto centre = static_cast<float>(head_.cell_centre.value_or(has_prior ? 0.5 : 0));
+    const Index row = candidate.cell / level.columns, column = candidate.cell % level.columns;
+    if (has_prior) {
+      x *= kCentreVariance * prior(candidate, 1) / level.stride;
+      y *= kCentreVariance * prior(candidate, 0) / level.stride;
+    }
+    return {(column + centre + x) * level.stride, (row + centre + y) * level.stride};
+  }
+
+  Box box_of(const Candidate& candidate) const {
+    const float a = box_number(candidate, 0), b = box_number(candidate, 1);
+    const float c = box_number(candidate, 2), d = box_number(candidate, 3);
+    const auto between = [&](float left, float top, float right, float bottom) {
+      const Point from = locate(candidate, left, top), to = locate(candidate, right, bottom);
+      return Box{from.x, from.y, to.x, to.y};
+    };
+    const auto around = [&](float x, float y, float width, float height) {
+      return between(x - width / 2, y - height / 2, x + width / 2, y + height / 2);
+    };
+    const auto anchor = [&](Index side) {
+      const Level& level = *candidate.level;
+      const Index which = (&level - layout_.levels.data()) * level.anchors + candidate.anchor;
+      return static_cast<float>(head_.anchors[2 * which + side]) / level.stride;
+    };
+    const auto squash = [&](float value) { return boxes_are_logits_ ? sigmoid(value) : value; };
+    const auto square = [](float value) { return value * value; };
+    switch (head_.boxes) {
+      case Boxes::Centres: return around(a, b, c, d);
+      case Boxes::Distances: return between(-a, -b, c, d);
+      case Boxes::Priors:
+        return TurnedBox{locate(candidate, a, b), std::exp(kSizeVariance * c) * prior(candidate, 1),
+                         std::exp(kSizeVariance * d) * prior(candidate, 0)}
+            .unturned();
+      case Boxes::Cells: return around(a, b, std::exp(c), std::exp(d));
+      case Boxes::Darknet: return around(squash(a), squash(b), std::exp(c) * anchor(0), std::exp(d) * anchor(1));
+      case Boxes::Anchors:
+        return around(2 * squash(a) - 0.5F, 2 * squash(b) - 0.5F, square(2 * squash(c)) * anchor(0),
+                      square(2 * squash(d)) * anchor(1));
+      default: return between(a, b, c, d);
+    }
+  }
+
+  void add_extras(Detection& detection, const Candidate& candidate) const {
+    const Field& extras = candidate.level->extras;
+    Index column = 0;
+    for (Index k = 0; k < head_.keypoints; ++k, column += head_.keypoint_width) {
+      Keypoint& point = detection.keypoints.emplace_back();
+      point.place = locate(candidate, candidate.at(extras, column), candidate.at(extras, column + 1));
+      if (head_.keypoint_width == 3) point.score = candidate.at(extras, column + 2);
+    }
+    if (head_.angle) detection.angle = candidate.at(extras, column++);
+    while (column < extras.width) detection.mask_coefficients.push_back(candidate.at(extras, column++));
+  }
+
+  [[noreturn]] void refuse(std::string_view cause) const { fail_to_find_boxes(inference_.signature, cause); }
+
+  DetectorLayout layout_;
+  HeadSettings& head_ = layout_.head;
+  std::span<const Tensor> tensors_;
+  const Inference& inference_;
+  const AnswerSettings& settings_;
+  std::vector<Prediction> best_;  ///< For each candidate.
+  Index first_class_ = 0;         ///< The one that the first label names.
+  bool boxes_are_logits_ = false;
+};
+
+/// Takes candidates best first. As in Ultralytics, a turned box hides others even if it is hidden itself.
 std::vector<Detection> suppress(std::span<const Detection> candidates, float overlap) {
   std::vector<Detection> kept;
-  for (const Detection& candidate : candidates.first(std::min(candidates.size(), kMostCandidates))) {
+  for (std::size_t i = 0; i < std::min(candidates.size(), kMostCandidates) && kept.size() < kMostDetections; ++i) {
+    const Detection& candidate = candidates[i];
     const auto hides = [&](const Detection& better) {
-      return better.index == candidate.index && intersection_over_union(better.box, candidate.box) > overlap;
+      if (better.index != candidate.index) return false;
+      if (!candidate.angle) return intersection_over_union(better.box, candidate.box) > overlap;
+      return gaussian_overlap(TurnedBox::of(better.box, *better.angle),
+                              TurnedBox::of(candidate.box, *candidate.angle)) > overlap;
     };
-    if (kept.size() < kMostDetections && std::ranges::none_of(kept, hides)) kept.push_back(candidate);
+    if (std::ranges::none_of(candidate.angle ? candidates.first(i) : std::span<const Detection>(kept), hides))
+      kept.push_back(candidate);
   }
   return kept;
 }
 
-/// A table of candidates, stored either way round.
-struct Table {
-  std::span<const float> values;
-  Index rows = 0, columns = 0;
-  bool transposed = false;
-
-  float at(Index row, Index column) const { return values[transposed ? column * rows + row : row * columns + column]; }
-  /// Of the columns from `first` to before `end`, counted from `first`.
-  Prediction best(Index row, Index first, Index end) const {
-    Prediction leader{0, at(row, first)};
-    for (Index column = first + 1; column < end; ++column) {
-      if (at(row, column) > leader.score) leader = {column - first, at(row, column)};
-    }
-    return leader;
+void move_to_picture(Detection& detection, const Framing& framing) {
+  for (Keypoint& point : detection.keypoints) point.place = inside_picture(point.place, framing);
+  if (!detection.angle) {
+    const Point from = inside_picture({detection.box[0], detection.box[1]}, framing);
+    const Point to = inside_picture({detection.box[2], detection.box[3]}, framing);
+    detection.box = {from.x, from.y, to.x, to.y};
+    return;
   }
-};
-
-/// Reads the heads that we know into candidates, in the input's pixels.
-class HeadReader {
- public:
-  HeadReader(const Inference& inference, const DetectionSettings& settings, Pair input_size)
-      : inference_(inference), settings_(settings), height_(input_size[0]), width_(input_size[1]) {}
-
-  std::vector<Detection> read() {
-    const auto is_float = [](const NamedTensor& output) { return output.tensor.dtype() == DType::Float32; };
-    if (!std::ranges::all_of(inference_.outputs, is_float)) give_up();
-    const Tensor& head = inference_.outputs.front().tensor;
-    const Shape& shape = head.shape();
-    if (shape.size() == 4 && shape[0] == 1 && shape[1] == 1 && shape[3] == 6) {
-      read_detection_output({head.floats(), shape[2], 6});
-    } else if (shape.size() == 3 && shape[0] == 1) {
-      read_yolo(head);
-    } else {
-      read_yolov5_grids();
-    }
-    return std::move(found_);
-  }
-  bool already_suppressed() const { return already_suppressed_; }
-
- private:
-  [[noreturn]] void give_up() const { fail_to_interpret(inference_, "a YOLOv5, v8 or 11 head, or a DetectionOutput"); }
-
-  void add(Prediction prediction, const Box& box, std::vector<float> mask_coefficients = {}) {
-    const bool finite = std::ranges::all_of(box, [](float edge) { return std::isfinite(edge); });
-    if (prediction.score > settings_.confidence && finite) {
-      found_.push_back({prediction.index, prediction.score, box, std::move(mask_coefficients)});
-    }
-  }
-
-  void add_listed(float label, float score, const Box& box, std::vector<float> coefficients = {}) {
-    if (label >= 0 && label < 1e9F) add({static_cast<Index>(label), score}, box, std::move(coefficients));
-    already_suppressed_ = true;
-  }
-
-  /// Class, score, then corners as fractions of the input.
-  void read_detection_output(const Table& table) {
-    for (Index i = 0; i < table.rows; ++i) {
-      add_listed(
-          table.at(i, 0), table.at(i, 1),
-          {table.at(i, 2) * width_, table.at(i, 3) * height_, table.at(i, 4) * width_, table.at(i, 5) * height_});
-    }
-  }
-
-  /// Whether a head has this many candidates if it has `anchors` for each cell of two or more grids.
-  bool fills_grids(Index candidates, Index anchors) const {
-    for (Index finest = 4; finest <= 16; finest *= 2) {
-      Index cells = 0;
-      for (Index stride = finest; stride <= 128; stride *= 2) {
-        cells += divide_up(height_, stride) * divide_up(width_, stride);
-        if (stride > finest && cells * anchors == candidates) return true;
-      }
-    }
-    return false;
-  }
-
-  /// A head with suppression built in lists corners, score and class.
-  bool read_listed_yolo(const Table& table) {
-    if (table.columns != 6 + coefficients_ || fills_grids(table.rows, 3) || fills_grids(table.rows, 1)) return false;
-    for (Index i = 0; i < table.rows; ++i) {
-      if (table.at(i, 5) != std::floor(table.at(i, 5))) return false;
-    }
-    for (Index i = 0; i < table.rows; ++i) {
-      add_listed(table.at(i, 5), table.at(i, 4), {table.at(i, 0), table.at(i, 1), table.at(i, 2), table.at(i, 3)},
-                 mask_coefficients(table, i));
-    }
-    return true;
-  }
-
-  std::vector<float> mask_coefficients(const Table& table, Index row) const {
-    std::vector<float> values(coefficients_);
-    for (Index k = 0; k < coefficients_; ++k) values[k] = table.at(row, table.columns - coefficients_ + k);
-    return values;
-  }
-
-  /// v5 has a row for each candidate: centre, size, objectness, classes. v8 and 11 have a column, without objectness.
-  /// The number of candidates tells them apart, and failing that, the number of labels or the longer side.
-  void read_yolo(const Tensor& head) {
-    const Index first = head.shape()[1], second = head.shape()[2];
-    if (read_listed_yolo({head.floats(), first, second})) return;
-    const auto has_columns = [&](Index columns, Index before_classes) {
-      return settings_.class_count > 0 && columns == before_classes + settings_.class_count + coefficients_;
-    };
-    const bool by_rows = fills_grids(first, 3) || fills_grids(first, 1) || has_columns(second, 5);
-    const bool by_columns = fills_grids(second, 1) || has_columns(first, 4);
-    const bool transposed = by_rows == by_columns ? first < second : by_columns;
-    const Table table{head.floats(), transposed ? second : first, transposed ? first : second, transposed};
-    const bool has_objectness =
-        settings_.class_count > 0 ? has_columns(table.columns, 5) : !transposed && !fills_grids(first, 1);
-    const Index first_class = has_objectness ? 5 : 4, end_class = table.columns - coefficients_;
-    if (end_class <= first_class) give_up();
-    require_label_count(settings_.class_count, end_class - first_class);
-    for (Index i = 0; i < table.rows; ++i) {
-      const float objectness = has_objectness ? table.at(i, 4) : 1;
-      if (objectness <= settings_.confidence) continue;
-      Prediction best = table.best(i, first_class, end_class);
-      if (best.score > 1.01F) give_up();  // These are not probabilities, so this is some other head.
-      best.score *= objectness;
-      if (best.score <= settings_.confidence) continue;
-      add(best, from_centre(table.at(i, 0), table.at(i, 1), table.at(i, 2), table.at(i, 3)),
-          mask_coefficients(table, i));
-    }
-  }
-
-  /// YOLOv5 exported without its last step: logits of 1 x 3 x H x W x (5 + classes), for strides 8, 16 and 32.
-  void read_yolov5_grids() {
-    constexpr std::array<std::array<float, 6>, 3> kAnchors{
-        {{10, 13, 16, 30, 33, 23}, {30, 61, 62, 45, 59, 119}, {116, 90, 156, 198, 373, 326}}};
-    if (inference_.outputs.size() != kAnchors.size()) give_up();
-    const auto sigmoid = [](float x) { return 1 / (1 + std::exp(-x)); };
-    for (const auto& [name, tensor] : inference_.outputs) {
-      const Shape& shape = tensor.shape();
-      if (shape.size() != 5 || shape[0] != 1 || shape[1] != 3 || shape[4] < 6 || tensor.size() == 0) give_up();
-      const Index rows = shape[2], columns = shape[3], stride = height_ / rows;
-      if (stride != 8 && stride != 16 && stride != 32) give_up();
-      require_label_count(settings_.class_count, shape[4] - 5);
-      const Table table{tensor.floats(), 3 * rows * columns, shape[4]};
-      const bool logits = std::ranges::min(tensor.floats()) < 0;  // Some exports end just after the sigmoid.
-      const auto value = [&](float stored) { return logits ? sigmoid(stored) : stored; };
-      for (Index i = 0; i < table.rows; ++i) {
-        const float objectness = value(table.at(i, 4));
-        if (objectness <= settings_.confidence) continue;
-        const Prediction best = table.best(i, 5, table.columns);
-        const Index anchor = i / (rows * columns), y = i / columns % rows, x = i % columns;
-        const auto centre = [&](int axis, Index cell) { return (2 * value(table.at(i, axis)) - 0.5F + cell) * stride; };
-        const auto size = [&](int axis) {
-          return std::pow(2 * value(table.at(i, 2 + axis)), 2.0F) * kAnchors[stride / 16][2 * anchor + axis];
-        };
-        add({best.index, value(best.score) * objectness}, from_centre(centre(0, x), centre(1, y), size(0), size(1)));
-      }
-    }
-    if (settings_.warn) settings_.warn("the model doesn't hold its anchors, so box sizes assume YOLOv5's defaults");
-  }
-
-  const Inference& inference_;
-  DetectionSettings settings_;
-  Index height_, width_;
-  Index coefficients_ = has_instance_masks(inference_) ? inference_.outputs[1].tensor.shape()[1] : 0;  ///< For masks.
-  std::vector<Detection> found_;
-  bool already_suppressed_ = false;
-};
+  // Cutting a turned box at the picture's edge would leave no box.
+  TurnedBox box = TurnedBox::of(detection.box, *detection.angle);
+  Quad corners = box.corners();
+  for (Point& corner : corners) corner = in_picture(corner, framing);
+  const float cos = std::cos(box.angle), sin = std::sin(box.angle);
+  const float x = corners[1].x - corners[0].x, y = corners[1].y - corners[0].y;
+  const float change = std::atan2(y * cos - x * sin, x * cos + y * sin);  // From a stretch.
+  box = {in_picture(box.centre, framing), std::hypot(x, y), distance(corners[1], corners[2]), box.angle + change};
+  detection.box = box.unturned();
+  detection.angle = box.angle;
+}
 
 }  // namespace
 
-std::vector<Detection> detect(const Inference& inference, const DetectionSettings& settings) {
-  const Framing& framing = framing_for("detect", inference);
-  HeadReader reader(inference, settings, framing.input_size);
-  std::vector<Detection> detections = reader.read();
-  std::ranges::stable_sort(detections, std::greater{}, &Detection::score);
-  if (!reader.already_suppressed()) detections = suppress(detections, settings.overlap);
-  for (Detection& detection : detections) {
-    Box& box = detection.box;
-    for (const int x : {0, 2})
-      box[x] = static_cast<float>(std::clamp<double>(framing.picture_x(box[x]), 0, framing.width()));
-    for (const int y : {1, 3})
-      box[y] = static_cast<float>(std::clamp<double>(framing.picture_y(box[y]), 0, framing.height()));
+std::vector<ValueId> add_detection_tail(GraphBuilder& builder, std::span<const ValueId> outputs,
+                                        const Signature& signature, const HeadContext& context) {
+  const std::optional<DetectorLayout> layout = find_layout(signature, {}, context);
+  if (!layout || !has_tail(*layout, signature)) return {};
+  std::vector<ValueId> tail;
+  for (const Level& level : layout->levels) {
+    const auto view = [&](const Field& field) {
+      const Index size = element_count(signature.outputs[field.tensor].type.shape);
+      const Index items = element_count(builder.shape(outputs[field.tensor])) / size;
+      return builder.strided(outputs[field.tensor],
+                             {field.offset, {size, field.anchor_step, field.cell_step, field.column_step}},
+                             {items, level.anchors, level.cells, field.width});
+    };
+    const ValueId classes = view(level.classes);
+    for (const auto member : kTailFields) {
+      if (member == &Level::classes) {
+        tail.push_back(builder.reduce(classes, Reduce::Kind::Max, {3}));
+      } else if (member == &Level::label) {
+        tail.push_back(builder.cast(builder.arg_reduce(classes, 3, true), DType::Float32));
+      } else if ((level.*member).width > 0) {
+        tail.push_back(view(level.*member));
+      }
+    }
   }
+  return tail;
+}
+
+std::vector<Detection> detect(const Inference& inference, const HeadContext& context) {
+  const Framing& framing = framing_for("detect", inference);
+  const bool is_reduced = !inference.reduced.empty();
+  std::vector<Tensor> outputs;
+  for (std::size_t i = 0; !is_reduced && i < inference.outputs.size(); ++i)
+    outputs.push_back(inference.outputs[i].tensor);
+  DetectorLayout layout = *find_layout(inference.signature, outputs, context);
+  if (is_reduced) follow_tail(layout);
+
+  const AnswerSettings& settings = context.settings;
+  const Decoder decoder(std::move(layout), is_reduced ? inference.reduced : outputs, inference, settings);
+  if (settings.explain) settings.explain("head: " + describe_coding(decoder.head()));
+  std::vector<Detection> detections = decoder.decode();
+  std::ranges::stable_sort(detections, std::greater{}, &Detection::score);
+  if (decoder.head().suppress != false) detections = suppress(detections, static_cast<float>(settings.overlap));
+  for (Detection& detection : detections) move_to_picture(detection, framing);
   return detections;
 }
 

@@ -1,14 +1,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/error.h"
 #include "tasks/heads/planes.h"
 
 namespace runner {
 namespace {
-
-std::uint8_t to_level(float value) {
-  return value > 0 ? static_cast<std::uint8_t>(std::lround(std::min(value, 255.0F))) : 0;
-}
 
 bool is_picture(const std::optional<Planes>& planes) {
   return planes && (planes->channels() == 1 || planes->channels() == 3);
@@ -19,20 +16,30 @@ struct Region {
   Index left = 0, top = 0, width = 0, height = 0;
 };
 
+/// Undoes one channel's normalisation.
+struct Levels {
+  Levels(const Planes& planes, Index channel, const PictureConversion& conversion) {
+    // A result with other channels than the input, such as a matte, has no normalisation to undo but the range.
+    const bool alike = planes.channels() == conversion.channels();
+    const bool on_255 = planes.holds_integers() || conversion.scale.front() == 1;
+    scale = alike ? conversion.scale[channel] : on_255 ? 1 : 1 / 255.0F;
+    mean = alike ? conversion.mean[channel] : 0;
+  }
+  float of(float value) const { return value / scale + mean; }
+
+  float scale = 1, mean = 0;
+};
+
 Picture render(const Planes& planes, const Region& region, const PictureConversion& conversion) {
   Picture picture = Picture::blank(region.width, region.height, static_cast<int>(planes.channels()));
   const bool reversed = conversion.resample.color == Resample::Color::Bgr;
   for (Index channel = 0; channel < planes.channels(); ++channel) {
-    // A result with other channels than the input, such as a matte, has no normalisation to undo but the range.
-    const bool alike = planes.channels() == conversion.channels();
-    const bool on_255 = planes.holds_integers() || conversion.scale.front() == 1;
-    const float scale = alike ? conversion.scale[channel] : on_255 ? 1 : 1 / 255.0F;
-    const float mean = alike ? conversion.mean[channel] : 0;
+    const Levels levels(planes, channel, conversion);
     std::uint8_t* target = &picture.pixels[reversed ? planes.channels() - 1 - channel : channel];
     for (Index y = 0; y < region.height; ++y) {
       for (Index x = 0; x < region.width; ++x) {
         target[(y * region.width + x) * planes.channels()] =
-            to_level(planes.at(channel, region.top + y, region.left + x) / scale + mean);
+            to_level(levels.of(planes.at(channel, region.top + y, region.left + x)));
       }
     }
   }
@@ -47,33 +54,74 @@ Picture to_picture(const Tensor& tensor, Pair size, const PictureConversion& con
   return render(*planes, {0, 0, planes->width(), planes->height()}, conversion);
 }
 
-Picture output_picture(const Inference& inference, const PictureConversion& conversion) {
-  const Framing& framing = framing_for("image", inference);
-  const auto planes = Planes::of(inference.outputs.front().tensor, inference.orders.front(), framing.input_size);
-  if (!is_picture(planes)) fail_to_interpret(inference, "a picture of 1 or 3 channels");
-
-  const double zoom_y = static_cast<double>(planes->height()) / framing.input_size[0];
-  const double zoom_x = static_cast<double>(planes->width()) / framing.input_size[1];
-  const auto row = [&](int y) {
-    return std::clamp<Index>(std::lround(framing.input_y(y) * zoom_y), 0, planes->height());
+void require_picture(const Inference& inference) {
+  const Advice advice{"task", "; {} says what they are"};
+  const auto planes = inference.framing && inference.conversion != nullptr ? Planes::of(inference) : std::nullopt;
+  const auto zoom = [&](Index extent, int axis) {
+    return static_cast<double>(extent) / inference.framing->input_size[axis];
   };
-  const auto column = [&](int x) {
-    return std::clamp<Index>(std::lround(framing.input_x(x) * zoom_x), 0, planes->width());
-  };
-  const Region region{column(0), row(0), column(framing.width()) - column(0), row(framing.height()) - row(0)};
-  Picture picture = render(*planes, region, conversion);
-  if (!inference.picture || inference.picture->alpha.empty()) return picture;
-
-  const Picture source = upright(*inference.picture);
-  const auto alpha_at = [&](Index y, Index x) { return static_cast<float>(source.alpha[y * source.width + x]); };
-  for (Index y = 0; y < region.height; ++y) {
-    const Between source_y(framing.picture_y((region.top + y + 0.5) / zoom_y), source.height);
-    for (Index x = 0; x < region.width; ++x) {
-      const Between source_x(framing.picture_x((region.left + x + 0.5) / zoom_x), source.width);
-      picture.alpha.push_back(to_level(interpolate(source_y, source_x, alpha_at)));
+  if (!is_picture(planes) || std::abs(zoom(planes->height(), 0) / zoom(planes->width(), 1) - 1) > 0.1 ||
+      zoom(planes->height(), 0) < 1.0 / 8) {
+    fail(Fault::Usage, advice, "the outputs, {}, are no picture", describe_outputs(inference.signature));
+  }
+  // A model may overshoot black and white, but not by far in much of a picture.
+  constexpr Index kSamples = 64;
+  Index strays = 0;
+  for (Index channel = 0; channel < planes->channels(); ++channel) {
+    const Levels levels(*planes, channel, *inference.conversion);
+    for (Index i = 0; i < kSamples * kSamples; ++i) {
+      const float level = levels.of(
+          planes->at(channel, i / kSamples * planes->height() / kSamples, i % kSamples * planes->width() / kSamples));
+      strays += level < -128 || level > 255 + 128 ? 1 : 0;
     }
   }
+  if (strays * 4 > kSamples * kSamples * planes->channels()) {
+    fail(Fault::Usage, advice, "the outputs, {}, are no picture, since their values lie far outside the input's range",
+         describe_outputs(inference.signature));
+  }
+}
+
+Picture output_picture(const Inference& inference) {
+  const Framing& framing = framing_for("image", inference);
+  if (inference.conversion == nullptr) fail(Fault::Usage, "the task 'image' needs a model that takes a picture");
+  const auto planes = Planes::of(inference);
+  if (!is_picture(planes)) fail_to_interpret(inference.signature, "a picture of 1 or 3 channels");
+
+  const Pair size = framing.input_size, made{planes->height(), planes->width()};
+  const std::optional<Zoom> whole = Zoom::between(size, made);
+  const double zoom_y = whole ? whole->factor : static_cast<double>(made[0]) / size[0];
+  const double zoom_x = whole ? whole->factor : static_cast<double>(made[1]) / size[1];
+  const double inset = whole ? whole->trim / 2.0 : 0;
+  const auto row = [&](int y) {
+    return std::clamp<Index>(std::lround(framing.input_y(y) * zoom_y - inset), 0, made[0]);
+  };
+  const auto column = [&](int x) {
+    return std::clamp<Index>(std::lround(framing.input_x(x) * zoom_x - inset), 0, made[1]);
+  };
+  const Region region{column(0), row(0), column(framing.width()) - column(0), row(framing.height()) - row(0)};
+  Picture picture = render(*planes, region, *inference.conversion);
+  if (inference.picture && !inference.picture->alpha.empty()) {
+    const auto source_of = [&](Index x, Index y) {
+      return in_picture({static_cast<float>((x + inset) / zoom_x), static_cast<float>((y + inset) / zoom_y)}, framing);
+    };
+    const Point from = source_of(region.left, region.top);
+    const Point to = source_of(region.left + region.width, region.top + region.height);
+    copy_transparency(upright(*inference.picture), {from.x, from.y, to.x, to.y}, picture);
+  }
   return picture;
+}
+
+void copy_transparency(const Picture& source, const Box& part, Picture& target) {
+  if (source.alpha.empty()) return;
+  const auto alpha_at = [&](Index y, Index x) { return static_cast<float>(source.alpha[y * source.width + x]); };
+  target.alpha.clear();
+  for (Index y = 0; y < target.height; ++y) {
+    const Between source_y(part[1] + (y + 0.5) * (part[3] - part[1]) / target.height, source.height);
+    for (Index x = 0; x < target.width; ++x) {
+      const Between source_x(part[0] + (x + 0.5) * (part[2] - part[0]) / target.width, source.width);
+      target.alpha.push_back(to_level(interpolate(source_y, source_x, alpha_at)));
+    }
+  }
 }
 
 }  // namespace runner

@@ -23,6 +23,21 @@ std::optional<Planes> Planes::of(const Tensor& tensor, AxisOrder order, Pair cov
   return planes;
 }
 
+std::optional<Planes> Planes::of(const Inference& inference, std::size_t output) {
+  return of(inference.outputs[output].tensor, inference.signature.outputs[output].order, inference.framing->input_size);
+}
+
+Projection::Projection(const Framing& framing, Index height, Index width) {
+  const auto locate = [](double position, Index extent, Index cells) -> std::optional<Between> {
+    if (position < 0 || position > extent) return std::nullopt;
+    return Between(position * cells / extent, cells);
+  };
+  for (int y = 0; y < framing.height(); ++y)
+    rows.push_back(locate(framing.input_y(y + 0.5), framing.input_size[0], height));
+  for (int x = 0; x < framing.width(); ++x)
+    columns.push_back(locate(framing.input_x(x + 0.5), framing.input_size[1], width));
+}
+
 Between::Between(double position, Index cells) {
   const double centred = std::clamp(position - 0.5, 0.0, static_cast<double>(cells - 1));
   low = static_cast<Index>(centred);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tasks/heads/answer.h"
+#include "tasks/heads/heads.h"
 
 namespace runner {
 
@@ -10,6 +10,9 @@ class Planes {
   /// Takes HxW, 1xHxW, CxHxW, 1xCxHxW, or the same with channels last. `covered` is the size of the model's input,
   /// which settles the axis order where the tag may be wrong.
   static std::optional<Planes> of(const Tensor& tensor, AxisOrder order, Pair covered);
+
+  /// Of one of an inference's outputs, which must have a framing.
+  static std::optional<Planes> of(const Inference& inference, std::size_t output = 0);
 
   Index channels() const { return channels_; }
   Index height() const { return height_; }
@@ -40,5 +43,16 @@ float interpolate(const Between& y, const Between& x, Value value) {
   const auto row = [&](Index at) { return value(at, x.low) * (1 - x.weight) + value(at, x.high) * x.weight; };
   return row(y.low) * (1 - y.weight) + row(y.high) * y.weight;
 }
+
+inline float sample(const Planes& planes, Index channel, const Between& y, const Between& x) {
+  return interpolate(y, x, [&](Index row, Index column) { return planes.at(channel, row, column); });
+}
+
+/// Where the centres of the picture's pixels lie in planes that cover the model's input. None where it was cropped.
+struct Projection {
+  Projection(const Framing& framing, Index height, Index width);
+
+  std::vector<std::optional<Between>> rows, columns;
+};
 
 }  // namespace runner

@@ -6,33 +6,17 @@
 namespace runner {
 namespace {
 
-/// Where the centres of the picture's pixels lie in planes that cover the model's input. None where it was cropped.
-struct Projection {
-  Projection(const Framing& framing, const Planes& planes) {
-    const auto locate = [](double position, Index extent, Index cells) -> std::optional<Between> {
-      if (position < 0 || position > extent) return std::nullopt;
-      return Between(position * cells / extent, cells);
-    };
-    const auto [height, width] = framing.input_size;
-    for (int y = 0; y < framing.height(); ++y)
-      rows.push_back(locate(framing.input_y(y + 0.5), height, planes.height()));
-    for (int x = 0; x < framing.width(); ++x)
-      columns.push_back(locate(framing.input_x(x + 0.5), width, planes.width()));
-  }
-
-  /// Sets each pixel of `mask` inside `box` to what `choose(y, x, its class so far)` gives.
-  template <typename Choose>
-  void paint(Mask& mask, const std::array<float, 4>& box, Choose choose) const {
-    for (Index y = std::lround(box[1]); y < std::lround(box[3]); ++y) {
-      for (Index x = std::lround(box[0]); x < std::lround(box[2]); ++x) {
-        std::int32_t& pixel = mask.classes[y * mask.width + x];
-        if (rows[y] && columns[x]) pixel = choose(*rows[y], *columns[x], pixel);
-      }
+/// Sets each pixel of `mask` inside `box` to what `choose(y, x, its class so far)` gives.
+template <typename Choose>
+void paint(Mask& mask, const Projection& projection, const Box& box, Choose choose) {
+  for (Index y = std::lround(box[1]); y < std::lround(box[3]); ++y) {
+    for (Index x = std::lround(box[0]); x < std::lround(box[2]); ++x) {
+      std::int32_t& pixel = mask.classes[y * mask.width + x];
+      if (projection.rows[y] && projection.columns[x])
+        pixel = choose(*projection.rows[y], *projection.columns[x], pixel);
     }
   }
-
-  std::vector<std::optional<Between>> rows, columns;
-};
+}
 
 Mask empty_mask(const Framing& framing) {
   return {framing.width(), framing.height(), std::vector(Index{framing.width()} * framing.height(), Mask::kNone)};
@@ -62,25 +46,21 @@ std::vector<std::int32_t> best_channels(const Planes& planes) {
   return best;
 }
 
-float sample(const Planes& planes, Index channel, const Between& y, const Between& x) {
-  return interpolate(y, x, [&](Index row, Index column) { return planes.at(channel, row, column); });
-}
-
 }  // namespace
 
 Mask segment(const Inference& inference) {
   const Framing& framing = framing_for("segment", inference);
   const Tensor& tensor = inference.outputs.front().tensor;
-  const auto planes = Planes::of(tensor, inference.orders.front(), framing.input_size);
+  const auto planes = Planes::of(inference);
   if (!planes || planes->height() < 2 || planes->width() < 2)
-    fail_to_interpret(inference, "a map of scores or classes");
+    fail_to_interpret(inference.signature, "a map of scores or classes");
   Mask mask = empty_mask(framing);
-  const Projection projection(framing, *planes);
-  const std::array<float, 4> whole{0, 0, static_cast<float>(mask.width), static_cast<float>(mask.height)};
+  const Projection projection(framing, planes->height(), planes->width());
+  const Box whole{0, 0, static_cast<float>(mask.width), static_cast<float>(mask.height)};
 
   if (planes->channels() == 1) {
     const Values values = kind_of_values(tensor);
-    projection.paint(mask, whole, [&](const Between& y, const Between& x, std::int32_t) -> std::int32_t {
+    paint(mask, projection, whole, [&](const Between& y, const Between& x, std::int32_t) -> std::int32_t {
       if (values != Values::Classes) return sample(*planes, 0, y, x) > (values == Values::Logits ? 0 : 0.5F) ? 1 : 0;
       const float nearest = planes->at(0, y.weight < 0.5F ? y.low : y.high, x.weight < 0.5F ? x.low : x.high);
       return static_cast<std::int32_t>(std::clamp(nearest, -1.0F, 65535.0F));
@@ -88,7 +68,7 @@ Mask segment(const Inference& inference) {
     return mask;
   }
   const std::vector<std::int32_t> best = best_channels(*planes);
-  projection.paint(mask, whole, [&](const Between& y, const Between& x, std::int32_t) {
+  paint(mask, projection, whole, [&](const Between& y, const Between& x, std::int32_t) {
     const auto best_at = [&](Index row, Index column) { return best[row * planes->width() + column]; };
     std::int32_t leader = best_at(y.low, x.low);
     // A class that leads at all four corners leads between them, so only borders need interpolating.
@@ -104,31 +84,35 @@ Mask segment(const Inference& inference) {
   return mask;
 }
 
-bool has_instance_masks(const Inference& inference) {
-  if (inference.outputs.size() != 2) return false;
-  const Shape& head = inference.outputs[0].tensor.shape();
-  const Shape& prototypes = inference.outputs[1].tensor.shape();
-  return head.size() == 3 && prototypes.size() == 4 && prototypes[0] == 1 && element_count(prototypes) > 0 &&
-         std::max(head[1], head[2]) > 4 + prototypes[1];
+std::optional<std::size_t> find_prototypes(const Signature& signature) {
+  if (signature.outputs.size() != 2) return std::nullopt;
+  const std::size_t which = signature.outputs[0].type.shape.size() == 4 ? 0 : 1;
+  const Shape& prototypes = signature.outputs[which].type.shape;
+  const Shape& head = signature.outputs[1 - which].type.shape;
+  const bool suit = head.size() == 3 && prototypes.size() == 4 && prototypes[0] == 1 && element_count(prototypes) > 0 &&
+                    std::max(head[1], head[2]) > 4 + prototypes[1];
+  return suit ? std::optional(which) : std::nullopt;
 }
 
 Mask segment_instances(const Inference& inference, std::span<const Detection> detections) {
   const Framing& framing = framing_for("segment", inference);
-  const Tensor& prototypes = inference.outputs[1].tensor;
+  const Tensor& prototypes = inference.outputs[*find_prototypes(inference.signature)].tensor;
   const Index count = prototypes.shape()[1], height = prototypes.shape()[2], width = prototypes.shape()[3];
   const Tensor logits({DType::Float32, {height, width}});
   const Planes planes = *Planes::of(logits, AxisOrder::Nchw, {height, width});
-  const Projection projection(framing, planes);
+  const Projection projection(framing, height, width);
   Mask mask = empty_mask(framing);
   mask.zero_is_background = false;
   for (const Detection& detection : detections) {
+    if (detection.angle || std::ssize(detection.mask_coefficients) != count)
+      fail_to_interpret(inference.signature, "upright boxes, each with a coefficient for every mask prototype");
     std::ranges::fill(logits.floats(), 0);
     for (Index k = 0; k < count; ++k) {
       const float coefficient = detection.mask_coefficients.at(k);
       for (Index i = 0; i < logits.size(); ++i)
         logits.floats()[i] += coefficient * prototypes.floats()[k * logits.size() + i];
     }
-    projection.paint(mask, detection.box, [&](const Between& y, const Between& x, std::int32_t earlier) {
+    paint(mask, projection, detection.box, [&](const Between& y, const Between& x, std::int32_t earlier) {
       return earlier == Mask::kNone && sample(planes, 0, y, x) > 0 ? static_cast<std::int32_t>(detection.index)
                                                                    : earlier;
     });

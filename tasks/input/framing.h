@@ -21,7 +21,20 @@ struct Framing {
   double input_y(double y) const { return y * frame.resized_height / height() - frame.top; }
 };
 
+/// How a picture that a model makes lies over its input, if it is a whole number of times as large.
+struct Zoom {
+  Index factor = 1;
+  Index trim = 0;  ///< Convolutions without padding take this much from its width and its height, half at either end.
+
+  static std::optional<Zoom> between(Pair input, Pair output);
+  Index of(Index extent) const { return extent * factor - trim; }
+};
+
 /// Rounds as torchvision does for a crop, and as Ultralytics does for a letterbox.
 Framing frame_picture(const Picture& picture, const Preprocessing& preprocessing);
+
+/// A part of an upright picture, without transparency. It starts inside, and past the edge the last pixel repeats.
+Picture cut_out(const Picture& picture, Pair corner, Pair size);
+PictureFeed feed_as_it_is(Picture picture, const PictureConversion& conversion);
 
 }  // namespace runner

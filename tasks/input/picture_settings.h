@@ -12,6 +12,7 @@ struct PictureSettings {
   std::string preset, size, fit, filter, color;
   std::optional<double> crop_fraction, border;
   std::vector<double> mean, deviation, pixel_mean, pixel_scale;
+  std::optional<double> multiple, min_side, max_side;  ///< For sides that follow the picture.
 };
 
 }  // namespace runner

@@ -5,38 +5,17 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "tasks/input/presets.h"
 #include "tasks/limits.h"
 
 namespace runner {
 namespace {
 
 // In the order of their enumerations.
-constexpr std::string_view kFits = "stretch|crop|letterbox|none";
+constexpr std::string_view kFits = "stretch|crop|letterbox|pad|none";
 constexpr std::string_view kFilters = "nearest|bilinear|bicubic|linear";
 constexpr std::string_view kColors = "rgb|bgr|gray";
 constexpr double kLetterboxGrey = 114;
-
-const std::map<std::string, PictureSettings>& presets() {
-  static const std::map<std::string, PictureSettings> table{
-      {"imagenet", {"", "", "crop", "bilinear", "rgb", 0.875, {}, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}}},
-      {"inception", {"", "", "crop", "bilinear", "rgb", 0.875, {}, {0.5}, {0.5}}},
-      {"clip",
-       {"",
-        "",
-        "crop",
-        "bicubic",
-        "rgb",
-        1,
-        {},
-        {0.48145466, 0.4578275, 0.40821073},
-        {0.26862954, 0.26130258, 0.27577711}}},
-      {"caffe", {.fit = "stretch", .filter = "linear", .color = "bgr", .pixel_mean = {103.939, 116.779, 123.68}}},
-      {"yolo", {.fit = "letterbox", .filter = "linear", .color = "rgb", .border = kLetterboxGrey, .mean = {0}}},
-      {"unit", {.fit = "stretch", .filter = "bilinear", .color = "rgb", .mean = {0}}},
-      {"pixels", {.fit = "stretch", .filter = "bilinear", .color = "rgb", .pixel_mean = {0}}},
-  };
-  return table;
-}
 
 template <typename Enum>
 Enum parse_choice(std::string_view choices, std::string_view name) {
@@ -49,13 +28,14 @@ std::string_view choice_name(std::string_view choices, Enum value) {
   return split(choices, '|')[static_cast<std::size_t>(value)];
 }
 
-/// Reads "WxH", or one number for a square.
+/// Reads "WxH", or one number for a square. One side may be "?", which is open.
 std::optional<Pair> parse_size(const std::string& size) {
   const std::string text = lower_case(size);
   const auto parts = split(text, 'x');
-  const Index width = parse_integer(parts.front()).value_or(0), height = parse_integer(parts.back()).value_or(0);
+  const auto extent = [](std::string_view part) { return part == "?" ? 1 : parse_integer(part).value_or(0); };
+  const Index width = extent(parts.front()), height = extent(parts.back());
   if (parts.size() > 2 || width < 1 || height < 1 || width > kMaxPicturePixels / height) return std::nullopt;
-  return Pair{height, width};
+  return Pair{parts.back() == "?" ? -1 : height, parts.front() == "?" ? -1 : width};
 }
 
 bool in_unit_terms(const PictureSettings& settings) {
@@ -87,7 +67,9 @@ bool fill_from(PictureSettings& settings, const PictureSettings& other) {
   }
   for (auto member : {&PictureSettings::size, &PictureSettings::fit, &PictureSettings::filter, &PictureSettings::color})
     fill(member);
-  fill(&PictureSettings::border);
+  for (auto member :
+       {&PictureSettings::border, &PictureSettings::multiple, &PictureSettings::min_side, &PictureSettings::max_side})
+    fill(member);
   return used;
 }
 
@@ -102,10 +84,13 @@ bool has_channels_last(const ModelInput& input) {
 }
 
 /// A guess, for a model about which nothing is said.
-std::string likeliest_preset(const Preprocessing& so_far, Index channels, std::string_view task) {
+std::string likeliest_preset(const Preprocessing& so_far, Index channels, std::span<const ModelNotes> notes) {
+  const std::string task = task_of(notes);
   if (is_integer(so_far.dtype)) return "pixels";
+  if (!notes.back().likeliest_preset.empty()) return notes.back().likeliest_preset;
   if (task == "detect") return "yolo";
   const auto [height, width] = so_far.size;
+  if (task == "text") return !labels_of(notes).empty() || (height > 0 && height <= 64) ? "ppocr-rec" : "ppocr-det";
   const bool classifier_sized = channels == 3 && height == width && height >= 224 && height <= 299;
   if (!classifier_sized || (!task.empty() && task != "classify" && task != "raw")) return "unit";
   return so_far.channels_last ? "inception" : "imagenet";
@@ -144,9 +129,7 @@ void check_picture_settings(const PictureSettings& settings, Fault fault) {
     if (name.empty() || std::ranges::count(split(choices, '|'), name) == 1) return;
     fail(fault, "the {} is one of {}, not '{}'", what, choices, name);
   };
-  std::vector<std::string> preset_names;
-  for (const auto& preset : presets()) preset_names.push_back(preset.first);
-  check_choice("preset", settings.preset, join(preset_names, "|"));
+  check_choice("preset", settings.preset, join(preset_names(), "|"));
   check_choice("fit", settings.fit, kFits);
   check_choice("filter", settings.filter, kFilters);
   check_choice("color", settings.color, kColors);
@@ -156,6 +139,12 @@ void check_picture_settings(const PictureSettings& settings, Fault fault) {
   const double fraction = settings.crop_fraction.value_or(1), border = settings.border.value_or(0);
   if (fraction < 0.01 || fraction > 1) fail(fault, "a crop fraction lies between 0.01 and 1");
   if (border < 0 || border > 255) fail(fault, "a border's grey level lies between 0 and 255");
+
+  for (const double side :
+       {settings.multiple.value_or(1), settings.min_side.value_or(1), settings.max_side.value_or(1)}) {
+    if (!(side >= 1 && side <= 16384) || side != std::floor(side))
+      fail(fault, "a multiple, a min side or a max side is a whole number from 1 to 16384");
+  }
 
   if (in_unit_terms(settings) && in_pixel_terms(settings)) {
     fail(fault, "give mean and std (on 0..1), or pixel mean and pixel scale (on 0..255), but not both");
@@ -187,30 +176,47 @@ Pair picture_size(const ModelInput& input) {
 
 Preprocessing choose_preprocessing(const ModelInput& input, bool shape_is_forced, std::span<const ModelNotes> notes) {
   Preprocessing result{{.channels_last = has_channels_last(input), .dtype = input.dtype}};
+  result.size_is_default = !shape_is_forced;
   PictureSettings settings;
   std::vector<std::string> origins;
   for (const ModelNotes& note : notes) {
     bool used = fill_from(settings, note.image);
-    if (!note.image.preset.empty()) used |= fill_from(settings, presets().at(note.image.preset));
+    if (!note.image.preset.empty()) used |= fill_from(settings, presets().at(note.image.preset).image);
+    result.size_is_default &= note.image.size.empty() && note.image.fit.empty();
     if (used) origins.push_back(note.origin);
   }
   result.origin = join(origins, " and ");
 
-  result.size = picture_size(input);
-  if (!shape_is_forced && !settings.size.empty()) result.size = *parse_size(settings.size);
-  if (!shape_is_forced && settings.fit == "none" && notes.front().image.size.empty()) result.size = {-1, -1};
+  const auto choose_size = [&] {
+    result.size = picture_size(input);
+    if (shape_is_forced) return;
+    const Pair given = settings.size.empty() ? Pair{-1, -1} : *parse_size(settings.size);
+    // Half a size only fills in what the model leaves open.
+    for (const int axis : {0, 1}) {
+      if (result.size[axis] < 0 || (given[0] > 0 && given[1] > 0)) result.size[axis] = given[axis];
+    }
+    if (settings.fit == "none" && notes.front().image.size.empty()) result.size = {-1, -1};
+  };
+  choose_size();
   Index channels = input.shape[result.channels_last ? 3 : 1];
   if (channels < 0) channels = settings.color == "gray" ? 1 : 3;
 
   result.guessed = !normalises(settings);
   if (result.guessed) {
-    PictureSettings guess = presets().at(likeliest_preset(result, channels, task_of(notes)));
+    PictureSettings guess = presets().at(likeliest_preset(result, channels, notes)).image;
     if (!settings.fit.empty()) guess.crop_fraction.reset();
     fill_from(settings, guess);
+    choose_size();
   }
-  fill_from(settings, presets().at("unit"));
+  fill_from(settings, presets().at("unit").image);
 
-  result.fit = parse_choice<Preprocessing::Fit>(kFits, result.size == Pair{-1, -1} ? "none" : settings.fit);
+  if (std::ranges::count(result.size, -1) > 0) {
+    result.multiple = static_cast<Index>(settings.multiple.value_or(0));
+    result.min_side = static_cast<Index>(settings.min_side.value_or(0));
+    result.max_side = static_cast<Index>(settings.max_side.value_or(0));
+  }
+  const bool keeps_its_size = result.size == Pair{-1, -1} && result.min_side == 0 && result.max_side == 0;
+  result.fit = parse_choice<Preprocessing::Fit>(kFits, keeps_its_size ? "none" : settings.fit);
   const bool crops = result.fit == Preprocessing::Fit::Crop || result.fit == Preprocessing::Fit::Stretch;
   if (crops) result.crop_fraction = settings.crop_fraction.value_or(1);
   result.resample = {.filter = parse_choice<Resample::Filter>(kFilters, settings.filter),
@@ -227,7 +233,11 @@ std::vector<std::pair<std::string, std::string>> settings_of(const Preprocessing
   if (height > 0 && width > 0) add("size", format("{}x{}", width, height));
   add("fit", choice_name(kFits, preprocessing.fit));
   if (preprocessing.crop_fraction != 1) add("crop_fraction", preprocessing.crop_fraction);
-  if (preprocessing.fit == Preprocessing::Fit::Letterbox) add("border", preprocessing.resample.border);
+  if (preprocessing.fit == Preprocessing::Fit::Letterbox || preprocessing.fit == Preprocessing::Fit::Pad)
+    add("border", preprocessing.resample.border);
+  if (preprocessing.multiple > 1) add("multiple", preprocessing.multiple);
+  if (preprocessing.min_side > 0) add("min_side", preprocessing.min_side);
+  if (preprocessing.max_side > 0) add("max_side", preprocessing.max_side);
   if (preprocessing.fit != Preprocessing::Fit::None)
     add("filter", choice_name(kFilters, preprocessing.resample.filter));
   add("color", choice_name(kColors, preprocessing.resample.color));

@@ -7,9 +7,12 @@ namespace runner {
 
 /// Everything that decides how a picture becomes one model input.
 struct Preprocessing : PictureConversion {
-  enum class Fit : std::uint8_t { Stretch, Crop, Letterbox, None } fit = Fit::Stretch;
+  enum class Fit : std::uint8_t { Stretch, Crop, Letterbox, Pad, None } fit = Fit::Stretch;
   Pair size{-1, -1};  ///< Height and width. Where one is -1, it follows the picture.
   double crop_fraction = 1;
+  Index multiple = 0;                ///< What an open side is rounded to. 0 if nobody said.
+  Index min_side = 0, max_side = 0;  ///< Bounds on the open sides, or 0.
+  bool size_is_default = false;      ///< Nobody asked for this size, or for a way to fit a picture to it.
 
   std::string origin;    ///< Who said so, for messages.
   bool guessed = false;  ///< Nobody said how to normalise.

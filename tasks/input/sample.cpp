@@ -7,6 +7,7 @@
 #include "core/model/rows.h"
 #include "tasks/files/file.h"
 #include "tasks/files/tensor_file.h"
+#include "tasks/input/probe.h"
 #include "tasks/limits.h"
 
 namespace runner {
@@ -16,6 +17,7 @@ struct SampleReader::Reading {
   Feed feed;
   std::shared_ptr<const Picture> picture;
   std::optional<SoundExtent> sound;
+  std::optional<Framing> framing;
 };
 
 /// A model input, with what the caller says about it.
@@ -25,9 +27,10 @@ struct SampleReader::Slot {
   std::optional<Reading> shared;
 
   // Chosen on first use, since a run on tensors must neither announce it nor fail on it.
-  mutable std::once_flag chosen, announced;
+  mutable std::once_flag chosen, announced, probed;
   mutable std::optional<Preprocessing> preprocessing;
   mutable std::optional<Error> preprocessing_error;
+  mutable Index needed_multiple = 1;
 };
 
 namespace {
@@ -124,9 +127,11 @@ FileContent read_input_file(const std::string& path) {
 }  // namespace
 
 SampleReader::SampleReader(const Model& model, const InputSettings& settings, std::vector<ModelNotes> notes)
-    : notes_(std::move(notes)),
+    : model_(model),
+      notes_(std::move(notes)),
       on_preprocessing_(settings.on_preprocessing),
       warn_(settings.warn),
+      explain_(settings.explain),
       slots_(model.summary().inputs.size()) {
   for (std::size_t i = 0; i < slots_.size(); ++i) slots_[i].input = model.summary().inputs[i];
   for (const auto& [name, shape] : settings.shapes) {
@@ -155,7 +160,7 @@ std::string SampleReader::names() const {
   return describe_inputs(inputs);
 }
 
-const Preprocessing& SampleReader::preprocessing_of(const Slot& slot) const {
+const Preprocessing* SampleReader::try_preprocessing(const Slot& slot) const {
   std::call_once(slot.chosen, [&] {
     try {
       if (!takes_pictures(slot.input)) {
@@ -168,7 +173,11 @@ const Preprocessing& SampleReader::preprocessing_of(const Slot& slot) const {
       slot.preprocessing_error = error;
     }
   });
-  if (slot.preprocessing_error) throw Error(*slot.preprocessing_error);
+  return slot.preprocessing ? &*slot.preprocessing : nullptr;
+}
+
+const Preprocessing& SampleReader::preprocessing_of(const Slot& slot) const {
+  if (try_preprocessing(slot) == nullptr) throw Error(*slot.preprocessing_error);
   return *slot.preprocessing;
 }
 
@@ -201,10 +210,35 @@ SampleReader::Reading SampleReader::read_feed(const Slot& slot, const std::strin
   const auto picture = std::make_shared<const Picture>(decode_picture(content));
   if (picture->has_more_frames && warn_)
     warn_(format("{} has several frames or pages, and only the first is used", path));
+  return picture_feed(slot, picture);
+}
+
+/// If nobody said what open sides are rounded to, the model's shapes do.
+Framing SampleReader::frame(const Slot& slot, const Picture& picture) const {
+  Preprocessing preprocessing = preprocessing_of(slot);
+  const Framing framing = frame_picture(picture, preprocessing);
+  const auto [height, width] = framing.input_size;
+  const bool suits_any = height % kLargestMultiple == 0 && width % kLargestMultiple == 0;
+  if (preprocessing.multiple > 0 || std::ranges::min(preprocessing.size) > 0 || suits_any) return framing;
+  std::call_once(slot.probed, [&] {
+    slot.needed_multiple = needed_multiple(model_, preprocessing);
+    if (slot.needed_multiple > 1 && explain_)
+      explain_(format("open sides are rounded to a multiple of {}, which the model needs", slot.needed_multiple));
+  });
+  preprocessing.multiple = slot.needed_multiple;
+  return frame_picture(picture, preprocessing);
+}
+
+SampleReader::Reading SampleReader::picture_feed(const Slot& slot,
+                                                 const std::shared_ptr<const Picture>& picture) const {
   const Preprocessing& preprocessing = preprocessing_of(slot);
   if (on_preprocessing_) std::call_once(slot.announced, on_preprocessing_, preprocessing);
-  const Framing framing = frame_picture(*picture, preprocessing);
-  return {Feed(PictureFeed{{picture, &picture->pixels}, framing.frame, framing.input_size, &preprocessing}), picture};
+  const Framing framing = frame(slot, *picture);
+  PictureFeed feed{{picture, &picture->pixels}, framing.frame, framing.input_size, &preprocessing};
+  // A border of one grey would bleed into a picture that the model makes, so the last pixels repeat instead.
+  if (preprocessing.fit == Preprocessing::Fit::None && framing.input_size != Pair{framing.height(), framing.width()})
+    feed = feed_as_it_is(cut_out(upright(*picture), {0, 0}, framing.input_size), preprocessing);
+  return {.feed = Feed(feed), .picture = picture, .framing = framing};
 }
 
 Sample SampleReader::read(const std::string& path) const {
@@ -212,35 +246,58 @@ Sample SampleReader::read(const std::string& path) const {
 }
 
 Sample SampleReader::read(const std::string& path, std::string_view content) const {
+  if (path.empty()) {
+    return assemble(
+        [&](const Slot&) -> Reading { fail(Fault::Usage, "an input is missing: the model takes {}", names()); });
+  }
+  require_open_slots(is_npz(path, content));
+  if (is_npz(path, content)) return read(parse_npz(as_bytes(content)));
+  return assemble([&](const Slot& slot) { return read_feed(slot, path, content); });
+}
+
+Sample SampleReader::read(Picture picture) const {
+  require_open_slots(false);
+  check_picture_size(picture.width, picture.height);
+  const std::size_t pixels = Index{picture.width} * picture.height;
+  require((picture.channels == 1 || picture.channels == 3) && picture.pixels.size() == pixels * picture.channels &&
+              (picture.alpha.empty() || picture.alpha.size() == pixels) && picture.orientation >= 1 &&
+              picture.orientation <= 8,
+          "a picture has 1 or 3 channels, a value for each of them in every pixel, and an orientation from 1 to 8");
+  const auto shared = std::make_shared<const Picture>(std::move(picture));
+  return assemble([&](const Slot& slot) { return picture_feed(slot, shared); });
+}
+
+Sample SampleReader::read(const std::vector<NamedTensor>& arrays) const {
+  // numpy.savez calls an array that was given no name "arr_0".
+  const bool is_unnamed = arrays.size() == 1 && (arrays.front().name.empty() || arrays.front().name == "arr_0") &&
+                          std::ranges::count_if(slots_, [](const Slot& slot) { return !slot.shared; }) == 1;
+  return assemble([&](const Slot& slot) -> Reading {
+    const NamedTensor* array = is_unnamed ? arrays.data() : find_array(arrays, slot.input.name);
+    if (array == nullptr) fail_for_lack_of(slot.input.name, arrays);
+    return {array_feed(slot.input, array->tensor)};
+  });
+}
+
+void SampleReader::require_open_slots(bool has_several_arrays) const {
   const auto open_slots = std::ranges::count_if(slots_, [](const Slot& slot) { return !slot.shared; });
-  if (path.empty() && open_slots > 0) fail(Fault::Usage, "an input is missing: the model takes {}", names());
-  if (!path.empty() && open_slots == 0) fail(Fault::Usage, "the model has no input left for this file");
-  if (open_slots > 1 && !is_npz(path, content)) {
+  if (open_slots == 0) fail(Fault::Usage, "the model has no input left for this file");
+  if (open_slots > 1 && !has_several_arrays) {
     fail(Fault::BadInput, {"input", ", or {} NAME=FILE for each"}, "the model takes {}: give an .npz with all of them",
          names());
   }
-  const auto arrays = is_npz(path, content) ? parse_npz(as_bytes(content)) : std::vector<NamedTensor>{};
+}
 
+/// `read_slot` gives each input that isn't shared.
+Sample SampleReader::assemble(const std::function<Reading(const Slot&)>& read_slot) const {
   Sample sample;
-  const auto add = [&sample](const Reading& reading) {
-    const Feed& feed = sample.feeds.emplace_back(reading.feed);
-    if (!sample.sound) sample.sound = reading.sound;
-    if (sample.framing) return;
-    sample.framing = feed.picture ? Framing{feed.picture->frame, feed.picture->input_size} : framing_of(feed);
-    sample.picture = reading.picture;
-  };
   for (const Slot& slot : slots_) {
-    if (slot.shared) {
-      add(*slot.shared);
-    } else if (!is_npz(path, content)) {
-      add(read_feed(slot, path, content));
-    } else {
-      // numpy.savez calls an array that was given no name "arr_0".
-      const bool unnamed = open_slots == 1 && arrays.size() == 1 && arrays.front().name == "arr_0";
-      const NamedTensor* array = unnamed ? arrays.data() : find_array(arrays, slot.input.name);
-      if (array == nullptr) fail_for_lack_of(slot.input.name, arrays);
-      add({array_feed(slot.input, array->tensor)});
-    }
+    const Reading reading = slot.shared ? *slot.shared : read_slot(slot);
+    sample.feeds.push_back(reading.feed);
+    if (!sample.sound) sample.sound = reading.sound;
+    if (sample.framing) continue;
+    sample.framing = reading.picture ? reading.framing : framing_of(reading.feed);
+    sample.picture = reading.picture;
+    if (sample.framing) sample.preprocessing = try_preprocessing(slot);
   }
   return sample;
 }

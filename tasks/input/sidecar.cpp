@@ -3,7 +3,10 @@
 #include "core/base/text.h"
 #include "tasks/files/file.h"
 #include "tasks/files/json.h"
+#include "tasks/input/metadata.h"
 #include "tasks/input/preprocessing.h"
+#include "tasks/input/presets.h"
+#include "tasks/input/probe.h"
 #include "tasks/limits.h"
 
 namespace runner {
@@ -44,6 +47,11 @@ PictureSettings parse_preprocess(const Json& object) {
                                                           {"std", &image.deviation},
                                                           {"pixel_mean", &image.pixel_mean},
                                                           {"pixel_scale", &image.pixel_scale}};
+  const std::map<std::string, std::optional<double>*> numbers{{"crop_fraction", &image.crop_fraction},
+                                                              {"border", &image.border},
+                                                              {"multiple", &image.multiple},
+                                                              {"min_side", &image.min_side},
+                                                              {"max_side", &image.max_side}};
   read_keys(object, [&](const std::string& key, const Json& value) {
     if (texts.contains(key)) {
       *texts.at(key) = text_of(value);
@@ -52,15 +60,23 @@ PictureSettings parse_preprocess(const Json& object) {
     } else if (key == "size") {
       image.size = value.is_number() ? value.dump() : text_of(value);
     } else {
-      require(key == "crop_fraction" || key == "border", "unknown key");
-      (key == "border" ? image.border : image.crop_fraction) = number_of(value);
+      require(numbers.contains(key), "unknown key");
+      *numbers.at(key) = number_of(value);
     }
   });
   check_picture_settings(image, Fault::BadInput);
   return image;
 }
 
-std::vector<std::string> read_labels(const std::filesystem::path& path, const Listener& warn) {
+/// Lists, which may be nested, are joined by commas.
+std::string as_head_text(const Json& value) {
+  if (!value.is_array()) return value.is_string() ? value.get<std::string>() : value.dump();
+  std::vector<std::string> parts;
+  for (const Json& element : value) parts.push_back(as_head_text(element));
+  return join(parts, ",");
+}
+
+std::vector<std::string> read_labels(const std::filesystem::path& path, bool is_alphabet, const Listener& warn) {
   return naming_errors(path.string(), [&] {
     const std::string text = read_file(path, kMaxSettingsFileBytes);
     std::vector<std::string> labels;
@@ -68,7 +84,9 @@ std::vector<std::string> read_labels(const std::filesystem::path& path, const Li
     require(!lines.empty(), "it has no labels");
     labels.reserve(lines.size());
     for (const std::string_view line : lines) labels.emplace_back(trim(line));
-    if (warn && std::count(lines.front().begin(), lines.back().begin(), '\n') >= std::ssize(lines)) {
+    if (is_alphabet) {
+      labels = letters_of(text);
+    } else if (warn && std::count(lines.front().begin(), lines.back().begin(), '\n') >= std::ssize(lines)) {
       warn(format("{}: blank lines are skipped, so give any class without a name a line such as '-'", path.string()));
     }
     if (warn && valid_utf8(text) != text) warn(path.string() + " is not UTF-8, so some letters will be wrong");
@@ -87,6 +105,10 @@ std::optional<std::filesystem::path> find_sidecar(std::filesystem::path model) {
 
 }  // namespace
 
+void check_task(const std::string& task, Fault fault) {
+  if (std::ranges::count(split(kTasks, '|'), task) == 0) fail(fault, "the task is one of {}, not '{}'", kTasks, task);
+}
+
 ModelNotes parse_sidecar(std::string_view text) {
   const Json root = parse_json(text);
   require(root.is_object() && root.contains("version"), "a sidecar is an object with \"version\": {}", kSidecarVersion);
@@ -96,8 +118,10 @@ ModelNotes parse_sidecar(std::string_view text) {
   read_keys(root, [&](const std::string& key, const Json& value) {
     if (key == "task") {
       notes.task = text_of(value);
-      const auto tasks = split("classify|detect|segment|image|raw", '|');
-      require(std::ranges::count(tasks, notes.task) == 1, "expected classify, detect, segment, image or raw");
+      check_task(notes.task, Fault::BadInput);
+    } else if (key == "head") {
+      read_keys(value, [&](const std::string& name, const Json& setting) { notes.head[name] = as_head_text(setting); });
+      parse_head(notes.head, Fault::BadInput);
     } else if (key == "labels" && value.is_array()) {
       for (const Json& label : value) notes.labels.push_back(text_of(label));
     } else if (key == "labels") {
@@ -116,32 +140,18 @@ ModelNotes parse_sidecar(std::string_view text) {
   return notes;
 }
 
-ModelNotes parse_ultralytics_metadata(std::string_view text) {
-  ModelNotes notes{.origin = "the model's metadata"};
-  if (std::ssize(text) > kMaxSettingsFileBytes || !Json::accept(text)) return notes;
-  const Json root = parse_json(text);
-  if (!root.is_object() || !root.contains("task") || !root.contains("imgsz") || !root.contains("names")) return notes;
-
-  const std::string task = text_of(root["task"]);
-  notes.task = task == "classify" || task == "detect" || task == "segment" ? task : "raw";
-  notes.image =
-      task == "classify" ? PictureSettings{.preset = "unit", .fit = "crop"} : PictureSettings{.preset = "yolo"};
-  const std::vector<double> size = numbers_of(root["imgsz"]);  // Height, then width.
-  if (!size.empty()) notes.image.size = format("{}x{}", size.back(), size.front());
-  check_picture_settings(notes.image, Fault::BadInput);
-
-  notes.labels.resize(root["names"].size());
-  for (const auto& entry : root["names"].items()) {
-    const std::int64_t index = parse_integer(entry.key()).value_or(-1);
-    require(index >= 0 && index < std::ssize(notes.labels), "\"names\" has the key \"{}\"", entry.key());
-    notes.labels[index] = entry.value().is_number() ? entry.value().dump() : text_of(entry.value());
+std::vector<std::string> letters_of(std::string_view text) {
+  std::vector<std::string> letters;
+  for (std::string_view line : split(without_byte_order_mark(text), '\n')) {
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    if (!line.empty()) letters.emplace_back(line);
   }
-  return notes;
+  return letters;
 }
 
 std::vector<ModelNotes> gather_notes(const Model& model, ModelNotes given, const Listener& warn) {
   check_picture_settings(given.image, Fault::Usage);
-  if (!given.label_file.empty()) given.labels = read_labels(given.label_file, warn);
+  if (!given.task.empty()) check_task(given.task, Fault::Usage);
   std::vector<ModelNotes> notes{std::move(given)};
 
   if (const auto path = find_sidecar(model.summary().path)) {
@@ -149,18 +159,34 @@ std::vector<ModelNotes> gather_notes(const Model& model, ModelNotes given, const
         naming_errors(path->string(), [&] { return parse_sidecar(read_file(*path, kMaxSettingsFileBytes)); }));
     ModelNotes& sidecar = notes.back();
     sidecar.origin = path->filename().string();
-    if (!sidecar.label_file.empty()) sidecar.labels = read_labels(path->parent_path() / sidecar.label_file, warn);
+    if (!sidecar.label_file.empty()) sidecar.label_file = path->parent_path() / sidecar.label_file;
   }
-  notes.push_back(naming_errors(model.summary().path.string() + ": bizCode",
-                                [&] { return parse_ultralytics_metadata(model.summary().biz_code); }));
-  if (const auto rate = model.summary().metadata.find("sample_rate"); rate != model.summary().metadata.end())
-    notes.back().rates.input = std::clamp<Index>(parse_integer(trim(rate->second)).value_or(0), 0, kMaxSampleRate);
+  notes.push_back(read_metadata(model.summary(), task_of(notes).empty() ? warn : Listener()));
+  for (ModelNotes& note : notes) {
+    if (!note.label_file.empty()) note.labels = read_labels(note.label_file, task_of(notes) == "text", warn);
+  }
+  const auto has_preset = [](const ModelNotes& note) { return !note.image.preset.empty(); };
+  if (task_of(notes) == "detect" && std::ranges::none_of(notes, has_preset))
+    notes.back().likeliest_preset = likeliest_detector(model);
   return notes;
 }
 
 std::string task_of(std::span<const ModelNotes> notes) {
-  const auto found = std::ranges::find_if(notes, [](const ModelNotes& note) { return !note.task.empty(); });
-  return found == notes.end() ? "" : found->task;
+  for (const ModelNotes& note : notes) {
+    if (!note.task.empty()) return note.task;
+    if (!note.image.preset.empty() && !presets().at(note.image.preset).task.empty())
+      return presets().at(note.image.preset).task;
+  }
+  return "";
+}
+
+HeadNotes head_of(std::span<const ModelNotes> notes) {
+  HeadNotes head;
+  for (const ModelNotes& note : notes) {
+    head.insert(note.head.begin(), note.head.end());
+    if (!note.image.preset.empty()) head.merge(HeadNotes(presets().at(note.image.preset).head));
+  }
+  return head;
 }
 
 SampleRates rates_of(std::span<const ModelNotes> notes) {

@@ -10,7 +10,7 @@ from scripts import mnn_tools
 node = helper.make_node
 
 
-def build(folder, name, nodes, inputs, outputs, constants=None, flags=()):
+def build(folder, name, nodes, inputs, outputs, constants=None, flags=(), metadata=None):
     """`inputs` maps names to shapes, or to a type and a shape. Returns the path of the .mnn file."""
     typed = {
         key: value if isinstance(value, tuple) else (onnx.TensorProto.FLOAT, value) for key, value in inputs.items()
@@ -23,7 +23,9 @@ def build(folder, name, nodes, inputs, outputs, constants=None, flags=()):
         [numpy_helper.from_array(np.asarray(value), key) for key, value in (constants or {}).items()],
     )
     source = folder / f"{name}.onnx"
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8), source)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+    helper.set_model_props(model, metadata or {})
+    onnx.save(model, source)
     return mnn_tools.convert(source, folder / f"{name}.mnn", *flags)
 
 
@@ -47,12 +49,13 @@ def colour_classifier(folder, name, flatten=(-1, 3)):
     return build(folder, name, nodes, {"x": [1, 3, 8, 8]}, ["y"], constants)
 
 
-def fixed_outputs(folder, name, outputs, size=64, flags=()):
+def fixed_outputs(folder, name, outputs, size=64, flags=(), metadata=None):
     """Takes a picture, and gives `outputs` whatever it shows."""
-    nodes = [node("ReduceMean", ["x"], ["mean"], keepdims=0), node("Min", ["mean", "zero"], ["nothing"])]
+    nodes = [node("ReduceMean", ["x"], ["mean"], keepdims=0), node("Abs", ["mean"], ["positive"])]
+    nodes.append(node("Min", ["positive", "zero"], ["nothing"]))
     nodes += [node("Add", [f"{key}_values", "nothing"], [key]) for key in outputs]
     constants = {"zero": floats(0), **{f"{key}_values": floats(value) for key, value in outputs.items()}}
-    return build(folder, name, nodes, {"x": [1, 3, size, size]}, list(outputs), constants, flags)
+    return build(folder, name, nodes, {"x": [1, 3, size, size]}, list(outputs), constants, flags, metadata)
 
 
 def scene(width, height):

@@ -1,6 +1,7 @@
 // Sidecars and the metadata inside a model, through to the preprocessing that they ask for.
 #include "core/base/text.h"
 #include "tasks/input/framing.h"
+#include "tasks/input/metadata.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace runner {
@@ -29,6 +30,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   using namespace runner;
   const std::string_view text = as_text(fuzz_bytes(data, size));
   allowing_refusal([&] { apply(parse_sidecar(text)); });
-  allowing_refusal([&] { apply(parse_ultralytics_metadata(text)); });
+  const std::string copy(text);
+  allowing_refusal([&] { apply(read_metadata({.biz_code = copy}, {})); });
+  allowing_refusal(
+      [&] { apply(read_metadata({.metadata = {{"task", "pose"}, {"imgsz", "64"}, {"names", copy}}}, {})); });
   return 0;
 }
