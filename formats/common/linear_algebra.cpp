@@ -53,17 +53,25 @@ ValueId identity_matrix(GraphBuilder& graph, const TensorType& type, Index diago
 }
 
 /// Each round doubles the run of elements that a result holds.
-ValueId cumulative_product(GraphBuilder& graph, ValueId x, CumSum scan) {
+ValueId accumulate_along(const Term& terms, CumSum scan, double identity,
+                         const std::function<Term(const Term&, const Term&)>& combine) {
+  GraphBuilder& graph = terms.graph;
+  ValueId x = terms.value;
   const int axis = resolve_axis(scan.axis, graph.rank(x));
   const Index length = graph.shape(x)[axis];
   const auto shifted = [&](ValueId values, Index distance) {
     std::vector<Index> before(graph.rank(values)), after(graph.rank(values));
     (scan.reverse ? after : before)[axis] = distance;
-    return graph.pad(graph.slice(values, axis, scan.reverse ? distance : 0, length - distance), before, after, 1);
+    return graph.pad(graph.slice(values, axis, scan.reverse ? distance : 0, length - distance), before, after,
+                     identity);
   };
   if (scan.exclusive && length > 0) x = shifted(x, 1);
-  for (Index run = 1; run < length; run *= 2) x = graph.apply(ScalarOp::Multiply, {x, shifted(x, run)});
+  for (Index run = 1; run < length; run *= 2) x = combine({graph, x}, {graph, shifted(x, run)}).value;
   return x;
+}
+
+ValueId cumulative_product(GraphBuilder& graph, ValueId x, CumSum scan) {
+  return accumulate_along({graph, x}, scan, 1, [](const Term& a, const Term& b) { return a * b; });
 }
 
 }  // namespace runner

@@ -13,6 +13,9 @@ struct VolumeWindow {
   Index groups = 1;
 };
 
+/// (x [N, C, D, H, W], weights [O, C / groups, kd, kh, kw]) gives [N, O, output_size...].
+ValueId volume_convolution(GraphBuilder& graph, ValueId x, ValueId weights, const VolumeWindow& window,
+                           Triple output_size);
 /// (x [N, C, D, H, W], weights [C, O / groups, kd, kh, kw]) gives [N, O, output_size...].
 ValueId transposed_volume_convolution(GraphBuilder& graph, ValueId x, ValueId weights, const VolumeWindow& window,
                                       Triple output_size);

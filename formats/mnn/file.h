@@ -8,6 +8,7 @@
 #include "core/base/bytes.h"
 #include "core/builder/builder.h"
 #include "core/model/model.h"
+#include "formats/common/storage.h"
 #include "formats/mnn/scope.h"
 
 namespace runner::from_mnn {
@@ -29,12 +30,14 @@ struct File {
   }
 
   /// The constant that `source`, a place in the file, gives in the role `variant`. Safe from several threads.
-  ConstantPtr constant(const void* source, Index variant, const std::function<ConstantPtr()>& make) const;
+  ConstantPtr constant(const void* source, Index variant, const std::function<ConstantPtr()>& make) const {
+    return constants_.find_or_make(source, variant, make);
+  }
 
   const Scope& subgraph(std::string_view name) const;
   const Digest& digest() const;
   /// The size of the file and of its side files.
-  Index stored_bytes() const;
+  Index stored_bytes() const { return bytes.size() + side_files_.bytes(); }
   /// True from converter 2.0.0 on.
   bool names_converter() const { return !summary.converter_version.empty(); }
 
@@ -45,18 +48,13 @@ struct File {
   Scope main;
   std::map<std::string_view, Scope> subgraphs;
   ModelSummary summary;
-  GraphBuilder::Allowance allowance;  ///< For each trace.
   mutable std::atomic<Index> random_weight_count = 0;
 
  private:
   Bytes external_piece(const mnn::Op& op, const List<std::int64_t>* external, int piece) const;
-  std::filesystem::path side_file_path(std::string_view name) const;
-  const Bytes& side_file(std::string_view name) const;
 
-  mutable std::mutex mutex_;
-  mutable std::map<std::filesystem::path, Bytes> side_files_;
-  mutable std::map<std::string_view, const Bytes*> side_names_;  ///< What ops call them, usually nothing.
-  mutable std::map<std::pair<const void*, Index>, ConstantPtr> constants_;
+  SideFiles side_files_{path};
+  ConstantCache constants_;
   mutable std::once_flag digested_once_;
   mutable Digest digest_;
 };

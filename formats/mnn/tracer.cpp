@@ -13,8 +13,6 @@ namespace {
 
 /// What is only read, and not kept, counts this many to an element of the allowance.
 constexpr Index kReadPerElement = 16;
-/// An op with more operands is a step for each further one, as each may become a dispatch.
-constexpr Index kOperandsPerStep = 6;
 
 /// A static model's ops never computed their shapes, which may differ from the usual ones in rank.
 void take_frozen_shapes(Layer& layer) {
@@ -34,7 +32,7 @@ std::vector<Operand> Tracer::run(const Scope& scope, const Schedule& schedule, s
   require(std::ssize(frames_) <= kMaxNesting, "subgraphs are nested past the limit of {}", kMaxNesting);
   require(inputs.size() == scope.inputs.size(), "{} tensors were given for {} inputs", inputs.size(),
           scope.inputs.size());
-  count_step(1 + std::ssize(scope.tensor_names) / 64);  // Making a large frame is work too.
+  steps.count(1 + std::ssize(scope.tensor_names) / 64);  // Making a large frame is work too.
   for (const std::span<const int> ends : {std::span(scope.inputs), results}) {
     for (const int tensor : ends)
       graph.spend(kReadPerElement / 2 + std::ssize(scope.tensor_names[tensor]) / kReadPerElement);
@@ -64,7 +62,7 @@ std::vector<Operand> Tracer::run(const Scope& scope, const Schedule& schedule, s
 void Tracer::run_op(const Scope& scope, const mnn::Op& op, Frame& frame) {
   std::vector<Operand>& tensors = frame.tensors;
   const std::vector<int> operands = scope.operands_of(op);
-  count_step(1 + std::max<Index>(std::ssize(operands) + size_of(op.outputs()) - kOperandsPerStep, 0));
+  steps.count_op(std::ssize(operands) + size_of(op.outputs()));
   Outcome outcome;
   outcome.inputs.reserve(operands.size());
   for (const int tensor : operands) {
@@ -121,13 +119,6 @@ void Tracer::count_rereading(const mnn::Op& op) {
   if (is_new)
     entry->second = std::max<Index>(expanded_bytes(file.bytes.view, op) - summarise_weights(file, op).bytes, 0);
   graph.spend(entry->second / kReadPerElement);
-}
-
-void Tracer::count_step(Index steps) {
-  steps_ += steps;
-  const Index folded = std::max<Index>(graph.folded() - uncounted_folding_, 0);
-  require(std::max(steps_, std::ssize(graph.graph().values) + folded / kElementsPerValue) <= kMaxUnrolledSize,
-          "with its loops unrolled, the model is past the limit of {} steps", kMaxUnrolledSize);
 }
 
 }  // namespace runner::from_mnn

@@ -2,6 +2,7 @@
 
 #include "core/model/host_values.h"
 #include "formats/common/random.h"
+#include "formats/common/unrolling.h"
 #include "formats/mnn/file.h"
 
 namespace runner::from_mnn {
@@ -22,9 +23,7 @@ struct Operand {
 class Tracer {
  public:
   Tracer(const File& model, GraphBuilder& builder, HostValues& host_values)
-      : file(model), graph(builder), host(host_values) {
-    graph.set_allowance(file.allowance);
-  }
+      : file(model), graph(builder), host(host_values) {}
 
   /// `inputs` match the scope's. Gives the operands of `results`, which `schedule` must be for.
   std::vector<Operand> run(const Scope& scope, const Schedule& schedule, std::span<const Operand> inputs,
@@ -39,14 +38,13 @@ class Tracer {
 
   /// A tensor of the scope that is running, for ops that work in place.
   Operand& tensor(int id) { return frames_.back()->tensors[id]; }
-  /// Counts steps of unrolling against the limits.
-  void count_step(Index steps = 1);
   /// Counts the work of reading an op's lists and names once more, as on each trip of a loop.
   void count_rereading(const mnn::Op& op);
 
   const File& file;
   GraphBuilder& graph;
   HostValues& host;
+  StepCounter steps{graph, file.options.allowance, file.stored_bytes()};
   RandomSource random{file.options.seed};
 
   /// What an op made of one value, for the later trips of a loop.
@@ -71,8 +69,6 @@ class Tracer {
   /// draws random numbers.
   std::unordered_map<const mnn::Op*, Outcome> last_outcomes_;
   std::unordered_map<const mnn::Op*, Index> parameter_bytes_;
-  Index steps_ = 0;
-  Index uncounted_folding_ = proportionate_folding(file.stored_bytes());
 };
 
 }  // namespace runner::from_mnn

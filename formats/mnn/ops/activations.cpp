@@ -1,3 +1,4 @@
+#include "formats/common/activations.h"
 #include "core/builder/idioms.h"
 #include "core/builder/term.h"
 #include "formats/mnn/layouts.h"
@@ -27,18 +28,13 @@ void prelu(Layer& layer) {
   layer.emit(layer.graph.apply(ScalarOp::LeakyRelu, {layer.input(0), per_channel(layer, slopes)}));
 }
 
-Term exponential_linear(const Layer& layer, float alpha) {
-  const Term x{layer.graph, layer.float_input(0)};
-  return x.apply(ScalarOp::Relu) + x.apply(ScalarOp::Minimum, 0).apply(ScalarOp::Expm1) * alpha;
-}
-
 void elu(Layer& layer) {
-  layer.emit(exponential_linear(layer, layer.parameters<mnn::Elu>().alpha()).value);
+  layer.emit(exponential_linear({layer.graph, layer.float_input(0)}, layer.parameters<mnn::Elu>().alpha()).value);
 }
 
 void selu(Layer& layer) {
   const auto& parameters = layer.parameters<mnn::Selu>();
-  layer.emit((exponential_linear(layer, parameters.alpha()) * parameters.scale()).value);
+  layer.emit((exponential_linear({layer.graph, layer.float_input(0)}, parameters.alpha()) * parameters.scale()).value);
 }
 
 void threshold(Layer& layer) {
@@ -50,13 +46,10 @@ void softmax(Layer& layer) {
   layer.emit(layer.graph.softmax(layer.float_input(0), layer.parameters<mnn::Axis>().axis()));
 }
 
-/// The first half of the last axis, gated by the second.
 void split_gelu(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const ValueId x = layer.has_input(1) ? graph.apply(ScalarOp::Add, {layer.input(0), layer.input(1)}) : layer.input(0);
-  const Index half = graph.shape(x)[resolve_axis(-1, graph.rank(x))] / 2;
-  const Term values{graph, graph.slice(x, -1, 0, half)}, gates{graph, graph.slice(x, -1, half, half)};
-  layer.emit((values * gates.apply(ScalarOp::Gelu)).value);
+  layer.emit(gate_halves({graph, x}).value);
 }
 
 constexpr Operator kActivationOps[] = {

@@ -4,6 +4,7 @@
 
 #include "core/builder/idioms.h"
 #include "core/model/limits.h"
+#include "formats/common/unrolling.h"
 #include "formats/mnn/operators.h"
 #include "formats/mnn/ops/lowered.h"
 
@@ -25,7 +26,7 @@ Bindings name_inputs(const Layer& layer, const NameLists* names) {
   Bindings bindings;
   for (int input = 0; input < size_of(names); ++input) {
     for (const flatbuffers::String* name : each(names->Get(input)->names())) {
-      layer.tracer.count_step();
+      layer.tracer.steps.count();
       bindings[text(name)] = layer.operand(input);
     }
   }
@@ -60,10 +61,6 @@ ValueId next_value(const GraphBuilder& graph) {
   return static_cast<ValueId>(graph.graph().values.size());
 }
 
-void check_trips(Index trips) {
-  require(trips < kMaxLoopTrips, "the loop runs past the limit of {} trips", kMaxLoopTrips);
-}
-
 void branch(Layer& layer) {
   const auto& parameters = layer.parameters<mnn::If>();
   const bool first = holds(layer, layer.operand(0));
@@ -93,14 +90,6 @@ bool keeps_condition(const Scope& body) {
   return tensor == body.inputs[1];
 }
 
-/// Such a loop is refused before the time and memory of unrolling it are spent.
-void check_counted_loop(const Scope& body, Index trips) {
-  if (!keeps_condition(body)) return;
-  check_trips(trips - 1);
-  require(trips * std::ssize(body.schedule.ops) <= kMaxUnrolledSize,
-          "with its loops unrolled, the model is past the limit of {} steps", kMaxUnrolledSize);
-}
-
 /// The body takes (trip, condition, carried...) and gives (condition, carried..., scanned...).
 void onnx_loop(Layer& layer) {
   GraphBuilder& graph = layer.graph;
@@ -120,7 +109,7 @@ void onnx_loop(Layer& layer) {
     check_trips(trip);
     state[0] = {graph.scalar(static_cast<double>(trip), DType::Int32)};
     const std::vector<Operand> results = call(layer, body, state);
-    if (trip == 0) check_counted_loop(body, limit);
+    if (trip == 0 && keeps_condition(body)) check_counted_loop(limit, std::ssize(body.schedule.ops));
     std::copy_n(results.begin(), 1 + carried, state.begin() + 1);
     for (std::size_t scan = 0; scan < scans.size(); ++scan) {
       scans[scan].push_back(results[1 + carried + scan].value);
@@ -158,7 +147,7 @@ void tensorflow_loop(Layer& layer) {
     results = call_by_name(layer, body, state);
     results.merge(tested);
     for (const mnn::Names* update : each(parameters.updates())) {
-      layer.tracer.count_step();
+      layer.tracer.steps.count();
       const auto result = results.find(text(item(update->names(), 0, "an update")));
       if (result != results.end()) state[text(item(update->names(), 1, "an update"))] = result->second;
     }

@@ -133,8 +133,7 @@ Index entry(const List<int>* list, int index, Index otherwise) {
   return index < size_of(list) ? list->Get(index) : otherwise;
 }
 
-/// The planes under each window become channels, and the windows along the depth become a batch.
-void volume_convolution(Layer& layer) {
+void convolution_3d(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const auto& parameters = layer.parameters<mnn::VolumeConvolution>();
   const auto& geometry = present(parameters.geometry(), "its geometry");
@@ -142,29 +141,26 @@ void volume_convolution(Layer& layer) {
   const Shape shape = graph.shape(x);
   require(shape.size() == 5 && layer.input_count() == 1, "it needs one input, of rank 5");
 
-  Window depth, plane;
-  Shape size(3);
+  VolumeWindow volume;
+  Triple kernel{}, size{};
   for (int axis = 0; axis < 3; ++axis) {
-    Window& window = axis == 0 ? depth : plane;
-    const int side = axis / 2;
-    window.size[side] = item(geometry.kernel(), axis, "its kernel");
-    window.stride[side] = entry(geometry.strides(), axis, 1);
-    window.dilation[side] = entry(geometry.dilations(), axis, 1);
-    window.pad[side] = entry(geometry.pads(), axis, 0);
-    const Index padding = window.pad[side] + entry(geometry.pads(), 3 + axis, window.pad[side]);
-    size[axis] = place_axis(geometry.pad_rule(), shape[2 + axis], padding, window, side);
+    Window window;
+    window.size[0] = kernel[axis] = item(geometry.kernel(), axis, "its kernel");
+    window.stride[0] = volume.stride[axis] = entry(geometry.strides(), axis, 1);
+    window.dilation[0] = volume.dilation[axis] = entry(geometry.dilations(), axis, 1);
+    window.pad[0] = entry(geometry.pads(), axis, 0);
+    const Index padding = window.pad[0] + entry(geometry.pads(), 3 + axis, window.pad[0]);
+    size[axis] = place_axis(geometry.pad_rule(), shape[2 + axis], padding, window, 0);
+    volume.pad[axis] = window.pad[0];
   }
 
-  const Index pixels = shape[3] * shape[4], outputs = geometry.output_channels();
-  ValueId y = unfold(graph, graph.reshape(x, {shape[0], shape[1], shape[2], pixels}), depth, {size[0], pixels}, 0);
-  y = reshape(graph, move_axis(graph, y, 4, 1), {-1, shape[1] * depth.size[0], shape[3], shape[4]});
-  const ValueId weights = layer.floats(parameters.weights(), {outputs, -1, plane.size[0], plane.size[1]});
-  const Index groups = graph.shape(y)[1] / std::max<Index>(graph.shape(weights)[1], 1);
-  y = graph.convolution(y, weights, {plane, groups}, {size[1], size[2]});
+  const Index outputs = geometry.output_channels();
+  const ValueId weights = layer.floats(parameters.weights(), {outputs, -1, kernel[0], kernel[1], kernel[2]});
+  volume.groups = shape[1] / std::max<Index>(graph.shape(weights)[1], 1);
+  ValueId y = volume_convolution(graph, x, weights, volume, size);
   if (size_of(parameters.bias()) > 0)
-    y = graph.apply(ScalarOp::Add, {y, layer.floats(parameters.bias(), {outputs, 1, 1})});
-  y = graph.reshape(activate(graph, geometry, y), {shape[0], size[0], outputs, size[1], size[2]});
-  layer.emit(convert_layout(graph, move_axis(graph, y, 2, 1), Layout::Nchw, layer.layout(0)));
+    y = graph.apply(ScalarOp::Add, {y, layer.floats(parameters.bias(), {outputs, 1, 1, 1})});
+  layer.emit(convert_layout(graph, activate(graph, geometry, y), Layout::Nchw, layer.layout(0)));
 }
 
 void volume_deconvolution(Layer& layer) {
@@ -214,7 +210,6 @@ void image_to_columns(Layer& layer) {
   layer.emit(reshape(layer.graph, windows, {extent_between(layer.graph.shape(windows), 0, 3), -1}));
 }
 
-/// A deconvolution that sends each tap of each channel to its own place.
 void columns_to_image(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const std::vector<Index> size = layer.input_integers(1);
@@ -222,11 +217,7 @@ void columns_to_image(Layer& layer) {
   require(layer.rank(0) == 2 || layer.rank(0) == 3, "its input has rank {}, not 2 or 3", layer.rank(0));
   Window window = window_of(geometry_of(layer));
   const Pair windows = place_window(geometry_of(layer), {1, 1, size[0], size[1]}, window);
-  const Index rows = layer.shape(0)[layer.rank(0) - 2], taps = element_count({window.size[0], window.size[1]});
-  const ValueId weights = generate(graph, {DType::Float32, {rows, 1, window.size[0], window.size[1]}},
-                                   [&](Index i) { return i / taps % taps == i % taps; });
-  const ValueId columns = reshape(graph, layer.float_input(0), {-1, rows, windows[0], windows[1]});
-  layer.emit(graph.convolution(columns, weights, {window, rows / taps, true}, {size[0], size[1]}));
+  layer.emit(fold_columns(graph, layer.float_input(0), window, windows, {size[0], size[1]}));
 }
 
 void dilation(Layer& layer) {
@@ -244,7 +235,7 @@ constexpr Operator kConvolutionOps[] = {
     {OpType::ConvolutionDepthwise, convolution},
     {OpType::Deconvolution, deconvolution, "As Convolution. The output's shape may be an input."},
     {OpType::DeconvolutionDepthwise, deconvolution},
-    {OpType::Convolution3D, volume_convolution, "Newer converters write both 3-D convolutions as 2-D ops."},
+    {OpType::Convolution3D, convolution_3d, "Newer converters write both 3-D convolutions as 2-D ops."},
     {OpType::ConvTranspose3D, volume_deconvolution},
     {OpType::Im2Col, image_to_columns},
     {OpType::Col2Im, columns_to_image, "Two spatial axes."},

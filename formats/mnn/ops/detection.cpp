@@ -6,56 +6,12 @@
 #include "core/builder/idioms.h"
 #include "core/builder/term.h"
 #include "core/model/limits.h"
+#include "formats/common/picking.h"
 #include "formats/mnn/layouts.h"
 #include "formats/mnn/operators.h"
 
 namespace runner::from_mnn {
 namespace {
-
-struct Candidate {
-  Index box = 0, label = 0;
-  float score = 0;
-};
-
-void sort_best_first(std::vector<Candidate>& candidates) {
-  std::ranges::stable_sort(candidates, std::greater(), &Candidate::score);
-}
-
-/// Intersection over union. A box is two opposite corners.
-float overlap(std::span<const float> a, std::span<const float> b) {
-  float shared = 1, area_a = 1, area_b = 1;
-  for (const int axis : {0, 1}) {
-    const auto [low_a, high_a] = std::minmax(a[axis], a[axis + 2]);
-    const auto [low_b, high_b] = std::minmax(b[axis], b[axis + 2]);
-    shared *= std::max(std::min(high_a, high_b) - std::max(low_a, low_b), 0.0F);
-    area_a *= high_a - low_a;
-    area_b *= high_b - low_b;
-  }
-  return area_a > 0 && area_b > 0 ? shared / (area_a + area_b - shared) : 0;
-}
-
-struct Suppression {
-  Index keep = 0;
-  float overlap_limit = 0, lowest_score = 0;  ///< Both are strict.
-};
-
-/// Greedy non-maximum suppression within one class.
-std::vector<Candidate> suppress(std::span<const float> boxes, const std::function<float(Index)>& score, Index label,
-                                const Suppression& rule) {
-  std::vector<Candidate> candidates, kept;
-  for (Index box = 0; box < std::ssize(boxes) / 4; ++box) {
-    if (score(box) > rule.lowest_score) candidates.push_back({box, label, score(box)});
-  }
-  sort_best_first(candidates);
-  for (const Candidate& candidate : candidates) {
-    if (std::ssize(kept) >= rule.keep) break;
-    const auto hides = [&](const Candidate& better) {
-      return overlap(boxes.subspan(4 * candidate.box, 4), boxes.subspan(4 * better.box, 4)) > rule.overlap_limit;
-    };
-    if (std::ranges::none_of(kept, hides)) kept.push_back(candidate);
-  }
-  return kept;
-}
 
 /// The best boxes of classes [first, end), where `scores` has a row of `end` for each box.
 std::vector<Candidate> suppress_classes(const Tensor& boxes, const Tensor& scores, Index first, const Suppression& rule,
@@ -83,20 +39,11 @@ void non_max_suppression(Layer& layer) {
   const Suppression rule{truncated(optional(2, 0)), static_cast<float>(optional(3, 0)),
                          static_cast<float>(optional(4, -std::numeric_limits<double>::infinity()))};
 
-  const auto choose = [=](std::span<const Tensor> values) {
-    std::vector<std::int32_t> rows;
-    for (Index list = 0; shape[2] > 0 && list < shape[0] * shape[1]; ++list) {
-      const Index batch = list / shape[1];
-      const auto score = [&](Index box) { return values[1].floats()[list * shape[2] + box]; };
-      for (const Candidate& kept :
-           suppress(values[0].floats().subspan(batch * shape[2] * 4, shape[2] * 4), score, list % shape[1], rule)) {
-        if (onnx) rows.insert(rows.end(), {static_cast<std::int32_t>(batch), static_cast<std::int32_t>(kept.label)});
-        rows.push_back(static_cast<std::int32_t>(kept.box));
-      }
-    }
-    return std::vector{Tensor::of_ints(onnx ? Shape{std::ssize(rows) / 3, 3} : Shape{std::ssize(rows)}, rows)};
+  const auto choose = [rule](std::span<const Tensor> values) {
+    return std::vector{suppress_each_class(values[0], values[1], rule)};
   };
-  layer.emit(layer.on_host({boxes, layer.float_input(1)}, choose).front());
+  const ValueId rows = layer.on_host({boxes, layer.graph.reshape(layer.float_input(1), shape)}, choose).front();
+  layer.emit(onnx ? rows : element_at(layer.graph, rows, 1, 2));
 }
 
 /// The width and height of each box that a cell has.

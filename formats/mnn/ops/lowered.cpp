@@ -280,7 +280,7 @@ void command_loop(Layer& layer) {
   CommandRunner runner(graph, std::move(slots));
   const auto run_all = [&](const auto* commands, Index first, Index count) {
     for (const mnn::Command* command : each(commands)) {
-      layer.tracer.count_step();
+      layer.tracer.steps.count();
       runner.run(*command, first, count);
     }
   };

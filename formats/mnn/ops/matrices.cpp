@@ -1,39 +1,29 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numbers>
 
 #include "core/builder/attention_caches.h"
 #include "core/builder/idioms.h"
 #include "core/builder/term.h"
 #include "formats/common/linear_algebra.h"
+#include "formats/common/products.h"
 #include "formats/mnn/operators.h"
 #include "formats/mnn/weights.h"
 
 namespace runner::from_mnn {
 namespace {
 
-ValueId multiply_integers(GraphBuilder& graph, ValueId a, ValueId b) {
-  const ValueId products = graph.apply(ScalarOp::Multiply, {insert_axis(graph, a, -1), insert_axis(graph, b, -3)});
-  return element_at(graph, graph.reduce(products, Reduce::Kind::Sum, {-2}), -2, 0);
-}
-
 void multiply(Layer& layer, bool transpose_a, bool transpose_b) {
   GraphBuilder& graph = layer.graph;
-  const bool integers = is_integer(graph.dtype(layer.input(0))) && is_integer(graph.dtype(layer.input(1)));
   const auto operand = [&](int index, bool transposed) {
-    ValueId x = integers ? layer.input(index) : layer.float_input(index);
-    if (graph.rank(x) < 2) return insert_axis(graph, x, index);
-    return transposed ? layer.derive_once(x, [&] { return transpose(graph, x); }) : x;
+    const ValueId x = layer.input(index);
+    return transposed && graph.rank(x) >= 2 ? layer.derive_once(x, [&] { return transpose(graph, x); }) : x;
   };
   const ValueId a = operand(0, transpose_a), b = operand(1, transpose_b);
-  ValueId y = integers ? multiply_integers(graph, a, b) : graph.matmul(a, b);
-  if (layer.has_input(2)) y = graph.apply(ScalarOp::Add, {y, reshape(graph, layer.input(2), {-1})});
-
-  // A vector's added axis goes again.
-  if (layer.rank(0) == 1) y = element_at(graph, y, -2, 0);
-  if (layer.rank(1) == 1) y = element_at(graph, y, -1, 0);
-  layer.emit(y);
+  layer.emit(with_vectors_as_matrices(graph, a, b, [&](ValueId left, ValueId right) {
+    const ValueId y = matrix_product_of(graph, left, right);
+    return layer.has_input(2) ? graph.apply(ScalarOp::Add, {y, reshape(graph, layer.input(2), {-1})}) : y;
+  }));
 }
 
 template <typename Table>
@@ -134,28 +124,9 @@ void cross_attention(Layer& layer) {
   layer.emit(attend(layer.graph, q, k, v, std::nullopt));
 }
 
-/// (signal [B, length, 1 or 2], step, window) gives [B, frames, bins, 2], as a product with the Fourier matrix.
 void short_time_fourier(Layer& layer) {
-  GraphBuilder& graph = layer.graph;
-  require(layer.rank(0) == 2 || layer.rank(0) == 3, "its signal has rank {}, not 2 or 3", layer.rank(0));
-  const Shape shape = layer.shape(0);
-  const Index parts = shape.size() == 3 ? shape[2] : 1, step = layer.input_integer(1),
-              size = element_count(layer.shape(2));
-  require(step > 0 && size > 0 && size <= shape[1] && (parts == 1 || parts == 2),
-          "its step or window doesn't suit its signal");
-  const Index frames = (shape[1] - size) / step + 1;
-  const Index bins = layer.parameters_or_defaults<mnn::Stft>().one_sided() ? size / 2 + 1 : size;
-
-  const ValueId fourier = generate(graph, {DType::Float32, {size, parts, bins, 2}}, [&](Index i) {
-    const Index time = i / (2 * bins * parts), quarter_turns = i / (2 * bins) % parts - i % 2;
-    const double turns = static_cast<double>(time * (i / 2 % bins) % size) / static_cast<double>(size);
-    return std::cos(2 * std::numbers::pi * (static_cast<double>(quarter_turns) / 4 - turns));
-  });
-  const ValueId weights = graph.apply(ScalarOp::Multiply, {fourier, along_axis(graph, layer.float_input(2), 0, 4)});
-  const ValueId windows =
-      graph.strided(layer.float_input(0), {0, {shape[1] * parts, step * parts, 1}}, {shape[0], frames, size * parts});
-  layer.emit(
-      graph.reshape(graph.matmul(windows, reshape(graph, weights, {-1, 2 * bins})), {shape[0], frames, bins, 2}));
+  layer.emit(fourier_of_frames(layer.graph, layer.float_input(0), layer.input_integer(1), layer.float_input(2),
+                               layer.parameters_or_defaults<mnn::Stft>().one_sided()));
 }
 
 void matrix_determinant(Layer& layer) {

@@ -3,6 +3,7 @@
 
 #include "core/builder/idioms.h"
 #include "core/builder/term.h"
+#include "formats/common/movement.h"
 #include "formats/mnn/layouts.h"
 #include "formats/mnn/operators.h"
 
@@ -45,45 +46,21 @@ void pack(Layer& layer) {
   layer.emit(stack(layer.graph, alike_inputs(layer, parts), layer.parameters_or_defaults<mnn::Stack>().axis()));
 }
 
-/// Folds a position outside [0, extent) back into it.
-Index mirror(mnn::PadFill fill, Index position, Index extent) {
-  if (fill == mnn::PadFill::Edge || extent == 1) return std::clamp<Index>(position, 0, extent - 1);
-  const Index repeats_edge = fill == mnn::PadFill::Symmetric ? 1 : 0, period = 2 * (extent - 1 + repeats_edge);
-  position = (position % period + period) % period;
-  return position < extent ? position : period - repeats_edge - position;
-}
-
 void padding(Layer& layer) {
-  GraphBuilder& graph = layer.graph;
   const mnn::PadFill fill = layer.parameters_or_defaults<mnn::Pad>().fill();
   const std::vector<Index> amounts = layer.input_integers(1);
-  ValueId x = layer.input(0);
-  const int rank = graph.rank(x);
+  const int rank = layer.rank(0);
   require(std::ssize(amounts) >= 2 * rank, "{} amounts of padding don't suit rank {}", amounts.size(), rank);
-
-  std::vector<Index> before(rank), after(rank);
-  for (int axis = 0; axis < rank; ++axis) {
-    // Negative amounts crop.
-    const Index lead = amounts[2 * axis], trail = amounts[2 * axis + 1];
-    const Index whole = graph.shape(x)[axis], size = lead + whole + trail;
-    require(size >= 0, "it crops more than the {} elements of axis {}", whole, axis);
-    const Index extent = std::max<Index>(whole + std::min<Index>(lead, 0) + std::min<Index>(trail, 0), 0);
-    x = graph.slice(x, axis, std::clamp<Index>(-lead, 0, whole), extent);
-    before[axis] = std::clamp<Index>(lead, 0, size);
-    after[axis] = size - extent - before[axis];
-    if (fill == mnn::PadFill::Constant || before[axis] + after[axis] == 0) continue;
-    require(extent > 0, "an empty axis has no edge to repeat");
-    x = remap_axis(graph, x, axis, before[axis] + extent + after[axis],
-                   [&](Index i) { return mirror(fill, i - before[axis], extent); });
+  Padding border{.fill = fill == mnn::PadFill::Constant    ? Padding::Fill::Value
+                         : fill == mnn::PadFill::Edge      ? Padding::Fill::Edge
+                         : fill == mnn::PadFill::Symmetric ? Padding::Fill::Symmetric
+                                                           : Padding::Fill::Reflect};
+  for (Index axis = 0; axis < rank; ++axis) {
+    border.before.push_back(amounts[2 * axis]);
+    border.after.push_back(amounts[2 * axis + 1]);
   }
-  if (fill != mnn::PadFill::Constant) return layer.emit(x);
-
-  const bool has_value = layer.has_input(2) && element_count(layer.shape(2)) > 0;
-  if (!has_value || graph.is_constant(layer.input(2))) {
-    return layer.emit(graph.pad(x, before, after, has_value ? layer.input_number(2) : 0));
-  }
-  const ValueId inside = graph.pad(filled(graph, {DType::Int32, graph.shape(x)}, 1), before, after);
-  layer.emit(graph.apply(ScalarOp::Select, {inside, graph.pad(x, before, after), graph.reshape(layer.input(2), {})}));
+  if (layer.has_input(2) && element_count(layer.shape(2)) > 0) border.value = layer.input(2);
+  layer.emit(pad_or_crop(layer.graph, layer.input(0), border));
 }
 
 std::string unsupported_padding(const mnn::Op& op) {
@@ -92,41 +69,14 @@ std::string unsupported_padding(const mnn::Op& op) {
 }
 
 void tile(Layer& layer) {
-  GraphBuilder& graph = layer.graph;
-  const std::vector<Index> repeats = layer.input_integers(1);
-  ValueId x = layer.input(0);
-  require(std::ssize(repeats) >= graph.rank(x), "{} repeats don't suit rank {}", repeats.size(), graph.rank(x));
-  for (int axis = 0; axis < layer.rank(0); ++axis) {
-    if (repeats[axis] == 1) continue;
-    Shape shape = graph.shape(x);
-    const Index outer = extent_between(shape, 0, axis), inner = extent_between(shape, axis, graph.rank(x));
-    const bool stretches = shape[axis] == 1;
-    shape[axis] *= repeats[axis];
-    x = stretches
-            ? graph.broadcast(x, shape)
-            : graph.reshape(graph.broadcast(graph.reshape(x, {outer, 1, inner}), {outer, repeats[axis], inner}), shape);
-  }
-  layer.emit(x);
+  layer.emit(tiled(layer.graph, layer.input(0), layer.input_integers(1)));
 }
 
 void exchange_depth_and_space(Layer& layer) {
-  GraphBuilder& graph = layer.graph;
   const auto& parameters = layer.parameters<mnn::DepthSpace>();
-  const Index block = parameters.block();
-  require(block > 0, "its block size is {}", block);
-  ValueId x = image_input(layer, 0);
-  const Shape s = graph.shape(x);
-  if (layer.op.type() == OpType::DepthToSpace) {
-    x = parameters.channels_outermost()
-            ? graph.permute(reshape(graph, x, {s[0], -1, block, block, s[2], s[3]}), {0, 1, 4, 2, 5, 3})
-            : graph.permute(reshape(graph, x, {s[0], block, block, -1, s[2], s[3]}), {0, 3, 4, 1, 5, 2});
-    x = reshape(graph, x, {s[0], -1, s[2] * block, s[3] * block});
-  } else {
-    x = graph.reshape(x, {s[0], s[1], s[2] / block, block, s[3] / block, block});
-    x = parameters.channels_outermost() ? graph.permute(x, {0, 1, 3, 5, 2, 4}) : graph.permute(x, {0, 3, 5, 1, 2, 4});
-    x = reshape(graph, x, {s[0], -1, s[2] / block, s[3] / block});
-  }
-  layer.emit(like_image_input(layer, x));
+  const auto exchange = layer.op.type() == OpType::DepthToSpace ? depth_to_space : space_to_depth;
+  layer.emit(like_image_input(
+      layer, exchange(layer.graph, image_input(layer, 0), parameters.block(), parameters.channels_outermost())));
 }
 
 /// A block of two axes, and the padding before and after each.
@@ -167,13 +117,9 @@ void batch_to_space(Layer& layer) {
 }
 
 void reverse_sequence(Layer& layer) {
-  GraphBuilder& graph = layer.graph;
   const auto& parameters = layer.parameters<mnn::ReverseSequence>();
-  const int rank = layer.rank(0), axis = resolve_axis(parameters.time_axis(), rank);
-  const Term step{graph, positions_along(graph, layer.shape(0)[axis], axis, rank)};
-  const Term length{graph, along_axis(graph, graph.cast(layer.input(1), DType::Int32), parameters.batch_axis(), rank)};
-  const Term source = step.apply(ScalarOp::Less, length).select(length - step - 1, step);
-  layer.emit(graph.take_along(layer.input(0), graph.broadcast(source.value, layer.shape(0)), axis));
+  layer.emit(
+      reverse_prefixes(layer.graph, layer.input(0), layer.input(1), parameters.time_axis(), parameters.batch_axis()));
 }
 
 void matrix_band(Layer& layer) {

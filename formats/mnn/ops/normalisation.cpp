@@ -3,6 +3,7 @@
 
 #include "core/builder/idioms.h"
 #include "core/builder/term.h"
+#include "formats/common/activations.h"
 #include "formats/mnn/layouts.h"
 #include "formats/mnn/operators.h"
 #include "formats/mnn/weights.h"
@@ -33,12 +34,6 @@ ValueId affine(const Layer& layer, ValueId x, const Shape& shape) {
     return Term{layer.graph, layer.floats(bytes, bytes.size() == 4 ? Shape{} : shape)};
   };
   return (Term{layer.graph, x} * term(gamma) + term(beta)).value;
-}
-
-/// Each sample in equal chunks, as [N, groups, chunk].
-ValueId normalise_groups(GraphBuilder& graph, ValueId x, Index groups, float epsilon, bool subtract_mean) {
-  x = reshape(graph, x, {extent_between(graph.shape(x), 0, 1), groups, -1});
-  return graph.normalize(x, {2, 3, epsilon, subtract_mean});
 }
 
 void layer_norm(Layer& layer) {
@@ -111,17 +106,7 @@ void local_response_norm(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const auto& parameters = layer.parameters<mnn::LocalResponseNorm>();
   const Term x{graph, image_input(layer, 0)};
-  const Shape shape = graph.shape(x.value);
-  const Index size = parameters.size(), reach = (size - 1) / 2;
-  const bool within = parameters.within_channel() != 0;
-  // Across channels, they become the rows of a single plane.
-  const Shape planes = within ? shape : Shape{shape[0], 1, shape[1], shape[2] * shape[3]};
-  const Pool pool{.kind = Pool::Kind::Average,
-                  .window = {.size = {size, within ? size : 1}, .pad = {reach, within ? reach : 0}},
-                  .count_from = {-size, -size},
-                  .count_to = {planes[2] + size, planes[3] + size}};
-  const ValueId squares = graph.reshape(x.apply(ScalarOp::Square).value, planes);
-  const Term mean{graph, graph.reshape(graph.pool(squares, pool, {planes[2], planes[3]}), shape)};
+  const Term mean = local_mean_square(x, parameters.size(), parameters.within_channel() != 0);
   const Term factor = (mean * parameters.alpha() + parameters.bias()).apply(ScalarOp::Power, -parameters.beta());
   layer.emit(like_image_input(layer, (x * factor).value));
 }

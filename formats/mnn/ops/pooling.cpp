@@ -1,8 +1,6 @@
 #include <algorithm>
-#include <limits>
 #include <numeric>
 
-#include "core/builder/term.h"
 #include "formats/mnn/layouts.h"
 #include "formats/mnn/operators.h"
 #include "formats/mnn/ops/windows.h"
@@ -17,24 +15,6 @@ void global_pooling(Layer& layer, mnn::PoolKind kind) {
       layer.graph.reduce(layer.input(0), kind == mnn::PoolKind::Max ? Reduce::Kind::Max : Reduce::Kind::Mean, axes));
 }
 
-/// Where in its plane each window's maximum lies.
-ValueId maximum_positions(GraphBuilder& graph, ValueId image, const PoolPlan& plan) {
-  const Shape shape = graph.shape(image);
-  const Window& window = plan.pool.window;
-  const auto [height, width] = plan.output_size;
-  const ValueId windows = unfold(graph, image, window, plan.output_size, -std::numeric_limits<double>::infinity());
-  const ValueId best = graph.arg_reduce(reshape(graph, windows, {shape[0] * shape[1], -1, height, width}), 1, true);
-
-  const Term tap{graph, graph.reshape(best, {shape[0], shape[1], height, width})};
-  const auto coordinate = [&](int axis, const Term& within) {
-    return Term{graph, positions_along(graph, plan.output_size[axis], 2 + axis, 4)} * window.stride[axis] -
-           window.pad[axis] + within;
-  };
-  return (coordinate(0, tap / window.size[1]) * shape[3] +
-          coordinate(1, tap.apply(ScalarOp::Remainder, window.size[1])))
-      .value;
-}
-
 void pooling(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const auto& parameters = layer.parameters<mnn::Pool>();
@@ -42,7 +22,8 @@ void pooling(Layer& layer) {
   const ValueId x = image_input(layer, 0);
   const PoolPlan plan = plan_pool(pool_geometry(parameters, graph.shape(x)), graph.shape(x));
   layer.emit(like_image_input(layer, apply_pool(graph, x, plan)));
-  if (layer.output_count() > 1) layer.emit(like_image_input(layer, maximum_positions(graph, x, plan)));
+  if (layer.output_count() > 1)
+    layer.emit(like_image_input(layer, maximum_positions(graph, x, plan.pool.window, plan.output_size)));
 }
 
 /// Pools each plane, then across planes.

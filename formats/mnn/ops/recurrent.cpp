@@ -1,47 +1,17 @@
 // Recurrent layers, unrolled. The inputs of all steps go through their weights in one product.
-#include <array>
+#include "formats/common/recurrent.h"
 
 #include "core/builder/idioms.h"
 #include "core/builder/term.h"
-#include "core/model/limits.h"
 #include "formats/mnn/operators.h"
 
 namespace runner::from_mnn {
 namespace {
 
-/// What one step hands to the next, each [B, H]. The first is also the step's output.
-using State = std::vector<ValueId>;
-
-struct Pass {
-  ValueId outputs = -1;  ///< [T, B, H]
-  State state;
-};
-
-/// `step` takes the time, and updates the state.
-Pass unroll(const Layer& layer, Index steps, bool backwards, State state,
-            const std::function<void(Index, State&)>& step) {
-  require(steps > 0, "its sequence is empty");
-  require(steps <= kMaxLoopTrips, "{} steps are past the limit of {}", steps, kMaxLoopTrips);
-  std::vector<ValueId> outputs(steps);
-  for (Index count = 0; count < steps; ++count) {
-    layer.tracer.count_step();
-    const Index time = backwards ? steps - 1 - count : count;
-    step(time, state);
-    outputs[time] = state[0];
-  }
-  return {stack(layer.graph, outputs, 0), std::move(state)};
-}
-
 /// Emits [T, D, B, H] if asked to, then each part of the last state as [D, B, H].
 void emit_passes(Layer& layer, const std::vector<Pass>& passes, bool all_steps) {
-  const auto emit = [&](int axis, const std::function<ValueId(const Pass&)>& part) {
-    std::vector<ValueId> parts;
-    parts.reserve(passes.size());
-    for (const Pass& pass : passes) parts.push_back(part(pass));
-    layer.emit(stack(layer.graph, parts, axis));
-  };
-  if (all_steps) emit(1, [](const Pass& pass) { return pass.outputs; });
-  for (std::size_t i = 0; i < passes[0].state.size(); ++i) emit(0, [&](const Pass& pass) { return pass.state[i]; });
+  const std::vector<ValueId> results = join_passes(layer.graph, passes);
+  for (const ValueId result : std::span(results).subspan(all_steps ? 0 : 1)) layer.emit(result);
 }
 
 Shape sequence_shape(const Layer& layer) {
@@ -55,29 +25,14 @@ ValueId initial_state(const Layer& layer, int input, Index direction, const Shap
                     direction);
 }
 
-/// Where the input, output, forget and cell gates lie among the four.
-using GateOrder = std::array<Index, 4>;
-
 /// x is [T, B, I], and the weights are [gates * H, I] and [gates * H, H]. A state with one part means a plain RNN.
-Pass lstm_pass(const Layer& layer, ValueId x, ValueId input_weights, ValueId state_weights, ValueId bias,
-               const State& initial, const GateOrder& order, bool backwards) {
+Pass lstm_direction(const Layer& layer, ValueId x, ValueId input_weights, ValueId state_weights, ValueId bias,
+                    const RecurrentState& initial, const GateOrder& order, bool backwards) {
   GraphBuilder& graph = layer.graph;
-  const Index units = graph.shape(initial[0])[1];
   const ValueId inputs = graph.apply(ScalarOp::Add, {graph.matmul(x, transpose(graph, input_weights)), bias});
-  const ValueId recurrence = transpose(graph, state_weights);
-  return unroll(layer, graph.shape(x)[0], backwards, initial, [&](Index time, State& state) {
-    const Term sums = Term{graph, graph.matmul(state[0], recurrence)} + Term{graph, element_at(graph, inputs, 0, time)};
-    if (state.size() == 1) {
-      state[0] = sums.apply(ScalarOp::Tanh).value;
-      return;
-    }
-    const auto gate = [&](int role, ScalarOp function) {
-      return Term{graph, graph.slice(sums.value, 1, order[role] * units, units)}.apply(function);
-    };
-    const Term kept = gate(2, ScalarOp::Sigmoid) * Term{graph, state[1]}, admitted = gate(0, ScalarOp::Sigmoid);
-    const Term cell = kept + admitted * gate(3, ScalarOp::Tanh), shown = gate(1, ScalarOp::Sigmoid);
-    state = {(shown * cell.apply(ScalarOp::Tanh)).value, cell.value};
-  });
+  const Recurrence recurrence{graph, layer.tracer.steps, inputs, initial, backwards};
+  const ValueId weights = transpose(graph, state_weights);
+  return initial.size() == 1 ? rnn_pass(recurrence, weights) : lstm_pass(recurrence, weights, order);
 }
 
 /// The input is [B, T, 1, I]. Weights are three blobs, or all in the first with two biases.
@@ -100,10 +55,10 @@ void caffe_lstm(Layer& layer) {
                              : graph.slice(first, 0, input_size + state_size, rows);
   const ValueId x = move_axis(graph, graph.reshape(layer.float_input(0), {shape[0], shape[1], features}), 0, 1);
   const ValueId zeros = filled(graph, {DType::Float32, {shape[0], units}});
-  const Pass pass =
-      lstm_pass(layer, x, graph.reshape(input_weights, {rows, features}), graph.reshape(state_weights, {rows, units}),
-                graph.reduce(reshape(graph, biases, {-1, rows}), Reduce::Kind::Sum, {0}), {zeros, zeros},
-                together ? GateOrder{0, 3, 1, 2} : GateOrder{0, 2, 1, 3}, false);
+  const Pass pass = lstm_direction(layer, x, graph.reshape(input_weights, {rows, features}),
+                                   graph.reshape(state_weights, {rows, units}),
+                                   graph.reduce(reshape(graph, biases, {-1, rows}), Reduce::Kind::Sum, {0}),
+                                   {zeros, zeros}, together ? GateOrder{0, 3, 1, 2} : GateOrder{0, 2, 1, 3}, false);
   layer.emit(insert_axis(graph, move_axis(graph, pass.outputs, 0, 1), 2));
 }
 
@@ -117,19 +72,19 @@ void lstm(Layer& layer) {
   std::vector<Pass> passes;
   for (Index direction = 0; direction < directions; ++direction) {
     const auto part = [&](ValueId both) { return element_at(graph, both, 0, direction); };
-    State initial = {initial_state(layer, 4, direction, state_shape)};
+    RecurrentState initial = {initial_state(layer, 4, direction, state_shape)};
     if (layer.op.type() == OpType::LSTM) initial.push_back(initial_state(layer, 5, direction, state_shape));
     const ValueId bias =
         layer.has_input(3) ? part(reshape(graph, layer.float_input(3), {directions, -1})) : graph.scalar(0);
-    passes.push_back(lstm_pass(layer, layer.float_input(0), part(layer.float_input(1)), part(layer.float_input(2)),
-                               bias, initial, {0, 1, 2, 3}, direction == 1));
+    passes.push_back(lstm_direction(layer, layer.float_input(0), part(layer.float_input(1)), part(layer.float_input(2)),
+                                    bias, initial, {0, 1, 2, 3}, direction == 1));
   }
   emit_passes(layer, passes, true);
 }
 
 /// Inputs from `first` on: gate weights [I + H, 2H] and bias, candidate weights [I + H, H] and bias, and the three
 /// recurrent biases.
-Pass gru_pass(const Layer& layer, int first, ValueId initial, bool backwards) {
+Pass gru_direction(const Layer& layer, int first, ValueId initial, bool backwards) {
   GraphBuilder& graph = layer.graph;
   const bool linear_before_reset = layer.parameters<mnn::Gru>().linear_before_reset();
   const Index features = layer.shape(0)[2], units = graph.shape(initial)[1];
@@ -146,17 +101,10 @@ Pass gru_pass(const Layer& layer, int first, ValueId initial, bool backwards) {
              state_bias = columns(vector(4), 2 * units, units);
   const Term gate_inputs = product(layer.float_input(0), rows(0, 0, features)) + gate_bias;
   const Term candidate_inputs = product(layer.float_input(0), rows(2, 0, features)) + vector(3);
-  const ValueId gate_weights = rows(0, features, units), candidate_weights = rows(2, features, units);
-  return unroll(layer, layer.shape(0)[0], backwards, {initial}, [&](Index time, State& state) {
-    const auto now = [&](const Term& all) { return Term{graph, element_at(graph, all.value, 0, time)}; };
-    const Term previous{graph, state[0]};
-    const Term gates = (product(state[0], gate_weights) + now(gate_inputs)).apply(ScalarOp::Sigmoid);
-    const Term update = columns(gates, 0, units), reset = columns(gates, units, units);
-    const Term recalled = linear_before_reset ? (product(state[0], candidate_weights) + state_bias) * reset
-                                              : product((reset * previous).value, candidate_weights) + state_bias;
-    const Term candidate = (recalled + now(candidate_inputs)).apply(ScalarOp::Tanh);
-    state[0] = ((previous - candidate) * update + candidate).value;
-  });
+  const Recurrence recurrence{
+      graph, layer.tracer.steps, graph.concat({gate_inputs.value, candidate_inputs.value}, -1), {initial}, backwards};
+  return gru_pass(recurrence,
+                  {rows(0, features, units), rows(2, features, units), state_bias.value, linear_before_reset});
 }
 
 void gru(Layer& layer) {
@@ -168,8 +116,8 @@ void gru(Layer& layer) {
   std::vector<Pass> passes;
   passes.reserve(directions);
   for (int direction = 0; direction < directions; ++direction) {
-    passes.push_back(gru_pass(layer, 1 + kInputsPerDirection * direction,
-                              initial_state(layer, state_input, direction, state_shape), direction == 1));
+    passes.push_back(gru_direction(layer, 1 + kInputsPerDirection * direction,
+                                   initial_state(layer, state_input, direction, state_shape), direction == 1));
   }
   emit_passes(layer, passes, parameters.all_steps());
 }

@@ -1,29 +1,15 @@
 #include <algorithm>
-#include <numeric>
 
 #include "core/builder/idioms.h"
 #include "core/builder/term.h"
 #include "formats/common/linear_algebra.h"
+#include "formats/common/movement.h"
 #include "formats/mnn/operators.h"
 
 namespace runner::from_mnn {
 namespace {
 
 using Kind = Reduce::Kind;
-
-std::vector<int> all_axes(int rank) {
-  std::vector<int> axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
-ValueId drop_axes(GraphBuilder& graph, ValueId x, const std::vector<int>& axes) {
-  Shape kept;
-  for (const int axis : all_axes(graph.rank(x))) {
-    if (std::ranges::count(axes, axis) == 0) kept.push_back(graph.shape(x)[axis]);
-  }
-  return graph.reshape(x, kept);
-}
 
 ValueId reduce(GraphBuilder& graph, mnn::ReduceKind kind, ValueId x, const std::vector<int>& axes) {
   switch (kind) {

@@ -3,6 +3,7 @@
 
 #include "core/builder/idioms.h"
 #include "core/builder/term.h"
+#include "formats/common/resizing.h"
 #include "formats/mnn/layouts.h"
 #include "formats/mnn/operators.h"
 
@@ -11,14 +12,6 @@ namespace {
 
 using mnn::PixelMapping;
 using mnn::ResizeFilter;
-
-constexpr float kUsualCubicCoefficient = -0.75F;
-
-/// Output position p samples the input at `p * step + offset`.
-struct AxisMapping {
-  Index extent = 0;
-  float step = 1, offset = 0;
-};
 
 PixelMapping mapping_of(const mnn::Interp& parameters) {
   if (parameters.mapping() != PixelMapping::ByFlags) return parameters.mapping();
@@ -94,62 +87,29 @@ std::vector<AxisMapping> stored_mappings(const Layer& layer) {
   return axes;
 }
 
-/// Keys' cubic kernel with any coefficient, as a weighted sum of four shifted copies.
-ValueId cubic_along(GraphBuilder& graph, ValueId x, int axis, const AxisMapping& mapping, double a) {
-  const Index last = std::max<Index>(graph.shape(x)[axis] - 1, 0);
-  const auto source = [&](Index p) { return static_cast<double>(p) * mapping.step + mapping.offset; };
-  ValueId sum = -1;
-  for (int tap = -1; tap <= 2; ++tap) {
-    const ValueId pixels = remap_axis(graph, x, axis, mapping.extent, [&](Index p) {
-      return std::clamp<Index>(truncated(std::floor(source(p))) + tap, 0, last);
-    });
-    const ValueId weights = generate(graph, {DType::Float32, {mapping.extent}}, [&](Index p) {
-      const double d = std::abs(std::floor(source(p)) + tap - source(p));
-      return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
-    });
-    const ValueId term = graph.apply(ScalarOp::Multiply, {pixels, along_axis(graph, weights, axis, graph.rank(x))});
-    sum = sum < 0 ? term : graph.apply(ScalarOp::Add, {sum, term});
+ValueId resize_with(GraphBuilder& graph, ValueId x, ResizeFilter filter, std::vector<AxisMapping> axes) {
+  for (AxisMapping& axis : axes) {
+    if (filter == ResizeFilter::Round && (axis.step != 1 || axis.offset != 0)) axis.offset += 0.499F;
   }
-  return sum;
-}
-
-ValueId resize_planes(GraphBuilder& graph, ValueId image, ResizeFilter filter, const AxisMapping& y,
-                      const AxisMapping& x) {
-  const float rounding = filter == ResizeFilter::Round ? 0.499F : 0;
-  const Resize resize{filter == ResizeFilter::Linear  ? Resize::Filter::Linear
-                      : filter == ResizeFilter::Cubic ? Resize::Filter::Cubic
-                                                      : Resize::Filter::Floor,
-                      {y.step, x.step},
-                      {y.offset + rounding, x.offset + rounding}};
-  if (resize.filter != Resize::Filter::Floor) image = graph.cast(image, DType::Float32);
-  return graph.resize(image, resize, {y.extent, x.extent});
+  return resize_axes(graph, x,
+                     filter == ResizeFilter::Linear  ? Resize::Filter::Linear
+                     : filter == ResizeFilter::Cubic ? Resize::Filter::Cubic
+                                                     : Resize::Filter::Floor,
+                     axes);
 }
 
 void interpolate(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const auto& parameters = layer.parameters<mnn::Interp>();
   ValueId x = convert_layout(graph, layer.input(0), layer.layout(0), Layout::Nchw);
-  const int rank = graph.rank(x);
   const bool is_static = layer.file.net.purpose() == mnn::Purpose::Static;
   const std::vector<AxisMapping> axes = is_static ? stored_mappings(layer) : plan_resize(layer, graph.shape(x));
-  const bool unusual_cubic =
-      parameters.filter() == ResizeFilter::Cubic && parameters.cubic_coefficient() != kUsualCubicCoefficient;
-
-  // Filters are separable, so axes other than an image's last two go one at a time.
-  const int single_axes = rank == 4 && !unusual_cubic ? 2 : rank;
-  if (single_axes < rank) x = resize_planes(graph, x, parameters.filter(), axes[2], axes[3]);
-  for (int axis = 0; axis < single_axes; ++axis) {
-    Shape shape = graph.shape(x);
-    if (axes[axis].extent == shape[axis] && axes[axis].step == 1 && axes[axis].offset == 0) continue;
-    if (unusual_cubic) {
-      x = cubic_along(graph, x, axis, axes[axis], parameters.cubic_coefficient());
-      continue;
-    }
-    const Index inner = extent_between(shape, axis + 1, rank);
-    x = resize_planes(graph, graph.reshape(x, {1, extent_between(shape, 0, axis), shape[axis], inner}),
-                      parameters.filter(), axes[axis], {inner});
-    shape[axis] = axes[axis].extent;
-    x = graph.reshape(x, shape);
+  const float coefficient = parameters.cubic_coefficient();
+  if (parameters.filter() == ResizeFilter::Cubic && coefficient != kUsualCubicCoefficient) {
+    for (int axis = 0; axis < std::ssize(axes); ++axis)
+      x = filter_axis(graph, x, axis, axes[axis], {.cubic = coefficient});
+  } else {
+    x = resize_with(graph, x, parameters.filter(), axes);
   }
   layer.emit(convert_layout(graph, x, Layout::Nchw, layer.layout(0)));
 }
@@ -172,9 +132,11 @@ void resize(Layer& layer) {
     const Index extent = layer.graph.shape(x)[index];
     return map_axis(PixelMapping::Asymmetric, extent, scaled(extent, factor), 0);
   };
-  layer.emit(
-      like_image_input(layer, resize_planes(layer.graph, x, ResizeFilter::Linear, axis(2, parameters.height_scale()),
-                                            axis(3, parameters.width_scale()))));
+  const Shape shape = layer.graph.shape(x);
+  layer.emit(like_image_input(
+      layer,
+      resize_with(layer.graph, x, ResizeFilter::Linear,
+                  {{shape[0]}, {shape[1]}, axis(2, parameters.height_scale()), axis(3, parameters.width_scale())})));
 }
 
 void grid_sample(Layer& layer) {

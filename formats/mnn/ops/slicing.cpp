@@ -3,48 +3,11 @@
 
 #include "core/base/arithmetic.h"
 #include "core/builder/idioms.h"
+#include "formats/common/movement.h"
 #include "formats/mnn/operators.h"
 
 namespace runner::from_mnn {
 namespace {
-
-/// A slice of every axis at once.
-struct Selection {
-  explicit Selection(const Shape& whole)
-      : shape(whole), counts(whole), slice{std::vector<Index>(whole.size(), 0), std::vector<Index>(whole.size(), 1)} {}
-
-  void set(int axis, Index start, Index count, Index step = 1) {
-    counts[axis] = count;
-    slice.starts[axis] = count > 0 ? start : 0;
-    slice.steps[axis] = count > 1 ? step : 1;
-  }
-
-  /// As Python's `begin:end:step`, where an absent bound is the axis's end.
-  void set_range(int axis, std::optional<Index> begin, std::optional<Index> end, Index step) {
-    require(step != 0, "its step is 0");
-    const Index extent = shape[axis], lowest = step > 0 ? 0 : -1, highest = lowest + extent;
-    const auto bound = [&](Index position) {
-      return std::clamp(position < 0 ? position + extent : position, lowest, highest);
-    };
-    const Index from = begin ? bound(*begin) : step > 0 ? lowest : highest;
-    const Index to = end ? bound(*end) : step > 0 ? highest : lowest;
-    set(axis, from, divide_up(std::max<Index>(step > 0 ? to - from : from - to, 0), std::abs(step)), step);
-  }
-
-  ValueId read(GraphBuilder& graph, ValueId x) const { return graph.add(slice, {x}, {graph.dtype(x), counts}); }
-
-  ValueId write(GraphBuilder& graph, ValueId x, ValueId patch) const {
-    Strided where{0, row_major_strides(shape)};
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      where.offset += slice.starts[axis] * where.strides[axis];
-      where.strides[axis] *= slice.steps[axis];
-    }
-    return graph.overlay(x, graph.reshape(patch, counts), where);
-  }
-
-  Shape shape, counts;
-  Slice slice;
-};
 
 std::vector<Index> piece_lengths(const Layer& layer, Index extent) {
   const auto& parameters = layer.parameters<mnn::Split>();

@@ -1,8 +1,9 @@
 // Ops that make a tensor out of the file, or out of a few numbers.
-#include <cmath>
+#include <algorithm>
 
 #include "core/builder/idioms.h"
 #include "core/builder/term.h"
+#include "formats/common/indexing.h"
 #include "formats/common/linear_algebra.h"
 #include "formats/mnn/operators.h"
 
@@ -29,13 +30,7 @@ void zeros_like(Layer& layer) {
 
 void range(Layer& layer) {
   const double start = layer.input_number(0), limit = layer.input_number(1), step = layer.input_number(2);
-  require(step != 0, "its step is 0");
-  const bool integer = is_integer(layer.graph.dtype(layer.input(0)));
-  // In floats, 0 to 0.3 by 0.1 must not gain a fourth element.
-  const double steps = integer ? (limit - start) / step : static_cast<float>(limit - start) / static_cast<float>(step);
-  layer.emit(generate(layer.graph,
-                      {integer ? DType::Int32 : DType::Float32, {std::max<Index>(truncated(std::ceil(steps)), 0)}},
-                      [&](Index i) { return start + static_cast<double>(i) * step; }));
+  layer.emit(arithmetic_range(layer.graph, start, limit, step, is_integer(layer.graph.dtype(layer.input(0)))));
 }
 
 void linear_space(Layer& layer) {
@@ -51,12 +46,10 @@ void linear_space(Layer& layer) {
 
 void one_hot(Layer& layer) {
   GraphBuilder& graph = layer.graph;
-  const int rank = layer.rank(0) + 1;
-  const int axis = resolve_axis(layer.parameters_or_defaults<mnn::OneHot>().axis(), rank);
-  const Term chosen{graph, insert_axis(graph, graph.cast(layer.input(0), DType::Int32), axis)};
-  const Term on{graph, graph.reshape(layer.input(2), {})}, off{graph, graph.reshape(layer.input(3), {})};
-  const Term classes{graph, positions_along(graph, layer.input_integer(1), axis, rank)};
-  layer.emit(chosen.apply(ScalarOp::Equal, classes).select(on, off).value);
+  const int axis = layer.parameters_or_defaults<mnn::OneHot>().axis();
+  const Term chosen = is_chosen({graph, graph.cast(layer.input(0), DType::Int32)}, layer.input_integer(1), axis);
+  layer.emit(
+      chosen.select({graph, graph.reshape(layer.input(2), {})}, {graph, graph.reshape(layer.input(3), {})}).value);
 }
 
 void eye_like(Layer& layer) {

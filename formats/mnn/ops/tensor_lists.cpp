@@ -21,7 +21,7 @@ const TensorList& list_input(const Layer& layer) {
 }
 
 void emit_list(Layer& layer, TensorList list) {
-  layer.tracer.count_step(std::ssize(list.items) / 1024);
+  layer.tracer.steps.count(std::ssize(list.items) / 1024);
   // Each op makes a new list. Only those that are still held count.
   layer.graph.spend(std::ssize(list.items));
   const auto release = [&graph = layer.graph](const TensorList* held) {
@@ -51,7 +51,7 @@ void set_item(const Layer& layer, TensorList& list, Index position, ValueId valu
 
 /// An item that was never written is zeros.
 ValueId get_item(const Layer& layer, const TensorList& list, Index position) {
-  layer.tracer.count_step();
+  layer.tracer.steps.count();
   const ValueId value = list.items[place_in(list, position, std::ssize(list.items))];
   require(value >= 0 || list.item_type, "item {} was never written", position);
   return value >= 0 ? value : filled(layer.graph, *list.item_type);
@@ -106,7 +106,7 @@ void scatter(Layer& layer) {
   TensorList list = list_input(layer);
   Index row = 0;
   for (const Index position : layer.input_integers(1)) {
-    layer.tracer.count_step();
+    layer.tracer.steps.count();
     set_item(layer, list, position, element_at(layer.graph, layer.input(2), 0, row++), layer.layout(2));
   }
   emit_list(layer, std::move(list));
@@ -124,7 +124,7 @@ void list_split(Layer& layer) {
 
   TensorList list;
   for (Index piece = 0, start = 0; uniform ? start < extent : piece < std::ssize(lengths); ++piece) {
-    layer.tracer.count_step();
+    layer.tracer.steps.count();
     const Index length = uniform ? std::min(lengths[0], extent - start) : lengths[piece];
     const bool drops_axis = uniform && lengths[0] == 1 && !parameters.keep_axis();
     set_item(

@@ -7,18 +7,9 @@
 namespace runner::from_mnn {
 namespace {
 
-Index span_of(const Window& window, int axis) {
-  return window.dilation[axis] * (window.size[axis] - 1) + 1;
-}
-
 void check_positive(const Window& window, int axis) {
   require(window.size[axis] > 0 && window.stride[axis] > 0 && window.dilation[axis] > 0,
           "its kernel size, stride and dilation must be positive");
-}
-
-/// One past the last pixel that any window reads.
-Index window_end(const Window& window, Pair output_size, int axis) {
-  return (output_size[axis] - 1) * window.stride[axis] + span_of(window, axis) - window.pad[axis];
 }
 
 }  // namespace
@@ -140,20 +131,6 @@ ValueId apply_pool(GraphBuilder& graph, ValueId image, const PoolPlan& plan) {
     pool.window.pad[axis] = 0;
   }
   return graph.pool(image, pool, plan.output_size);
-}
-
-ValueId unfold(GraphBuilder& graph, ValueId image, const Window& window, Pair output_size, double padding) {
-  const Shape shape = graph.shape(image);
-  const auto after = [&](int axis) {
-    return std::max<Index>(window_end(window, output_size, axis) - shape[2 + axis], 0);
-  };
-  image = graph.pad(image, {0, 0, window.pad[0], window.pad[1]}, {0, 0, after(0), after(1)}, padding);
-  const Strides strides = row_major_strides(graph.shape(image));
-  return graph.strided(image,
-                       {0,
-                        {strides[0], strides[1], strides[2] * window.dilation[0], window.dilation[1],
-                         strides[2] * window.stride[0], window.stride[1]}},
-                       {shape[0], shape[1], window.size[0], window.size[1], output_size[0], output_size[1]});
 }
 
 }  // namespace runner::from_mnn

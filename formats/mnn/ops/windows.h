@@ -1,16 +1,11 @@
 #pragma once
 
 #include "core/builder/idioms.h"
+#include "formats/common/windows.h"
 #include "formats/mnn/layer.h"
 
 // Where the windows of convolutions and pools lie. Float and 8-bit ops share this.
 namespace runner::from_mnn {
-
-struct ConvolutionPlan {
-  Convolution convolution;
-  Pair output_size{};
-  Shape weight_shape;
-};
 
 /// `image` is N,C,H,W. The number of groups follows from `weight_count`, since files misstate it.
 ConvolutionPlan plan_convolution(const mnn::ConvolutionGeometry& geometry, const Shape& image, Index weight_count);
@@ -45,8 +40,5 @@ PoolGeometry pool_geometry(const mnn::Pool& parameters, const Shape& image);
 PoolPlan plan_pool(const PoolGeometry& geometry, const Shape& image);
 /// A max pool's window that holds no pixel reads the nearest one, as MNN's does.
 ValueId apply_pool(GraphBuilder& graph, ValueId image, const PoolPlan& plan);
-
-/// Every window of an image, as [N, C, kh, kw, oh, ow].
-ValueId unfold(GraphBuilder& graph, ValueId image, const Window& window, Pair output_size, double padding);
 
 }  // namespace runner::from_mnn
