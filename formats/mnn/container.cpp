@@ -9,8 +9,6 @@
 namespace runner::from_mnn {
 namespace {
 
-using namespace std::string_view_literals;
-
 flatbuffers::Verifier verifier_of(const void* bytes, std::size_t size) {
   flatbuffers::Verifier::Options options;
   options.max_tables = kMaxParts;
@@ -19,12 +17,6 @@ flatbuffers::Verifier verifier_of(const void* bytes, std::size_t size) {
 
 bool is_text(std::string_view head) {
   return std::ranges::all_of(head, [](unsigned char c) { return c >= ' ' || c == '\n' || c == '\r' || c == '\t'; });
-}
-
-/// A ModelProto opens with its IR version, then its producer's name, its version or the graph.
-bool is_onnx(std::string_view head) {
-  return head.size() > 3 && head[0] == 0x08 && head[1] > 0 && head[1] < 32 &&
-         "\x12\x1a\x22\x28\x32\x3a"sv.find(head[2]) != std::string_view::npos;
 }
 
 /// A .mnn file has no signature, so this recognises what people most often have in its place.
@@ -39,7 +31,6 @@ std::string_view other_format(std::string_view head) {
     }
     return "a text file, not an MNN model";
   }
-  if (is_onnx(head)) return "an ONNX model; convert it with `MNNConvert -f ONNX`";
   if (head.size() >= 8 && head.substr(4, 4) == "TFL3") return "a TFLite model; convert it with `MNNConvert -f TFLITE`";
   if (head.starts_with("PK\3\4")) return "a zip archive (such as a .npz or a PyTorch file), not an MNN model";
   if (head.starts_with("\x1f\x8b")) return "a gzip archive, not an MNN model; unpack it first";

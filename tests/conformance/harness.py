@@ -3,7 +3,8 @@
     python -m tests.conformance.harness FORMAT [PATTERN] [--on-device]
 
 FORMAT.txt names every case that doesn't pass, under its outcome and cause. Any other outcome fails the run, a pass
-included. The format "mnn" takes each case through MNN's converter.
+included. The format "mnn" takes each case through MNN's converter. The format "onnx" also has the cases of other
+types, which must exit 4 and aren't listed.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from onnx import save
+from onnx import TensorProto, load, numpy_helper, save
 
 from scripts.mnn_tools import run_child
 from tests.graphs import difference
@@ -29,32 +30,47 @@ HERE = Path(__file__).resolve().parent
 RUNNER = Path(os.environ.get("RUNNER", HERE.parents[1] / "build" / "runner")).resolve()
 # The files depend only on the two packages, so every build and every run shares them.
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "runner")
-CASES = CACHE / f"conformance-onnx{version('onnx')}-mnn{version('MNN')}"
-FORMATS = ["mnn"]
+CASES = CACHE / f"cases-onnx{version('onnx')}-mnn{version('MNN')}"
+FORMATS = ["mnn", "onnx"]
 JOBS = len(os.sched_getaffinity(0))
 
 NUMBERS = r"bool|u?int(8|16|32|64)|float(16|32|64)"
+WIDER_TYPES = {"bfloat16": "float32"} | dict.fromkeys(["int4", "uint4", "int2", "uint2"], "int32")
+# Two units in the last place.
+TOLERANCES = {TensorProto.FLOAT16: 2e-3, TensorProto.BFLOAT16: 2**-6}
 PASSED, OTHER_TYPES, NOT_CONVERTED, DIFFERENT = "passes", "has other types", "not converted", "differs"
+NOT_RUN = "has no data files"
+
+
+def has_numbers(value):
+    return isinstance(value, np.ndarray | np.generic) and re.fullmatch(NUMBERS, value.dtype.name)
+
+
+def is_plain(value):
+    """False for strings, lists, exotic number types, and integers past 32 bits."""
+    return has_numbers(value) and (value.dtype.kind in "bf" or np.array_equal(value, value.astype(np.int32)))
 
 
 def as_array(value):
-    """None for strings, lists, exotic number types, and integers past 32 bits."""
-    if not isinstance(value, np.ndarray | np.generic) or not re.fullmatch(NUMBERS, value.dtype.name):
-        return None
-    fits = value.dtype.kind in "bf" or np.array_equal(value, value.astype(np.int32))
-    return np.asarray(value) if fits else None
+    """As the runner's files hold it, where a wider type stands for one that NumPy lacks. None if they can't."""
+    value = numpy_helper.to_array(value) if isinstance(value, TensorProto) else value
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.astype(WIDER_TYPES.get(value.dtype.name, value.dtype))
+    return np.asarray(value) if has_numbers(value) else None
 
 
 def write_case(case, folder):
-    """The folder stays empty if the case has other types."""
+    """A case of other types has only its model. One that MNN's converter is given has a file named "plain"."""
     folder.mkdir(parents=True)
+    save(case.model, folder / "model.onnx")
     inputs, outputs = ([as_array(value) for value in values] for values in case.data_sets[0])
     if any(value is None for value in inputs + outputs):
         return
     graph = case.model.graph
-    save(case.model, folder / "model.onnx")
     np.savez(folder / "inputs.npz", **{info.name: x for info, x in zip(graph.input, inputs, strict=True)})
     np.savez(folder / "expected.npz", **{info.name: x for info, x in zip(graph.output, outputs, strict=True)})
+    if all(is_plain(value) for values in case.data_sets[0] for value in values):
+        (folder / "plain").touch()
 
 
 def in_shares(action, items):
@@ -70,8 +86,8 @@ def convert_each(folders):
     return {}
 
 
-def case_folders():
-    """Writes and converts the cases, unless that was done before."""
+def case_folders(file_format):
+    """Writes the cases, and converts them if the format needs it, unless that was done before."""
     if not CASES.exists():
         from onnx.backend.test.case.node import collect_testcases
 
@@ -80,12 +96,14 @@ def case_folders():
             with warnings.catch_warnings(action="ignore"):
                 for case in collect_testcases(None):
                     write_case(case, partial / case.name.removeprefix("test_"))
-            in_shares(convert_each, [model.parent for model in partial.glob("*/model.onnx")])
             if not CASES.exists():
                 partial.rename(CASES)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
-    return sorted(CASES.iterdir())
+    if file_format == "mnn" and not (CASES / ".converted").exists():
+        in_shares(convert_each, [mark.parent for mark in CASES.glob("*/plain")])
+        (CASES / ".converted").touch()
+    return sorted(folder for folder in CASES.iterdir() if folder.is_dir())
 
 
 class HostReference:
@@ -122,15 +140,20 @@ def on_device(model, given, result):
 def outcome_of(model, run, result):
     """Gives the outcome, and what went wrong."""
     if not model.exists():
-        return NOT_CONVERTED if model.with_suffix(".onnx").exists() else OTHER_TYPES, ""
+        return NOT_CONVERTED if model.with_name("plain").exists() else OTHER_TYPES, ""
     code, cause = run(model, model.with_name("inputs.npz"), result)
+    if not model.with_name("inputs.npz").exists():
+        return OTHER_TYPES if code == 4 else NOT_RUN, cause
     if code != 0:
         return f"exit {code}", cause
+    declared = {info.name: info.type.tensor_type.elem_type for info in load(model.with_suffix(".onnx")).graph.output}
     with np.load(result) as got, np.load(model.with_name("expected.npz")) as expected:
         for name, want in expected.items():
-            tolerance = 2e-3 if want.dtype == np.float16 else 1e-4
+            tolerance = TOLERANCES.get(declared[name], 1e-4)
             if problem := difference(got[name], want, tolerance) if name in got else "missing":
                 return DIFFERENT, f"{name}: {problem}"
+            if model.suffix == ".onnx" and got[name].dtype != want.dtype:
+                return DIFFERENT, f"{name}: type {got[name].dtype}, not {want.dtype}"
     return PASSED, ""
 
 
@@ -145,7 +168,7 @@ def outcomes_of(file_format, pattern="", device=False):
         assert host.close() == 0
         return share
 
-    return in_shares(run_share, [folder for folder in case_folders() if re.search(pattern, folder.name)])
+    return in_shares(run_share, [folder for folder in case_folders(file_format) if re.search(pattern, folder.name)])
 
 
 def listed_outcomes(file_format):

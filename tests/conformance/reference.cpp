@@ -27,7 +27,8 @@ void run_on_host(const std::string& path, const std::string& given, const std::s
   const std::vector<Tensor> inputs = to_tensors(reader.read(summary.inputs.empty() ? "" : given).feeds, host);
   std::vector<NamedTensor> outputs;
   for (const Tensor& output : model->run(host, inputs).outputs) {
-    outputs.push_back({summary.outputs[outputs.size()], output});
+    const std::string& name = summary.outputs[outputs.size()];
+    outputs.push_back({name, summary.as_declared(name, output)});
   }
   write_file(result, encode_tensors(outputs, "npz"));
 }
