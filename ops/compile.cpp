@@ -22,7 +22,7 @@ void digest_large_constants(const Graph& graph, const Target& target) {
   }
   parallel_for(large.size(), [&](std::size_t i) {
     large[i]->digest();
-    if (target.precision == Precision::Fp16) large[i]->magnitudes();
+    if (target.precision != Precision::Fp32) large[i]->magnitudes();
   });
 }
 

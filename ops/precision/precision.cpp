@@ -1,6 +1,7 @@
 #include "ops/precision/precision.h"
 
 #include <algorithm>
+#include <optional>
 #include <set>
 
 #include "core/base/half.h"
@@ -59,11 +60,18 @@ class Planner {
         wide[node->output] = widths_[node->output].computed = true;
       }
     }
-    spread(wide);
+    spread(std::move(wide));
+  }
+
+  void widen_what_no_gauge_can_judge() {
+    std::vector<bool> wide(graph_.values.size());
+    for (const Checkpoint& point : risks().checkpoints)
+      wide[point.value] = wide[point.value] || point.is_rescaled_by_line;
+    if (std::ranges::count(wide, true) > 0) spread(with_noisy_sources(std::move(wide)));
   }
 
   void watch_for_underflow() {
-    for (const Checkpoint& point : find_underflow_risks(graph_, needs()).checkpoints) {
+    for (const Checkpoint& point : risks().checkpoints) {
       watch(point.value, {.remedy = {point.layer, Hazard::Underflow}, .limit = point.least});
     }
   }
@@ -80,7 +88,10 @@ class Planner {
   }
 
  private:
-  std::vector<Need> needs() const { return find_needs(graph_, target_, widths_); }
+  const std::vector<Need>& needs() { return needs_ ? *needs_ : needs_.emplace(find_needs(graph_, target_, widths_)); }
+  const UnderflowRisks& risks() {
+    return risks_ ? *risks_ : risks_.emplace(find_underflow_risks(graph_, needs(), widths_));
+  }
 
   void watch(ValueId value, Gauge gauge) {
     watched_.push_back(value);
@@ -89,7 +100,7 @@ class Planner {
 
   /// A kernel reports an overflow of what it stores, and of what it rounds as it loads.
   std::vector<bool> find_overflowing(const Widening& widening) {
-    const std::vector<Need> before = needs();
+    const std::vector<Need>& before = needs();
     std::vector<bool> wide(graph_.values.size()), is_input(graph_.values.size());
     for (const ValueId input : graph_.inputs) is_input[input] = true;
     std::set<ValueId> suspects;
@@ -109,22 +120,25 @@ class Planner {
   }
 
   std::vector<bool> find_underflowing(const Widening& widening) {
-    const UnderflowRisks risks = find_underflow_risks(graph_, needs());
     std::vector<bool> wide(graph_.values.size());
-    for (const Checkpoint& point : risks.checkpoints) {
+    for (const Checkpoint& point : risks().checkpoints) {
       if (point.layer != widening.layer) continue;
       wide[point.value] = true;
       watch(point.value, {.remedy = widening, .limit = point.least, .is_witness = true});
     }
+    return with_noisy_sources(std::move(wide));
+  }
+
+  std::vector<bool> with_noisy_sources(std::vector<bool> wide) {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
       if (!wide[node->output]) continue;
-      for (const ValueId x : values_read(*node)) wide[x] = wide[x] || risks.is_noisy[x];
+      for (const ValueId x : values_read(*node)) wide[x] = wide[x] || risks().is_noisy[x];
     }
     return wide;
   }
 
   /// Values stay out of range until a normalisation or a product, which reads them in fp32, rescales them.
-  void spread(std::vector<bool>& wide) {
+  void spread(std::vector<bool> wide) {
     const auto is_wide = [&](ValueId x) { return wide[x] && !is_integer(graph_.dtype(x)); };
     for (const Node& node : graph_.nodes) {
       widths_[node.output].computed |= std::ranges::any_of(float_factors(graph_, node), is_wide);
@@ -135,6 +149,8 @@ class Planner {
       }
     }
     for (std::size_t value = 0; value < wide.size(); ++value) widths_[value].stored |= wide[value];
+    needs_.reset();
+    risks_.reset();
   }
 
   void summarise(const std::vector<Need>& all) {
@@ -153,6 +169,8 @@ class Planner {
   const Index items_;
   const std::vector<ValueId> roots_ = find_roots(graph_);
   std::vector<Width> widths_;
+  std::optional<std::vector<Need>> needs_;  ///< These two follow from the widths, and are found when asked for.
+  std::optional<UnderflowRisks> risks_;
   std::vector<ValueId> watched_;  ///< One for each gauge.
   PrecisionPlan plan_;
 };
@@ -166,6 +184,7 @@ Precisions plan_precision(Graph& graph, const Target& target, const Caution& cau
   // bf16 has fp32's range.
   if (target.precision == Precision::Fp16) {
     planner.widen_for_weights();
+    if (target.gauges) planner.widen_what_no_gauge_can_judge();
     for (std::size_t i = 0; i < caution.widenings.size(); ++i)
       planner.widen(caution.widenings[i], i >= kLocalWidenings);
     if (target.gauges) planner.watch_for_underflow();

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "core/base/half.h"
 #include "ops/passes/formula.h"
 
 namespace runner {
@@ -14,7 +15,7 @@ using Reasons = unsigned;
 /// It needs fp32 only in memory.
 constexpr Reasons kMagnified = 1;
 /// These also need the product that makes the value in fp32.
-constexpr Reasons kPosition = 2, kDivisor = 4;
+constexpr Reasons kPosition = 2, kDivisor = 4, kAmplified = 64;
 /// And these need every product before it: a sine shows the absolute error of a large phase, and a logarithm that of
 /// the smallest elements.
 constexpr Reasons kPhase = 8, kLogged = 16;
@@ -28,6 +29,12 @@ constexpr float kLeastMask = 1000;
 float number_at(const Expression& expression, int position) {
   const Step& step = expression[position];
   return step.op == ScalarOp::Constant && !step.on_integers ? std::bit_cast<float>(step.bits) : NAN;
+}
+
+/// Constants this large are there to restore channels that are tiny, which their larger neighbours would hide from a
+/// gauge.
+bool amplifies(const Graph& graph, ValueId factor) {
+  return factor != kOwnResult && graph.constant(factor) && graph.constant(factor)->largest() > kLargestHalf;
 }
 
 /// The reasons of a step's operand `which`, given those of its result.
@@ -75,7 +82,7 @@ Reasons operand_reasons(const Expression& expression, const Step& step, int whic
 }
 
 /// Hands the reasons of a node's output to its formula's inputs, and returns those of its kernel's own result.
-Reasons through_formula(const Node& node, std::vector<Reasons>& reasons) {
+Reasons through_formula(const Graph& graph, const Node& node, std::vector<Reasons>& reasons) {
   if (node.epilogue.expression.empty() && !is_one_of<Elementwise>(node.op)) return reasons[node.output];
   const auto [expression, inputs] = formula_of(node);
   std::vector<Reasons> of_steps(expression.size());
@@ -87,13 +94,16 @@ Reasons through_formula(const Node& node, std::vector<Reasons>& reasons) {
     const std::array operands{step.a, step.b, step.c};
     for (int which = 0; which < operand_count(step.op); ++which) {
       of_steps[operands[which]] |= operand_reasons(expression, step, which, of_steps[i]);
+      if (step.op != ScalarOp::Multiply) continue;
+      const Step& other = expression[operands[1 - which]];
+      if (other.op == ScalarOp::Input && amplifies(graph, inputs[other.a])) of_steps[operands[which]] |= kAmplified;
     }
   }
   return own;
 }
 
 bool needs_fp32_product(Reasons reasons) {
-  return (reasons & (kPosition | kDivisor | kPhase | kLogged)) != 0;
+  return (reasons & (kPosition | kDivisor | kAmplified | kPhase | kLogged)) != 0;
 }
 
 /// The reasons of a kernel's input, given those of its result.
@@ -140,10 +150,12 @@ std::vector<Width> find_sensitive_values(const Graph& graph) {
   std::vector<Reasons> reasons(graph.values.size());
   std::vector<Width> widths(graph.values.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const Reasons own = through_formula(*node, reasons);
+    const Reasons own = through_formula(graph, *node, reasons);
     if (is_one_of<Elementwise>(node->op)) continue;
     widths[node->output].computed = needs_fp32_product(own);
     for (std::size_t i = 0; i < node->inputs.size(); ++i) reasons[node->inputs[i]] |= input_reasons(*node, i, own);
+    if (!float_factors(graph, *node).empty() && amplifies(graph, node->inputs[1]))
+      reasons[node->inputs[0]] |= kAmplified;
   }
   const std::vector<bool> masks = find_possible_masks(graph, reasons);
   for (std::size_t value = 0; value < widths.size(); ++value) {

@@ -19,6 +19,8 @@ constexpr double kSignalToNoise = 512;
 constexpr double kMostNoise = 64 * kUnderflowNoise;
 /// What a gate is taken to multiply.
 constexpr double kGatedMagnitude = 4;
+/// With a smaller epsilon, a normalisation can raise the noise of a tiny line to a thousandth of its result.
+constexpr double kLeastSafeEpsilon = 1e-9;
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 /// What is known of a value's magnitude without running.
@@ -46,8 +48,8 @@ Level sum_of(const Level& a, const Level& b) {
 
 class NoiseTracer {
  public:
-  NoiseTracer(const Graph& graph, const std::vector<Need>& needs)
-      : graph_(graph), needs_(needs), levels_(graph.values.size()), makers_(graph.values.size()) {
+  NoiseTracer(const Graph& graph, const std::vector<Need>& needs, std::span<const Width> widths)
+      : graph_(graph), needs_(needs), widths_(widths), levels_(graph.values.size()), makers_(graph.values.size()) {
     risks_.is_noisy.resize(graph.values.size());
   }
 
@@ -60,6 +62,7 @@ class NoiseTracer {
         makers_[node.output] = makers_[node.inputs[0]];
         continue;
       }
+      const std::size_t earlier = risks_.checkpoints.size();
       check_reads(node, kMostNoise);
       needs_silence_ = false;
       Level level = result_of(node);
@@ -67,6 +70,8 @@ class NoiseTracer {
         check_reads(node, 0);
         level = result_of(node);
       }
+      for (Checkpoint& point : std::span(risks_.checkpoints).subspan(earlier))
+        point.is_rescaled_by_line = rescales_lines(node);
       makers_[node.output] = &node;
       store(node.output, level);
     }
@@ -80,6 +85,11 @@ class NoiseTracer {
     const ConstantPtr& constant = graph_.constant(value);
     if (!constant) return levels_[value];
     return {0, constant->magnitudes().root_mean_square, constant->largest(), true};
+  }
+
+  bool rescales_lines(const Node& node) const {
+    const auto* normalize = std::get_if<Normalize>(&node.op);
+    return normalize != nullptr ? normalize->epsilon < kLeastSafeEpsilon : widths_[node.output].stored;
   }
 
   void store(ValueId value, Level level) {
@@ -99,7 +109,8 @@ class NoiseTracer {
   }
 
   void check_reads(const Node& node, double tolerated) {
-    for (const ValueId value : values_read(node)) check(value, tolerated, node.name);
+    for (const ValueId value : node.inputs) check(value, tolerated, node.name);
+    for (const ValueId value : node.epilogue.operands) check(value, tolerated, node.name);
   }
 
   /// For an op whose gain isn't known. If its operand is noisy, the node's inputs are checked first.
@@ -245,6 +256,7 @@ class NoiseTracer {
 
   const Graph& graph_;
   const std::vector<Need>& needs_;
+  const std::span<const Width> widths_;
   std::vector<Level> levels_;
   std::vector<const Node*> makers_;  ///< Through any views.
   bool needs_silence_ = false;
@@ -253,8 +265,8 @@ class NoiseTracer {
 
 }  // namespace
 
-UnderflowRisks find_underflow_risks(const Graph& graph, const std::vector<Need>& needs) {
-  return NoiseTracer(graph, needs).run();
+UnderflowRisks find_underflow_risks(const Graph& graph, const std::vector<Need>& needs, std::span<const Width> widths) {
+  return NoiseTracer(graph, needs, widths).run();
 }
 
 }  // namespace runner

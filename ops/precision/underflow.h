@@ -9,6 +9,8 @@ struct Checkpoint {
   ValueId value = 0;
   std::string layer;
   float least = 0;
+  /// Its reader brings each line to one size, so a tiny line matters even beside large ones, and no gauge will do.
+  bool is_rescaled_by_line = false;
 };
 
 struct UnderflowRisks {
@@ -22,6 +24,6 @@ struct UnderflowRisks {
 /// through the gains of the weights. Where a bias or a normalisation makes a tensor so large that its ordinary
 /// rounding is as coarse, the noise no longer matters, and in most networks that is at once. What noise is left is
 /// compared with the real values: at an output, before an op whose gain only they can tell, or once it has grown.
-UnderflowRisks find_underflow_risks(const Graph& graph, const std::vector<Need>& needs);
+UnderflowRisks find_underflow_risks(const Graph& graph, const std::vector<Need>& needs, std::span<const Width> widths);
 
 }  // namespace runner

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <limits>
 
 #include "core/base/error.h"
@@ -73,7 +74,10 @@ struct NamedLayers : GraphBuilder {
 
 class AutoPrecision : public testing::Test {
  protected:
-  static void SetUpTestSuite() { device = new Device({.overrides = "pretend-gpu"}); }
+  static void SetUpTestSuite() {
+    const char* chosen = std::getenv("RUNNER_OVERRIDES");
+    device = new Device({.overrides = std::string("pretend-gpu,") + (chosen != nullptr ? chosen : "")});
+  }
   static void TearDownTestSuite() { delete device; }
   void SetUp() override {
     if (!device->info().capabilities.narrow_storage) GTEST_SKIP() << "The device has no fp16";
@@ -127,7 +131,7 @@ const Family kFamilies[] = {
     {"normalised",
      {8, 16},
      [](NamedLayers& n, ValueId x, double first, double second) {
-       return n.linear("b", n.normalize(n.linear("a", x, first), {1, 2, 1e-12F}), second);
+       return n.linear("b", n.normalize(n.linear("a", x, first), {1, 2, 1e-5F}), second);
      }},
     {"gated",
      {8, 16},
@@ -138,7 +142,7 @@ const Family kFamilies[] = {
     {"attending",
      {8, 16},
      [](NamedLayers& n, ValueId x, double first, double second) {
-       return n.linear("b", n.attend(n.normalize(x, {1, 2, 1e-20F}), n.linear("a", x, first)), second);
+       return n.linear("b", n.attend(n.normalize(x, {1, 2, 1e-5F}), n.linear("a", x, first)), second);
      }},
     {"convolving",
      {1, 8, 4, 4},
@@ -149,13 +153,14 @@ const Family kFamilies[] = {
 };
 
 TEST_F(AutoPrecision, IsWithinFivePercentAtEveryScale) {
+  std::vector<std::unique_ptr<CompiledGraph>> earlier;  // They keep their pipelines for the later ones.
   for (const Family& family : kFamilies) {
     for (const int seed : kernel_test::test_seeds(6)) {
       const Tensor exponents = scaled_random({5}, 8, seed * 16 + (&family - kFamilies));
       const auto scale = [&](Index i) { return std::pow(10.0, exponents.number(i)); };
       NamedLayers network{.seed = static_cast<std::uint64_t>(seed) * 100};
       const Graph graph = network.giving(family.build(network, network.floats(family.input), scale(0), scale(1)));
-      const auto compiled = engine.compile(graph);
+      const auto& compiled = earlier.emplace_back(engine.compile(graph));
       for (const double size : {scale(2), scale(3), scale(4), 1e-8, 1e8}) {
         const std::vector input{scaled_random(family.input, size, seed)};
         EXPECT_LT(error_of(*compiled, graph, input), 0.05) << family.name << ", seed " << seed << ": gains of "
@@ -196,6 +201,38 @@ TEST_F(AutoPrecision, TinyWeightsAreKeptInFp32) {
   expect_right_at_once(graph, {scaled_random({8, 16}, 1, 1)}, {"tiny"});
 }
 
+TEST_F(AutoPrecision, TinyChannelsThatTheNextLayerRestores) {
+  const Tensor down = scaled_random({16, 16}, 0.4, 1), up = scaled_random({16, 16}, 0.4, 2);
+  for (Index i = 0; i < 16 * 16; ++i) {
+    if (i % 16 < 8) down.floats()[i] *= 1e-7F;
+    if (i / 16 < 8) up.floats()[i] *= 1e7F;
+  }
+  const ValueId x = net.normalize(net.floats({8, 16}), {1, 2, 1e-5F});
+  net.set_layer("down");
+  const ValueId middle = net.relu(net.matmul(x, net.constant(down)));
+  net.set_layer("up");
+  const Graph graph = net.giving(net.matmul(middle, net.constant(up)));
+  EXPECT_LT(error_of(*engine.compile(graph), graph, {scaled_random({8, 16}, 1, 1)}), 3e-3);
+}
+
+TEST_F(AutoPrecision, ATinyRowAmongLargeOnesSurvivesItsNormalisation) {
+  const std::vector input{scaled_random({8, 16}, 1, 1)};
+  for (float& value : input[0].floats().first(16)) value *= 1e-7F;
+  const ValueId y = net.linear("a", net.floats({8, 16}));
+  const ValueId squares = net.reduce(net.apply(ScalarOp::Square, {y}), Reduce::Kind::Sum, {1});
+  const ValueId unit = net.apply(ScalarOp::Divide, {y, net.apply(ScalarOp::Sqrt, {squares})});
+  for (const ValueId rows : {unit, net.normalize(y, {1, 2, 1e-20F})}) {
+    const Graph graph = net.giving(rows);
+    EXPECT_LT(error_of(*engine.compile(graph), graph, input), 3e-3);
+  }
+}
+
+TEST_F(AutoPrecision, ABiasDoesNotDrownAFaintSignalBeforeInstanceNormalisation) {
+  const ValueId product = net.convolve("a", net.floats({1, 8, 4, 4}), 1, 3);
+  const ValueId normalised = net.normalize(net.plus(product, net.random({8, 1, 1}, 1)), {2, 4, 1e-5F});
+  expect_right_at_once(net.giving(net.convolve("b", normalised, 1, 1)), {scaled_random({1, 8, 4, 4}, 1e-3, 1)}, {});
+}
+
 TEST_F(AutoPrecision, MasksStayOnTheFastPath) {
   const float kInfinity = std::numeric_limits<float>::infinity();
   for (const bool fused : {true, false}) {
@@ -224,7 +261,7 @@ TEST_F(AutoPrecision, MasksStayOnTheFastPath) {
 /// Its middle is 10,000 times its input, so inputs of 100 overflow there. Inputs of 1e-7 underflow.
 Graph with_a_narrow_range(NamedLayers& net, Shape shape = {8, 16}) {
   const ValueId middle = net.relu(net.linear("up", net.floats(std::move(shape)), 1e4));
-  const ValueId normalised = net.normalize(net.linear("down", middle, 1e-3), {1, 2, 1e-20F});
+  const ValueId normalised = net.normalize(net.linear("down", middle, 1e-3), {1, 2, 1e-8F});
   return net.giving(net.biased("last", net.relu(net.biased("next", normalised))));
 }
 

@@ -14,6 +14,8 @@ void fold_pads(Graph& graph);
 void recognise_activations(Graph& graph);
 /// Means, squares and a root become `Normalize`.
 void recognise_normalisation(Graph& graph);
+/// A bias goes if a normalisation subtracts it again, since in 16 bits it would round away a faint signal first.
+void drop_cancelled_biases(Graph& graph);
 /// Group normalisation works on an image's own axes, since flattening them would take a copy each way.
 void normalise_in_place(Graph& graph);
 /// A product, a scale, a mask, a softmax and a product become `Attention`.

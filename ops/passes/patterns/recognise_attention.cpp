@@ -18,13 +18,15 @@ bool skip_scale(const Rewriter& rewriter, ValueId& x, double& scale) {
   return true;
 }
 
-/// Steps back over private reshapes that only regroup a stack of matrices.
-void skip_regrouping(const Rewriter& rewriter, ValueId& x) {
+bool end_alike(const Shape& a, const Shape& b, int axes) {
+  return std::ssize(a) >= axes && std::ssize(b) >= axes && std::equal(a.end() - axes, a.end(), b.end() - axes);
+}
+
+/// Steps back over private reshapes that only regroup a stack of matrices, or with `kept_axes` of 1, of rows.
+void skip_regrouping(const Rewriter& rewriter, ValueId& x, int kept_axes = 2) {
   while (rewriter.made_by<Reshape>(x) != nullptr && rewriter.is_private(x)) {
     const ValueId source = rewriter.producer(x)->inputs[0];
-    const Shape before = rewriter.shape(source);
-    const Shape after = rewriter.shape(x);
-    if (before.size() < 2 || !std::equal(before.end() - 2, before.end(), after.end() - 2)) return;
+    if (!end_alike(rewriter.shape(source), rewriter.shape(x), kept_axes)) return;
     x = source;
   }
 }
@@ -50,7 +52,6 @@ std::optional<Scores> scaled_product(const Rewriter& rewriter, ValueId x) {
 }
 
 std::optional<Scores> find_scores(const Rewriter& rewriter, ValueId x) {
-  skip_regrouping(rewriter, x);
   const ScalarCall call = rewriter.scalar_call(x);
   if (call.op != ScalarOp::Add || std::ranges::min(call.operands) < 0) return scaled_product(rewriter, x);
   for (const int i : {0, 1}) {
@@ -80,14 +81,18 @@ ValueId as_heads(Rewriter& rewriter, ValueId x, Shape stack) {
 
 std::optional<ValueId> recognise_attention_at(Rewriter& rewriter, const Node& node) {
   if (!is_one_of<MatMul>(node.op)) return std::nullopt;
+  // Up to ONNX's opset 12, a softmax works on one flat matrix of all rows.
   ValueId weights = node.inputs[0];
-  skip_regrouping(rewriter, weights);
+  skip_regrouping(rewriter, weights, 1);
   const Node* softmax = rewriter.made_by<Softmax>(weights);
   if (softmax == nullptr || !rewriter.is_private(weights) || node.inputs[0] == node.inputs[1] ||
       std::get<Softmax>(softmax->op).axis + 1 != std::ssize(rewriter.shape(weights))) {
     return std::nullopt;
   }
-  std::optional<Scores> scores = find_scores(rewriter, softmax->inputs[0]);
+  ValueId logits = softmax->inputs[0];
+  skip_regrouping(rewriter, logits, 1);
+  if (!end_alike(rewriter.shape(logits), rewriter.shape(node.inputs[0]), 2)) return std::nullopt;
+  std::optional<Scores> scores = find_scores(rewriter, logits);
   if (!scores || (scores->mask >= 0 && scores->stack.size() > 2)) return std::nullopt;
   const std::vector<ValueId>& factors = scores->product->inputs;
   for (const ValueId x : {factors[0], factors[1], node.inputs[1], node.output}) {

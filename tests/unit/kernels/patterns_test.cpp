@@ -125,6 +125,15 @@ TEST_P(Patterns, GroupNormalisationNeedsNoCopies) {
   EXPECT_EQ(compiled().dispatches.size(), 3);
 }
 
+TEST_P(Patterns, BiasesThatANormalisationCancels) {
+  const ValueId x = with_bias(activation({2, 4, 3, 5}));
+  EXPECT_EQ(rewritten(b.normalize(x, {2, 4, 1e-5F})), "Normalize");
+  EXPECT_EQ(rewritten(b.normalize(b.reshape(x, {8, 15}), {1, 2, 1e-5F})), "Normalize");
+  EXPECT_EQ(rewritten(b.normalize(b.reshape(x, {4, 30}), {1, 2, 1e-5F})), "Add Normalize");
+  EXPECT_EQ(rewritten(b.normalize(x, {1, 2, 1e-5F})), "Add Normalize");
+  EXPECT_EQ(rewritten(b.normalize(x, {2, 4, 1e-5F, false})), "Add Normalize");
+}
+
 TEST_P(Patterns, Attention) {
   const ValueId q = activation({2, 3, 5, 4});
   const ValueId k = activation({2, 3, 7, 4});
@@ -135,6 +144,9 @@ TEST_P(Patterns, Attention) {
   const ValueId masked = b.apply(
       ScalarOp::Add, {activation({2, 1, 1, 7}), b.reshape(b.apply_scalar(ScalarOp::Divide, flat, 2), {2, 3, 5, 7})});
   EXPECT_EQ(rewritten(b.matmul(b.softmax(b.reshape(masked, {6, 5, 7}), 2), b.reshape(v, {6, 7, 6}))), "Attention");
+  const ValueId rows = b.softmax(b.reshape(masked, {30, 7}), 1);
+  EXPECT_EQ(rewritten(b.matmul(b.reshape(rows, {2, 3, 5, 7}), v)), "Attention");
+  EXPECT_EQ(rewritten(b.matmul(b.reshape(rows, {5, 6, 7}), activation({5, 7, 2}))), "MatMul Divide Add Softmax MatMul");
   EXPECT_EQ(rewritten(b.matmul(b.softmax(flat, 1), b.reshape(v, {6, 7, 6}))), "MatMul Softmax MatMul");
   EXPECT_EQ(rewritten(b.matmul(b.softmax(flat, 2), activation({7, 6}))), "MatMul Softmax MatMul");
 }
