@@ -21,6 +21,22 @@ Shape without_ones(Shape shape) {
   return shape;
 }
 
+/// How many nodes combine several elements along an axis.
+Index count_combining_nodes(const Graph& graph) {
+  return std::ranges::count_if(graph.nodes, [&](const Node& node) {
+    if (is_one_of<Reduce>(node.op)) return graph.shape(node.inputs[0]) != graph.shape(node.output);
+    const auto has_a_line = [&](const auto& op) {
+      if constexpr (requires { op.axis; }) return graph.shape(node.inputs[0])[op.axis] > 1;
+      return true;
+    };
+    return is_one_of<Softmax, CumSum, ArgReduce, TopK, MatMul>(node.op) && std::visit(has_a_line, node.op);
+  });
+}
+
+[[noreturn]] void refuse_rows(const std::string& reason) {
+  fail(Fault::BadInput, {"shape", " ({} runs it as it is)"}, "{}; give them as separate inputs", reason);
+}
+
 class RowTracer {
  public:
   RowTracer(const Model& model, GraphBuilder& builder, HostValues& host, std::span<const ValueId> inputs,
@@ -43,36 +59,39 @@ class RowTracer {
       return stacked(trace_each_row());
     }
     const std::optional<std::string> reshape = regrouping_layer(first_node);
-    if (!reshape) return whole;
-
     const bool guessed = guess_other_axes();
-    if (const std::optional<Graph> single = proof_of_independence(guessed)) {
-      for (std::size_t k = 0; k < whole.outputs.size(); ++k) {
-        Shape shape = single->shape(single->outputs[k]);
-        if (!absorbs_rows(builder_.shape(whole.outputs[k]), shape)) continue;
-        shape.front() = rows_;
-        whole.outputs[k] = builder_.reshape(whole.outputs[k], shape);
-      }
-      return whole;
+    try {
+      const Graph single = trace_apart(1), all = trace_apart(rows_);
+      const bool rows_come_first = std::ranges::count(axes_, std::optional(0)) == std::ssize(axes_);
+      if (!guessed && rows_come_first && computes_each_item_alone(single, all, rows_))
+        return with_rows_first(whole, single);
+      // A step for each row, or a softmax or a sum that does nothing to one row, shows that the rows are a sequence.
+      if (!reshape && count_combining_nodes(all) > count_combining_nodes(single)) return whole;
+    } catch (const NeedsRunTimeValues&) {  // NOLINT(bugprone-empty-catch): only a run can tell.
+    } catch (const Error& error) {
+      if (guessed || error.fault() != Fault::BadInput) throw;
+      return whole;  // The graph can't take one row, so it holds no batch of 1.
     }
     const std::vector<Trace> each = trace_each_row();
     for (std::size_t k = 0; k < whole.outputs.size() && !guessed; ++k) {
       if (absorbs_rows(builder_.shape(whole.outputs[k]), builder_.shape(each[0].outputs[k]))) return stacked(each);
     }
-    return confirmed(each, whole, *reshape);
+    return confirmed(each, whole, reshape);
   }
 
  private:
-  /// The first of the file's Reshape layers that does more to computed values than add or drop axes of 1.
+  /// The first of the file's Reshape layers that may move the rows off the first axis, or merge them with other values.
   std::optional<std::string> regrouping_layer(std::size_t first_node) const {
     std::set<std::string_view> reshapes;
     for (const ModelLayer& layer : model_.summary().layers) {
       if (layer.type == "Reshape") reshapes.insert(layer.name);
     }
+    const auto starts_with_rows = [&](const Shape& shape) { return !shape.empty() && shape.front() == rows_; };
     const Graph& graph = builder_.graph();
     for (const Node& node : std::span(graph.nodes).subspan(first_node)) {
       if (!is_one_of<Reshape>(node.op) || !reshapes.contains(node.name) || builder_.is_constant(node.output)) continue;
-      if (without_ones(graph.shape(node.inputs[0])) != without_ones(graph.shape(node.output))) return node.name;
+      const Shape &from = graph.shape(node.inputs[0]), &to = graph.shape(node.output);
+      if (starts_with_rows(from) ? !starts_with_rows(to) : without_ones(from) != without_ones(to)) return node.name;
     }
     return std::nullopt;
   }
@@ -93,27 +112,27 @@ class RowTracer {
     return guessed;
   }
 
-  /// The graph of one row, if the graph of all provably computes that for each.
-  std::optional<Graph> proof_of_independence(bool guessed) const {
-    if (guessed || std::ranges::count(axes_, std::optional(0)) != std::ssize(axes_)) return std::nullopt;
-    const auto trace_apart = [&](Index rows) {
-      GraphBuilder builder;
-      std::vector<ValueId> inputs;
-      for (const ValueId input : inputs_) {
-        TensorType type = builder_.graph().type(input);
-        type.shape.front() = rows;
-        inputs.push_back(builder.input(type));
-      }
-      HostValues host(builder, nullptr);
-      return builder.finish(model_.trace_as_written(builder, host, inputs, wanted_).outputs);
-    };
-    try {
-      Graph single = trace_apart(1);
-      if (computes_each_item_alone(single, trace_apart(rows_), rows_)) return single;
-    } catch (const NeedsRunTimeValues&) {
-      return std::nullopt;
+  /// The graph for this many rows, in a builder of its own.
+  Graph trace_apart(Index rows) const {
+    GraphBuilder builder;
+    std::vector<ValueId> inputs;
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      TensorType type = builder_.graph().type(inputs_[i]);
+      if (const std::optional<int> axis = axes_[i]) type.shape[*axis] = rows;
+      inputs.push_back(builder.input(type));
     }
-    return std::nullopt;
+    HostValues host(builder, nullptr);
+    return builder.finish(model_.trace_as_written(builder, host, inputs, wanted_).outputs);
+  }
+
+  Trace with_rows_first(Trace whole, const Graph& single) {
+    for (std::size_t k = 0; k < whole.outputs.size(); ++k) {
+      Shape shape = single.shape(single.outputs[k]);
+      if (!absorbs_rows(builder_.shape(whole.outputs[k]), shape)) continue;
+      shape.front() = rows_;
+      whole.outputs[k] = builder_.reshape(whole.outputs[k], shape);
+    }
+    return whole;
   }
 
   /// Whether an output keeps a first axis of 1, and has the rows merged into an axis of other values.
@@ -130,15 +149,15 @@ class RowTracer {
   }
 
   std::vector<Trace> trace_each_row() {
-    require(rows_ <= kMostRowCopies, "it would run once for each of {} rows, and the limit is {}", rows_,
-            kMostRowCopies);
+    if (rows_ > kMostRowCopies)
+      refuse_rows(format("it would run once for each of {} rows, and the limit is {}", rows_, kMostRowCopies));
     std::vector<Trace> traces;
     for (Index row = 0; row < rows_; ++row) {
       std::vector<ValueId> inputs(inputs_.begin(), inputs_.end());
       for (std::size_t i = 0; i < inputs.size(); ++i) {
         if (axes_[i]) inputs[i] = builder_.slice(inputs[i], *axes_[i], row, 1);
-        require(!has_extra_rows(model_.summary().inputs[i], builder_.shape(inputs[i])),
-                "the inputs have different numbers of rows");
+        if (has_extra_rows(model_.summary().inputs[i], builder_.shape(inputs[i])))
+          refuse_rows("the inputs have different numbers of rows");
       }
       traces.push_back(model_.trace_as_written(builder_, host_, inputs, wanted_));
     }
@@ -170,13 +189,12 @@ class RowTracer {
   }
 
   /// Each row's own results, laid out as the whole graph's, once a run has shown that those are the same.
-  Trace confirmed(const std::vector<Trace>& each, const Trace& whole, const std::string& layer) {
+  Trace confirmed(const std::vector<Trace>& each, const Trace& whole, const std::optional<std::string>& reshape) {
     const auto refuse = [&] {
-      fail(Fault::BadInput, {"shape", " ({} runs it as it is)"},
-           "its {} rows give other results together than alone, and Reshape '{}' may be what mixes them; give them as "
-           "separate inputs",
-           rows_, layer);
+      refuse_rows(format("its {} rows give other results together than alone{}", rows_,
+                         reshape ? format(", and Reshape '{}' may be what mixes them", *reshape) : ""));
     };
+    const std::string layer = reshape.value_or("the comparison of rows");
     builder_.set_layer(layer);
     Trace all = whole;
     std::vector<ValueId> mixed{builder_.constant(Tensor({DType::Int32, {1}}))};

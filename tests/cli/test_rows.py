@@ -33,6 +33,35 @@ def test_rows_that_a_reshape_would_mix_are_refused_unless_the_shape_is_given(run
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), softmax(ROWS.ravel(), 0), rtol=1e-5)
 
 
+def softmax_of(layers, axis):
+    return [*layers, node("Softmax", ["h"], ["y"], axis=axis)]
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        softmax_of([node("Reshape", ["x", "shape"], ["h"])], 1),
+        softmax_of([node("Gather", ["x", "zero"], ["h"], axis=0)], 0),
+        softmax_of([node("Squeeze", ["x"], ["h"])], 0),
+        [node("ReduceMax", ["x"], ["most"]), node("Sub", ["x", "most"], ["y"])],
+    ],
+    ids=["moved", "dropped", "squeezed", "scaled"],
+)
+def test_a_graph_that_may_be_written_for_one_row_never_mixes_or_drops_them(runner, tmp_path, nodes):
+    constants = {"shape": np.int64([1, -1, 4]), "zero": np.array(0, np.int64)}
+    model = small_models.build(tmp_path, "m", nodes, {"x": [1, 4]}, ["y"], constants)
+    np.save(tmp_path / "x.npy", ROWS[:, 0])
+    assert "other results together than alone" in runner(model, "x.npy", "--precision", "fp32", status=3).stderr
+
+
+def test_rows_that_a_graph_plainly_takes_as_a_sequence_run_together(runner, tmp_path):
+    nodes = [node("CumSum", ["x", "zero"], ["y"])]
+    model = small_models.build(tmp_path, "m", nodes, {"x": ["n", 4, 4]}, ["y"], {"zero": np.array(0, np.int64)})
+    np.save(tmp_path / "x.npy", ROWS)
+    runner(model, "x.npy", "-o", "y.npy", "--precision", "fp32")
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), ROWS.cumsum(0), atol=1e-6)
+
+
 def test_a_dataset_of_mixed_sizes_is_batched_and_stays_in_order(runner, tmp_path):
     model = small_models.build(tmp_path, "m", [node("Neg", ["x"], ["y"])], {"x": ["n", "width"]}, ["y"])
     shapes = [[(1, 4), (1, 5), (2, 4)][index * index % 5 % 3] for index in range(20)] + [(2, 4)]
