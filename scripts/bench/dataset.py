@@ -1,6 +1,7 @@
-"""Times ResNet-50 on a folder of JPEGs, beside decoding alone and a PyTorch DataLoader, and measures peak memory.
+"""Times a model on a folder of JPEGs, beside decoding alone and a PyTorch DataLoader, and measures peak memory.
 
     python3 -m scripts.bench.dataset
+    python3 -m scripts.bench.dataset --model yolo11n.mnn --flags='--preset yolo --task detect' --skip pytorch
 
 It needs a Python with PyTorch for CUDA, torchvision, scikit-image, onnx and MNN. It makes the pictures and the model
 in --folder, once, and prints its figures as JSON.
@@ -11,6 +12,7 @@ import json
 import os
 import random
 import re
+import shlex
 import subprocess
 import tempfile
 import time
@@ -150,6 +152,8 @@ def main() -> None:
     parser.add_argument("--runner", default=os.environ.get("RUNNER", "build/runner"))
     parser.add_argument("--folder", type=Path, default=Path("build/benchmark"))
     parser.add_argument("--model", type=Path, help="in place of an exported ResNet-50")
+    parser.add_argument("--flags", default="--preset imagenet", help="for the runner")
+    parser.add_argument("--earlier", help="another build, to time beside it")
     parser.add_argument("--count", type=int, default=20_000)
     parser.add_argument("--skip", nargs="*", default=[], choices=["pytorch", "tenfold"])
     arguments = parser.parse_args()
@@ -158,12 +162,15 @@ def main() -> None:
     model = arguments.model or arguments.folder / "resnet50.mnn"
     if not arguments.model and not model.exists():
         networks.export("resnet50", arguments.folder)
-    command = [arguments.runner, str(model), "--preset", "imagenet"]
+    command = [arguments.runner, str(model), *shlex.split(arguments.flags)]
 
     count = len(pictures)
     runs = {"first_run": time_runner(command, pictures, count)}  # It fills the caches of files and of kernels.
     runs["decoding"] = time_runner([*command, "--decode-only"], pictures, count)
     runs["runner"] = time_runner(command, pictures, count)
+    if arguments.earlier:
+        time_runner([arguments.earlier, *command[1:]], pictures, count // 10)  # For its own cache of kernels.
+        runs["earlier"] = time_runner([arguments.earlier, *command[1:]], pictures, count)
     if "tenfold" not in arguments.skip:
         runs["runner_tenfold"] = time_runner(command, pictures, 10 * count)
     if "pytorch" not in arguments.skip:
@@ -172,7 +179,7 @@ def main() -> None:
     ours = runs["runner"]
     ratios = {
         f"{measure}_over_{peer}": round(getattr(ours, measure) / max(getattr(runs[peer], measure), 1e-9), 3)
-        for peer in ("decoding", "pytorch")
+        for peer in ("decoding", "earlier", "pytorch")
         if peer in runs
         for measure in ("rate", "steady_rate")
     }
