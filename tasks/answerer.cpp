@@ -35,9 +35,10 @@ std::vector<OutputType> Answerer::output_types(std::span<const TensorType> types
 
 Tail Answerer::tail(bool keeps_outputs) const {
   const auto add = [this](GraphBuilder& builder, std::span<const ValueId> outputs, const ItemTypes& types) {
-    return interpreter_.add_tail(builder, outputs, {types.inputs, output_types(types.outputs, types.orders)});
+    return interpreter_.add_tail(builder, outputs, {types.inputs, output_types(types.outputs, types.orders)},
+                                 types.conversion);
   };
-  return {add, keeps_outputs};
+  return {add, keeps_outputs, [this](std::span<const Tensor> reduced) { return interpreter_.suffices(reduced); }};
 }
 
 Inference Answerer::inference_of(const Sample& sample) const {

@@ -95,7 +95,11 @@ void add_gauge_outputs(Graph& graph, Index items, std::span<const ValueId> value
   const std::vector<Owners> owners = find_owners(graph, items);
   const std::size_t own_outputs = graph.outputs.size();
   std::vector<int> positions(graph.values.size(), -1);
-  for (std::size_t i = 0; i < own_outputs; ++i) positions[graph.outputs[i]] = static_cast<int>(i);
+  const Uses uses(graph);
+  for (std::size_t i = 0; i < own_outputs; ++i) {
+    // An output that the graph goes on to reduce may never reach the host.
+    if (uses.readers[graph.outputs[i]].empty()) positions[graph.outputs[i]] = static_cast<int>(i);
+  }
   for (std::size_t i = 0; i < values.size(); ++i) {
     Gauge& gauge = gauges[i];
     gauge.owners = owners[values[i]];

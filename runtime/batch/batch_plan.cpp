@@ -9,6 +9,7 @@
 #include "core/graph/uses.h"
 #include "core/model/host_values.h"
 #include "core/model/independence.h"
+#include "runtime/batch/merged_copies.h"
 
 namespace runner {
 namespace {
@@ -16,12 +17,6 @@ namespace {
 constexpr Index kMostCopies = 1024;
 /// Fewer elements than this reach the host sooner than the device could count those that are not finite.
 constexpr Index kLeastElementsLeftBehind = Index{1} << 14;
-
-TensorType stacked(TensorType type, Index count) {
-  if (count > 1 && type.shape.empty()) type.shape = {1};
-  if (count > 1) type.shape.front() *= count;
-  return type;
-}
 
 /// Several items go through the graph as it is written, which is what the proof of their independence is about.
 Trace trace_items(GraphBuilder& builder, const Model& model, std::span<const std::string> wanted,
@@ -31,19 +26,29 @@ Trace trace_items(GraphBuilder& builder, const Model& model, std::span<const std
                     : model.trace_as_written(builder, host, inputs, wanted);
 }
 
-Graph trace_alone(const Model& model, std::span<const std::string> wanted, std::span<const Feed> like, Index count) {
-  GraphBuilder builder;
+std::vector<ValueId> add_inputs(GraphBuilder& builder, std::span<const Feed> like, Index count) {
   std::vector<ValueId> inputs;
   for (const Feed& feed : like) inputs.push_back(builder.input(stacked(feed.type, count)));
-  return builder.finish(trace_items(builder, model, wanted, inputs, count).outputs);
+  return inputs;
 }
 
 bool takes_a_batch(const Model& model, std::span<const std::string> wanted, std::span<const Feed> like,
                    const Graph& single, Index count) {
   try {
-    return computes_each_item_alone(single, trace_alone(model, wanted, like, count), count);
+    GraphBuilder builder;
+    const Trace trace = trace_items(builder, model, wanted, add_inputs(builder, like, count), count);
+    return computes_each_item_alone(single, builder.finish(trace.outputs), count);
   } catch (const Error&) {
     return false;  // As when a Reshape has a batch of 1 written into it.
+  }
+}
+
+bool can_merge_copies(std::span<const Feed> like, const Graph& single, Index count) {
+  try {
+    GraphBuilder builder;
+    return add_merged_copies(builder, single, add_inputs(builder, like, count), count).has_value();
+  } catch (const Error&) {
+    return false;  // As when the items' axis would be one too many.
   }
 }
 
@@ -100,7 +105,24 @@ std::vector<ValueId> add_tail(GraphBuilder& builder, const Tail& tail, std::vect
     outputs.push_back(count_nonfinite(builder, outputs[index], plan.size));
   }
   outputs.insert(outputs.end(), reduced.begin(), reduced.end());
+  if (!reduced.empty()) plan.suffices = tail.suffices;
   return outputs;
+}
+
+Tensor share_of(const Tensor& all, Index place, const Shape& shape) {
+  return all.part(place * element_count(shape), shape);
+}
+
+/// Nothing if they don't suffice.
+std::vector<Tensor> reduced_at(Index place, const BatchPlan& plan, std::span<const Tensor> results) {
+  std::vector<Tensor> reduced;
+  for (const Tensor& all : results.subspan(plan.item.outputs.size() + plan.left_behind)) {
+    Shape shape = all.shape();
+    shape.at(0) /= plan.size;
+    reduced.push_back(share_of(all, place, shape));
+  }
+  if (plan.suffices && !plan.suffices(reduced)) reduced.clear();
+  return reduced;
 }
 
 }  // namespace
@@ -108,15 +130,19 @@ std::vector<ValueId> add_tail(GraphBuilder& builder, const Tail& tail, std::vect
 BatchLayout choose_layout(const Model& model, std::span<const std::string> wanted, std::span<const Feed> like,
                           const BatchRequest& request) {
   if (request.size == 1) return {};
-  const Graph single = trace_alone(model, wanted, like, 1);
-  BatchLayout layout{.size = request.size};
+  GraphBuilder builder;
+  const Trace trace = trace_items(builder, model, wanted, add_inputs(builder, like, 1), 1);
+  BatchLayout layout{.size = request.size, .single = builder.finish(trace.outputs), .orders = trace.output_orders};
+  const Graph& single = layout.single;
   if (request.layer_elements) layout.size = std::min(layout.size, items_that_fill(single, *request.layer_elements));
   if (layout.size == 1) return {};
-  for (const ValueId output : single.outputs) layout.output_types.push_back(single.type(output));
-  layout.as_copies = !takes_a_batch(model, wanted, like, single, layout.size);
-  if (layout.as_copies) layout.size = std::min(layout.size, request.size_as_copies);
-  require(!layout.as_copies || layout.size <= kMostCopies,
-          "the model can't take a batch of {}, and at most {} copies run side by side", layout.size, kMostCopies);
+  if (takes_a_batch(model, wanted, like, single, layout.size)) return layout;
+  const bool merges = can_merge_copies(like, single, layout.size);
+  layout.kind = merges ? BatchLayout::Kind::MergedCopies : BatchLayout::Kind::Copies;
+  if (merges) return layout;
+  layout.size = std::min(layout.size, request.size_as_copies);
+  require(layout.size <= kMostCopies, "the model can't take a batch of {}, and at most {} copies run side by side",
+          layout.size, kMostCopies);
   return layout;
 }
 
@@ -130,11 +156,18 @@ BatchPlan plan_batch(const Model& model, std::span<const std::string> wanted, st
     inputs.push_back(feed.picture ? add_preprocessing(builder, *feed.picture, plan.size, plan.picture_capacity)
                                   : builder.input(stacked(feed.type, plan.size)));
   }
-  const Trace trace = layout.as_copies && plan.size > 1 ? trace_copies(builder, model, wanted, like, inputs, plan.size)
-                                                        : trace_items(builder, model, wanted, inputs, plan.size);
+  Trace trace;
+  if (layout.kind == BatchLayout::Kind::MergedCopies) {
+    trace = {*add_merged_copies(builder, layout.single, inputs, plan.size), layout.orders};
+  } else if (layout.kind == BatchLayout::Kind::Copies && plan.size > 1) {
+    trace = trace_copies(builder, model, wanted, like, inputs, plan.size);
+  } else {
+    trace = trace_items(builder, model, wanted, inputs, plan.size);
+  }
   plan.item.orders = trace.output_orders;
+  if (!like.empty() && like.front().picture) plan.item.conversion = like.front().picture->conversion;
   if (plan.size > 1) {
-    plan.item.outputs = layout.output_types;
+    for (const ValueId output : layout.single.outputs) plan.item.outputs.push_back(layout.single.type(output));
   } else {
     for (const ValueId output : trace.outputs) plan.item.outputs.push_back(builder.graph().type(output));
   }
@@ -142,22 +175,21 @@ BatchPlan plan_batch(const Model& model, std::span<const std::string> wanted, st
   return plan;
 }
 
+bool lacks_outputs(const BatchPlan& plan, std::span<const Tensor> results, Index items) {
+  for (Index place = 0; place < items && plan.left_behind > 0 && plan.suffices; ++place) {
+    if (reduced_at(place, plan, results).empty()) return true;
+  }
+  return false;
+}
+
 Outcome outcome_at(Index place, const BatchPlan& plan, std::span<const Tensor> results) {
-  const auto share = [&](const Tensor& all, const Shape& shape) {
-    return all.part(place * element_count(shape), shape);
-  };
-  Outcome outcome{.orders = plan.item.orders, .types = plan.item.outputs};
+  Outcome outcome{.orders = plan.item.orders, .types = plan.item.outputs, .reduced = reduced_at(place, plan, results)};
   for (std::size_t index = 0; index < outcome.types.size(); ++index) {
-    if (plan.left_behind == 0) {
-      outcome.outputs.push_back(share(results[index], outcome.types[index].shape));
+    if (plan.left_behind == 0 || outcome.reduced.empty()) {
+      outcome.outputs.push_back(share_of(results[index], place, outcome.types[index].shape));
     } else {
       outcome.nonfinite.push_back(results[plan.left_behind + index].ints()[place]);
     }
-  }
-  for (const Tensor& all : results.subspan(outcome.types.size() + plan.left_behind)) {
-    Shape shape = all.shape();
-    shape.at(0) /= plan.size;
-    outcome.reduced.push_back(share(all, shape));
   }
   return outcome;
 }

@@ -11,7 +11,7 @@ inline constexpr Index kMostBatchPictureBytes = Index{1} << 27;
 
 struct BatchRequest {
   Index size = 1;
-  Index size_as_copies = 1;  ///< For a model that can't be shown to keep items apart, and so runs once for each.
+  Index size_as_copies = 1;  ///< For a model whose copies run side by side.
   /// If set, a batch is no larger than it takes for an average layer to make this many elements.
   std::optional<Index> layer_elements;
 };
@@ -19,8 +19,13 @@ struct BatchRequest {
 /// How items of one set of shapes share a graph.
 struct BatchLayout {
   Index size = 1;
-  bool as_copies = false;  ///< Each item has its own copy of the model, which can't be shown to keep items apart.
-  std::vector<TensorType> output_types;  ///< Of one item, unless the size is 1.
+  enum class Kind : std::uint8_t {
+    BatchAxis,     ///< The model's own, which it can be shown to keep items apart on.
+    MergedCopies,  ///< See `add_merged_copies`.
+    Copies,        ///< Side by side.
+  } kind = Kind::BatchAxis;
+  Graph single;                   ///< Of one item, unless the size is 1.
+  std::vector<AxisOrder> orders;  ///< Of its outputs.
 };
 
 /// One graph from raw inputs to results, for several items of the same shapes.
@@ -34,6 +39,7 @@ struct BatchPlan {
   Index picture_capacity = 0;  ///< Bytes, for each picture feed.
   ItemTypes item;
   std::size_t left_behind = 0;  ///< See `Delivery`. It is all of the model's outputs, or none.
+  decltype(Tail::suffices) suffices;
 };
 
 // Both throw `NeedsRunTimeValues` for a model with host steps.
@@ -43,6 +49,8 @@ BatchLayout choose_layout(const Model& model, std::span<const std::string> wante
 BatchPlan plan_batch(const Model& model, std::span<const std::string> wanted, std::span<const Feed> like,
                      const BatchLayout& layout, Index picture_bytes = 0, const Tail& tail = {});
 
+/// Whether one of the first `items` needs the outputs that were left behind.
+bool lacks_outputs(const BatchPlan& plan, std::span<const Tensor> results, Index items);
 /// One item's share of the results of a plan's graph. It refers to their memory.
 Outcome outcome_at(Index place, const BatchPlan& plan, std::span<const Tensor> results);
 

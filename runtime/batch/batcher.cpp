@@ -44,6 +44,17 @@ void upload(CompiledGraph& graph, std::span<const Feeds> items, Index places) {
   }
 }
 
+CompiledGraph::Batch run_batch(CompiledGraph& graph, const BatchPlan& plan, std::span<const Feeds> items, Pace pace) {
+  const auto run = [&](std::size_t left_behind) {
+    upload(graph, items, plan.size);
+    graph.submit({pace, left_behind});
+    return graph.collect_batch(std::ssize(items));
+  };
+  CompiledGraph::Batch batch = run(plan.left_behind);
+  if (!batch.outputs.empty() && lacks_outputs(plan, batch.outputs, std::ssize(items))) batch = run(0);
+  return batch;
+}
+
 }  // namespace
 
 Batcher::Batcher(const Model& model, std::vector<std::string> wanted, const DevicePool& devices, BatchSettings settings)
@@ -93,11 +104,10 @@ void Batcher::add(Feeds item, Finished finished) {
   group->picture_bytes += picture_bytes;
   added_bytes_ += bytes_of(item);
 
-  const std::size_t started = started_.size();
   if (std::ssize(group->items) == group->plan->size) start(group);
   while (!filling_.empty() && added_bytes_ - filling_.front().opened_at > kMostBytesWaited) start(filling_.begin());
   if (hurried_ > 0) work_added_.notify_one();
-  if (started_.size() > started) work_taken_.wait(lock, [&] { return started_.size() <= 1; });
+  work_taken_.wait(lock, [&] { return started_.size() <= 1; });
 }
 
 void Batcher::start(std::list<Group>::iterator group) {
@@ -165,9 +175,7 @@ void Batcher::run_group(Site& site, const Group& group, Pace pace, std::vector<O
     for (const Waiting& item : std::span(group.items).subspan(outcomes.size())) {
       if (std::ssize(items) < plan->size) items.emplace_back(item.feeds);
     }
-    upload(*graph, items, plan->size);
-    graph->submit({pace, plan->left_behind});
-    const CompiledGraph::Batch batch = graph->collect_batch(std::ssize(items));
+    const CompiledGraph::Batch batch = run_batch(*graph, *plan, items, pace);
     graph.reset();
     for (Index place = 0; place < std::ssize(items); ++place) {
       try {
@@ -188,9 +196,7 @@ Outcome Batcher::run(Feeds item) {
 Outcome Batcher::run_alone(Site& site, Feeds item) {
   if (const PlanPtr plan = planner_.plan_for(item, Planner::Company::Alone, picture_bytes_of(item))) {
     const GraphShelf::Loan graph = site.shelf.borrow(plan);
-    upload(*graph, {&item, 1}, 1);
-    graph->submit({Pace::Alone, plan->left_behind});
-    return outcome_at(0, *plan, graph->collect());
+    return outcome_at(0, *plan, run_batch(*graph, *plan, {&item, 1}, Pace::Alone).outputs);
   }
   const Lock lock(site.member.mutex);
   Model::Result result = site.member.session.run(to_tensors(item, site.member.engine));

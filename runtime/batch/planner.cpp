@@ -76,8 +76,9 @@ void Planner::plan(Entry& entry, std::span<const Feed> item, Index picture_bytes
     const Index size = entry.largest_batch, copies = settings_.automatic ? kMostAutomaticCopies : size;
     entry.layout = choose_layout(model_, wanted_, item, {size, copies, settings_.layer_elements});
     if (settings_.explain && entry.layout->size > 1) {
-      settings_.explain(format("batches of {}, {}", entry.layout->size,
-                               entry.layout->as_copies ? "as copies of the model" : "along the model's batch axis"));
+      constexpr std::array kKinds{"along the model's batch axis", "as copies of the model, merged layer by layer",
+                                  "as copies of the model, side by side"};
+      settings_.explain(format("batches of {}, {}", entry.layout->size, kKinds[static_cast<int>(entry.layout->kind)]));
     }
   }
   if (entry.layout->size > 1) {

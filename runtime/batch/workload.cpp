@@ -33,7 +33,7 @@ Workload::Workload(const Model& model, const Engine& engine, std::vector<Tensor>
     const BatchLayout layout = choose_layout(model, wanted_, feeds, {batch, batch});
     BatchPlan plan = plan_batch(model, wanted_, feeds, layout);
     trace_ms_ = clock.milliseconds();
-    if (layout.as_copies) copies_ = batch;
+    if (layout.kind != BatchLayout::Kind::BatchAxis) copies_ = batch;
     whole_ = engine.compile(std::move(plan.graph));
     segments_ = {whole_.get()};
 

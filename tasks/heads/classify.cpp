@@ -2,24 +2,41 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/builder/idioms.h"
+#include "core/builder/term.h"
 #include "tasks/heads/heads.h"
 
 namespace runner {
 namespace {
 
 /// The slack allows for a softmax that was stored in 16 or 8 bits.
+bool is_distribution(float least, float most, double sum) {
+  return least >= 0 && most <= 1 && std::abs(sum - 1) < 0.1;
+}
+
 bool is_distribution(std::span<const float> scores) {
-  const bool in_range = std::ranges::all_of(scores, [](float score) { return score >= 0 && score <= 1; });
-  return in_range && std::abs(std::accumulate(scores.begin(), scores.end(), 0.0) - 1) < 0.1;
+  const auto [least, most] = std::ranges::minmax(scores);
+  return is_distribution(least, most, std::accumulate(scores.begin(), scores.end(), 0.0));
+}
+
+bool is_class_vector(const TensorType& type) {
+  const Index size = element_count(type.shape);
+  const bool one_row = std::ranges::count(type.shape, size) == 1 && (type.shape.size() == 1 || type.shape[0] == 1);
+  return one_row && size >= 2 && type.dtype == DType::Float32;
+}
+
+/// `total` is the sum of exp(score - best score) over all classes.
+void apply_softmax(std::vector<Prediction>& ranked, double total) {
+  const float largest = ranked.front().score;
+  for (Prediction& prediction : ranked)
+    prediction.score = static_cast<float>(std::exp(prediction.score - largest) / total);
 }
 
 }  // namespace
 
 const Tensor* find_class_vector(const Inference& inference) {
   for (const auto& [name, tensor] : inference.outputs) {
-    const Shape& shape = tensor.shape();
-    const bool one_row = std::ranges::count(shape, tensor.size()) == 1 && (shape.size() == 1 || shape[0] == 1);
-    if (one_row && tensor.size() >= 2 && tensor.dtype() == DType::Float32) return &tensor;
+    if (is_class_vector(tensor.type())) return &tensor;
   }
   return nullptr;
 }
@@ -44,11 +61,36 @@ std::vector<Prediction> classify(const Tensor& scores, Index count) {
   ranked.resize(count);
   if (is_distribution(values)) return ranked;
 
-  const float largest = ranked.front().score;
   double total = 0;
-  for (const float value : values) total += std::exp(value - largest);
-  for (Prediction& prediction : ranked)
-    prediction.score = static_cast<float>(std::exp(prediction.score - largest) / total);
+  for (const float value : values) total += std::exp(value - ranked.front().score);
+  apply_softmax(ranked, total);
+  return ranked;
+}
+
+std::vector<ValueId> add_class_tail(GraphBuilder& builder, std::span<const ValueId> outputs, const Signature& signature,
+                                    const AnswerSettings& settings) {
+  const auto found = std::ranges::find_if(signature.outputs, is_class_vector, &OutputType::type);
+  if (found == signature.outputs.end()) return {};
+  const Index classes = element_count(found->type.shape), count = settings.top.value_or(kDefaultTop);
+  if (classes < kLeastNumbersForTail || count > classes / 8) return {};
+
+  const ValueId scores = reshape(builder, outputs[found - signature.outputs.begin()], {-1, classes});
+  const ValueId positions = builder.top_k_positions(scores, 1, count, true);
+  const ValueId best = builder.take_along(scores, positions, 1);
+  const Term behind = Term{builder, scores} - Term{builder, builder.slice(best, 1, 0, 1)};
+  return {positions, best, builder.reduce(scores, Reduce::Kind::Min, {1}),
+          builder.reduce(scores, Reduce::Kind::Sum, {1}),
+          builder.reduce(behind.apply(ScalarOp::Exp).value, Reduce::Kind::Sum, {1})};
+}
+
+std::vector<Prediction> read_class_tail(const Inference& inference, const AnswerSettings& settings) {
+  const auto output = std::ranges::find_if(inference.signature.outputs, is_class_vector, &OutputType::type);
+  require_label_count(std::ssize(settings.labels), element_count(output->type.shape));
+  const std::vector<Tensor>& reduced = inference.reduced;
+  std::vector<Prediction> ranked(reduced[0].size());
+  for (std::size_t i = 0; i < ranked.size(); ++i) ranked[i] = {reduced[0].ints()[i], reduced[1].floats()[i]};
+  const float least = reduced[2].floats()[0], sum = reduced[3].floats()[0], exponential_sum = reduced[4].floats()[0];
+  if (!is_distribution(least, ranked.front().score, sum)) apply_softmax(ranked, exponential_sum);
   return ranked;
 }
 

@@ -2,8 +2,7 @@
 #include <numeric>
 
 #include "core/base/error.h"
-#include "core/builder/builder.h"
-#include "tasks/heads/layout.h"
+#include "tasks/heads/shortlist.h"
 
 namespace runner {
 namespace {
@@ -15,28 +14,6 @@ using Scores = HeadSettings::Scores;
 constexpr std::size_t kMostCandidates = 30000, kMostDetections = 300;
 /// What an SSD's offsets are scaled by.
 constexpr float kCentreVariance = 0.1F, kSizeVariance = 0.2F;
-/// With fewer classes, a tail saves less than its dispatches cost.
-constexpr Index kFewestClassesForTail = 8;
-
-bool has_tail(const DetectorLayout& layout, const Signature& signature) {
-  return layout.class_count >= kFewestClassesForTail && layout.head.scores != Scores::Softmax &&
-         layout.head.background == Background::None && !find_prototypes(signature);
-}
-
-/// The fields that a tail gives for each level, in order. It leaves out those that are absent.
-constexpr std::array kTailFields{&Level::classes, &Level::label, &Level::box, &Level::objectness, &Level::extras};
-
-/// Points the fields at the tail's results.
-void follow_tail(DetectorLayout& layout) {
-  std::size_t tensor = 0;
-  for (Level& level : layout.levels) {
-    level.classes.width = level.label.width = 1;
-    for (const auto member : kTailFields) {
-      const Index width = (level.*member).width;
-      if (width > 0) level.*member = {tensor++, 0, width, level.cells * width, 1, width};
-    }
-  }
-}
 
 /// Turns candidates into detections, in the input's pixels. It first settles what only their values can tell.
 class Decoder {
@@ -327,33 +304,6 @@ void move_to_picture(Detection& detection, const Framing& framing) {
 
 }  // namespace
 
-std::vector<ValueId> add_detection_tail(GraphBuilder& builder, std::span<const ValueId> outputs,
-                                        const Signature& signature, const HeadContext& context) {
-  const std::optional<DetectorLayout> layout = find_layout(signature, {}, context);
-  if (!layout || !has_tail(*layout, signature)) return {};
-  std::vector<ValueId> tail;
-  for (const Level& level : layout->levels) {
-    const auto view = [&](const Field& field) {
-      const Index size = element_count(signature.outputs[field.tensor].type.shape);
-      const Index items = element_count(builder.shape(outputs[field.tensor])) / size;
-      return builder.strided(outputs[field.tensor],
-                             {field.offset, {size, field.anchor_step, field.cell_step, field.column_step}},
-                             {items, level.anchors, level.cells, field.width});
-    };
-    const ValueId classes = view(level.classes);
-    for (const auto member : kTailFields) {
-      if (member == &Level::classes) {
-        tail.push_back(builder.reduce(classes, Reduce::Kind::Max, {3}));
-      } else if (member == &Level::label) {
-        tail.push_back(builder.cast(builder.arg_reduce(classes, 3, true), DType::Float32));
-      } else if ((level.*member).width > 0) {
-        tail.push_back(view(level.*member));
-      }
-    }
-  }
-  return tail;
-}
-
 std::vector<Detection> detect(const Inference& inference, const HeadContext& context) {
   const Framing& framing = framing_for("detect", inference);
   const bool is_reduced = !inference.reduced.empty();
@@ -361,7 +311,7 @@ std::vector<Detection> detect(const Inference& inference, const HeadContext& con
   for (std::size_t i = 0; !is_reduced && i < inference.outputs.size(); ++i)
     outputs.push_back(inference.outputs[i].tensor);
   DetectorLayout layout = *find_layout(inference.signature, outputs, context);
-  if (is_reduced) follow_tail(layout);
+  if (is_reduced) follow_tail(layout, inference.reduced, context.settings.confidence);
 
   const AnswerSettings& settings = context.settings;
   const Decoder decoder(std::move(layout), is_reduced ? inference.reduced : outputs, inference, settings);

@@ -15,20 +15,32 @@ struct HeadContext {
   const HeadSettings& head;
 };
 
+/// Smaller outputs cross the bus sooner than a tail's dispatches would run.
+inline constexpr Index kLeastNumbersForTail = Index{1} << 14;
+
+/// The best classes, from the results of `add_class_tail`.
+std::vector<Prediction> read_class_tail(const Inference& inference, const AnswerSettings& settings);
+/// Keeps the best scores, and the sums that make probabilities of them.
+std::vector<ValueId> add_class_tail(GraphBuilder& builder, std::span<const ValueId> outputs, const Signature& signature,
+                                    const AnswerSettings& settings);
 /// Whether a row of floats is more like a waveform or an embedding than like class scores.
 bool looks_like_signal(const Tensor& values, const Signature& signature);
 
 /// Best first. Fails with `Fault::Usage` if the outputs can't be read as boxes for certain.
 std::vector<Detection> detect(const Inference& inference, const HeadContext& context);
-/// Keeps each candidate's best class, in place of a score for every class.
+/// See shortlist.h.
 std::vector<ValueId> add_detection_tail(GraphBuilder& builder, std::span<const ValueId> outputs,
                                         const Signature& signature, const HeadContext& context);
+/// False if more candidates pass the threshold than the tail has kept.
+bool holds_all_detections(std::span<const Tensor> reduced, double confidence);
 
 /// Which output holds mask prototypes, if the outputs are those and a table of candidates.
 std::optional<std::size_t> find_prototypes(const Signature& signature);
 Mask segment_instances(const Inference& inference, std::span<const Detection> detections);
 /// From scores for each class, from one foreground score, or from class numbers.
 Mask segment(const Inference& inference);
+/// Keeps each pixel's three best classes, and how far the others lie behind the first.
+std::vector<ValueId> add_mask_tail(GraphBuilder& builder, std::span<const ValueId> outputs, const Signature& signature);
 
 /// From 0 for the background to 1.
 ValueMap read_matte(const Inference& inference, const HeadContext& context);
@@ -47,6 +59,9 @@ std::vector<TextLine> read_lines(const Picture& picture, std::span<const TextLin
 
 /// The first output as a picture, without a letterbox's bars, and with the input's transparency.
 Picture output_picture(const Inference& inference);
+/// Gives that picture's bytes, four to a number.
+std::vector<ValueId> add_picture_tail(GraphBuilder& builder, std::span<const ValueId> outputs,
+                                      const Signature& signature, const PictureConversion& conversion);
 /// Fails with `Fault::Usage` unless the first output has a picture's proportions and range. For a task nobody named.
 void require_picture(const Inference& inference);
 
@@ -60,9 +75,10 @@ inline std::uint8_t to_level(float value) {
 inline float sigmoid(float logit) {
   return 1 / (1 + std::exp(-logit));
 }
-/// The slack allows for a value that was stored in 16 or 8 bits.
+/// It allows for a value that was stored in 16 or 8 bits.
+inline constexpr float kProbabilitySlack = 0.01F;
 inline bool is_probability(float value) {
-  return !(value < -0.01F || value > 1.01F);
+  return !(value < -kProbabilitySlack || value > 1 + kProbabilitySlack);
 }
 
 /// From the input's coordinates to the upright picture's.

@@ -1,7 +1,11 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
+#include "core/base/arithmetic.h"
 #include "core/base/error.h"
+#include "core/builder/idioms.h"
+#include "core/builder/term.h"
 #include "tasks/heads/planes.h"
 
 namespace runner {
@@ -46,7 +50,46 @@ Picture render(const Planes& planes, const Region& region, const PictureConversi
   return picture;
 }
 
+/// As `render`, from the bytes that the device has made.
+Picture cut_from_bytes(const Tensor& bytes, const Planes& planes, const Region& region) {
+  const Index channels = planes.channels(), row = region.width * channels;
+  Picture picture = Picture::blank(region.width, region.height, static_cast<int>(channels));
+  for (Index y = 0; y < region.height && row > 0; ++y) {
+    const Index first = ((region.top + y) * planes.width() + region.left) * channels;
+    std::memcpy(&picture.pixels[y * row], &bytes.bytes()[first], row);
+  }
+  return picture;
+}
+
 }  // namespace
+
+std::vector<ValueId> add_picture_tail(GraphBuilder& builder, std::span<const ValueId> outputs,
+                                      const Signature& signature, const PictureConversion& conversion) {
+  const std::optional<Planes> planes = Planes::of(signature);
+  if (!is_picture(planes)) return {};
+  const Index channels = planes->channels(), bytes = channels * planes->height() * planes->width();
+  if (bytes < kLeastNumbersForTail) return {};
+
+  const auto by_channel = [&](float Levels::* member) {
+    const auto of_channel = [&](Index channel) { return Levels(*planes, channel, conversion).*member; };
+    return Term{builder, generate(builder, {DType::Float32, {channels, 1}}, of_channel)};
+  };
+  const Term values{builder, planes->view(builder, outputs.front())};
+  const Term exact = values / by_channel(&Levels::scale) + by_channel(&Levels::mean);
+  ValueId levels = builder.clamp(builder.cast(exact.apply(ScalarOp::Round).value, DType::Int32), 0, 255);
+  if (conversion.resample.color == Resample::Color::Bgr) levels = builder.slice(levels, 1, channels - 1, channels, -1);
+
+  const Index words = divide_up(bytes, 4);
+  const ValueId in_order =
+      builder.pad(reshape(builder, transpose(builder, levels), {-1, bytes}), {0, 0}, {0, 4 * words - bytes});
+  ValueId packed = builder.slice(in_order, 1, 0, words, 4);
+  for (int byte = 1; byte < 4; ++byte) {
+    const ValueId shifted =
+        builder.apply_scalar(ScalarOp::ShiftLeft, builder.slice(in_order, 1, byte, words, 4), 8 * byte);
+    packed = builder.apply(ScalarOp::BitOr, {packed, shifted});
+  }
+  return {packed};
+}
 
 Picture to_picture(const Tensor& tensor, Pair size, const PictureConversion& conversion) {
   const auto planes = Planes::of(tensor, conversion.channels_last ? AxisOrder::Nhwc : AxisOrder::Nchw, size);
@@ -99,7 +142,8 @@ Picture output_picture(const Inference& inference) {
     return std::clamp<Index>(std::lround(framing.input_x(x) * zoom_x - inset), 0, made[1]);
   };
   const Region region{column(0), row(0), column(framing.width()) - column(0), row(framing.height()) - row(0)};
-  Picture picture = render(*planes, region, *inference.conversion);
+  Picture picture = inference.reduced.empty() ? render(*planes, region, *inference.conversion)
+                                              : cut_from_bytes(inference.reduced.front(), *planes, region);
   if (inference.picture && !inference.picture->alpha.empty()) {
     const auto source_of = [&](Index x, Index y) {
       return in_picture({static_cast<float>((x + inset) / zoom_x), static_cast<float>((y + inset) / zoom_y)}, framing);

@@ -8,6 +8,7 @@ namespace runner {
 namespace {
 
 std::optional<std::vector<Prediction>> best_classes(const Inference& inference, const AnswerSettings& settings) {
+  if (!inference.reduced.empty()) return read_class_tail(inference, settings);
   const Tensor* scores = find_class_vector(inference);
   if (scores == nullptr && !settings.task.empty()) fail_to_interpret(inference.signature, "one row of class scores");
   if (scores == nullptr) return std::nullopt;
@@ -50,11 +51,19 @@ Interpreter::Interpreter(AnswerSettings settings)
 }
 
 std::vector<ValueId> Interpreter::add_tail(GraphBuilder& builder, std::span<const ValueId> outputs,
-                                           const Signature& signature) const {
+                                           const Signature& signature, const PictureConversion* conversion) const {
   const HeadContext context{settings_, head_};
+  if (settings_.task == "classify") return add_class_tail(builder, outputs, signature, settings_);
+  if (settings_.task == "segment" && !find_prototypes(signature)) return add_mask_tail(builder, outputs, signature);
+  if (settings_.task == "image" && settings_.wants_picture && conversion != nullptr)
+    return add_picture_tail(builder, outputs, signature, *conversion);
   if (settings_.task == "detect") return add_detection_tail(builder, outputs, signature, context);
   if (settings_.task == "text" && gives_letters(signature)) return add_transcription_tail(builder, outputs, signature);
   return {};
+}
+
+bool Interpreter::suffices(std::span<const Tensor> reduced) const {
+  return settings_.task != "detect" || holds_all_detections(reduced, settings_.confidence);
 }
 
 Answer Interpreter::interpret(const Inference& inference) const {

@@ -36,8 +36,10 @@ class Interpreter {
   /// Adds to a graph what the device can do of the head's work, so that less has to cross the bus. `outputs` hold
   /// items one after another, and each result has a first axis of items. There may be none. `interpret` gives the same
   /// answer from an item's results, as `Inference::reduced`, as from its outputs.
-  std::vector<ValueId> add_tail(GraphBuilder& builder, std::span<const ValueId> outputs,
-                                const Signature& signature) const;
+  std::vector<ValueId> add_tail(GraphBuilder& builder, std::span<const ValueId> outputs, const Signature& signature,
+                                const PictureConversion* conversion) const;
+  /// Whether an item's results hold all that its answer needs. If not, `interpret` needs its outputs in their place.
+  bool suffices(std::span<const Tensor> reduced) const;
   Answer interpret(const Inference& inference) const;
 
   const AnswerSettings& settings() const { return settings_; }

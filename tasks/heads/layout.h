@@ -22,6 +22,8 @@ struct Level {
   Field box, objectness, classes;
   Field label;   ///< If it is there, `classes` is only this class's score.
   Field extras;  ///< Keypoints, an angle, or mask coefficients.
+  /// If set, only these candidates are there. By `anchor * cells + cell`, it has how far along their fields each lies.
+  std::optional<std::map<Index, Index>> shortlist;
 };
 
 struct DetectorLayout {
@@ -37,16 +39,22 @@ struct Candidate {
   std::span<const Tensor> tensors;
   const Level* level = nullptr;
   Index cell = 0, anchor = 0;
+  Index shift = level->shortlist ? level->shortlist->at(anchor * level->cells + cell) : 0;
 
   float at(const Field& field, Index column = 0) const {
-    return tensors[field.tensor]
-        .floats()[field.offset + cell * field.cell_step + anchor * field.anchor_step + column * field.column_step];
+    const Index first = shift + field.offset + cell * field.cell_step + anchor * field.anchor_step;
+    return tensors[field.tensor].floats()[first + column * field.column_step];
   }
 };
 
 template <typename Visit>
 void for_each_candidate(std::span<const Level> levels, std::span<const Tensor> tensors, Visit visit) {
   for (const Level& level : levels) {
+    if (level.shortlist) {
+      for (const auto& [number, shift] : *level.shortlist)
+        visit(Candidate{tensors, &level, number % level.cells, number / level.cells, shift});
+      continue;
+    }
     for (Index anchor = 0; anchor < level.anchors; ++anchor) {
       for (Index cell = 0; cell < level.cells; ++cell) visit(Candidate{tensors, &level, cell, anchor});
     }

@@ -2,19 +2,21 @@
 
 #include <algorithm>
 
+#include "core/builder/builder.h"
+
 namespace runner {
 
-std::optional<Planes> Planes::of(const Tensor& tensor, AxisOrder order, Pair covered) {
-  Shape shape = tensor.shape();
+std::optional<Planes> Planes::of(const TensorType& type, AxisOrder order, Pair covered) {
+  Shape shape = type.shape;
   if (shape.size() == 4 && shape[0] == 1) shape.erase(shape.begin());
   if (shape.size() == 2) shape.insert(shape.begin(), 1);
-  if (shape.size() != 3 || tensor.size() == 0) return std::nullopt;
+  if (shape.size() != 3 || element_count(shape) == 0) return std::nullopt;
 
   const auto in_proportion = [&](Index height, Index width) { return height * covered[1] == width * covered[0]; };
   const bool first = in_proportion(shape[1], shape[2]), last = in_proportion(shape[0], shape[1]);
-  const bool channels_last = first == last ? order == AxisOrder::Nhwc && tensor.shape().size() == 4 : last;
+  const bool channels_last = first == last ? order == AxisOrder::Nhwc && type.shape.size() == 4 : last;
   Planes planes;
-  planes.tensor_ = tensor;
+  planes.dtype_ = type.dtype;
   planes.channels_ = shape[channels_last ? 2 : 0];
   planes.height_ = shape[channels_last ? 0 : 1];
   planes.width_ = shape[channels_last ? 1 : 2];
@@ -23,8 +25,27 @@ std::optional<Planes> Planes::of(const Tensor& tensor, AxisOrder order, Pair cov
   return planes;
 }
 
+std::optional<Planes> Planes::of(const Tensor& tensor, AxisOrder order, Pair covered) {
+  std::optional<Planes> planes = of(tensor.type(), order, covered);
+  if (planes) planes->tensor_ = tensor;
+  return planes;
+}
+
 std::optional<Planes> Planes::of(const Inference& inference, std::size_t output) {
-  return of(inference.outputs[output].tensor, inference.signature.outputs[output].order, inference.framing->input_size);
+  const OutputType& type = inference.signature.outputs[output];
+  if (inference.outputs.empty()) return of(type.type, type.order, inference.framing->input_size);
+  return of(inference.outputs[output].tensor, type.order, inference.framing->input_size);
+}
+
+std::optional<Planes> Planes::of(const Signature& signature) {
+  const std::optional<Pair> covered = signature.input_size();
+  return covered ? of(signature.outputs.front().type, signature.outputs.front().order, *covered) : std::nullopt;
+}
+
+ValueId Planes::view(GraphBuilder& builder, ValueId batch) const {
+  const Index pixels = height_ * width_, size = channels_ * pixels;
+  return builder.strided(batch, {0, {size, channel_stride_, pixel_stride_}},
+                         {element_count(builder.shape(batch)) / size, channels_, pixels});
 }
 
 Projection::Projection(const Framing& framing, Index height, Index width) {

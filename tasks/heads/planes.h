@@ -11,20 +11,28 @@ class Planes {
   /// which settles the axis order where the tag may be wrong.
   static std::optional<Planes> of(const Tensor& tensor, AxisOrder order, Pair covered);
 
-  /// Of one of an inference's outputs, which must have a framing.
+  /// Of one of an inference's outputs, which must have a framing. They hold no values if it stayed on the device.
   static std::optional<Planes> of(const Inference& inference, std::size_t output = 0);
+  /// Of the first output, with no values.
+  static std::optional<Planes> of(const Signature& signature);
+
+  /// A batch of such tensors in a graph, as items x channels x pixels.
+  ValueId view(GraphBuilder& builder, ValueId batch) const;
 
   Index channels() const { return channels_; }
   Index height() const { return height_; }
   Index width() const { return width_; }
   float at(Index channel, Index y, Index x) const {
     const Index index = channel * channel_stride_ + (y * width_ + x) * pixel_stride_;
-    return is_integer(tensor_.dtype()) ? static_cast<float>(tensor_.ints()[index]) : tensor_.floats()[index];
+    return holds_integers() ? static_cast<float>(tensor_.ints()[index]) : tensor_.floats()[index];
   }
-  bool holds_integers() const { return is_integer(tensor_.dtype()); }
+  bool holds_integers() const { return is_integer(dtype_); }
 
  private:
+  static std::optional<Planes> of(const TensorType& type, AxisOrder order, Pair covered);
+
   Tensor tensor_;
+  DType dtype_ = DType::Float32;
   Index channels_ = 0, height_ = 0, width_ = 0;
   Index channel_stride_ = 0, pixel_stride_ = 0;
 };

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/builder/idioms.h"
+#include "core/builder/term.h"
 #include "tasks/heads/planes.h"
 
 namespace runner {
@@ -46,11 +48,51 @@ std::vector<std::int32_t> best_channels(const Planes& planes) {
   return best;
 }
 
+/// The three best classes of each cell, from a tail. One number holds them all, and two their scores less the best.
+class Podiums {
+ public:
+  static constexpr int kPlaces = 3, kClassBits = 10;
+
+  Podiums(std::span<const Tensor> reduced, Index width)
+      : classes_(reduced[0].ints()), behind_{reduced[1].floats(), reduced[2].floats()}, width_(width) {}
+
+  /// The class with the best interpolated score.
+  std::int32_t winner(const Between& y, const Between& x) const {
+    const std::array corners{cell(y.low, x.low), cell(y.low, x.high), cell(y.high, x.low), cell(y.high, x.high)};
+    std::int32_t leader = class_at(corners[0], 0);
+    if (std::ranges::all_of(corners, [&](Index corner) { return class_at(corner, 0) == leader; })) return leader;
+    float highest = -INFINITY;
+    for (const Index corner : corners) {
+      for (int place = 0; place < kPlaces; ++place) {
+        const std::int32_t rival = class_at(corner, place);
+        const float score =
+            interpolate(y, x, [&](Index row, Index column) { return score_at(cell(row, column), rival); });
+        if (score > highest || (score == highest && rival < leader))
+          std::tie(highest, leader) = std::pair(score, rival);
+      }
+    }
+    return leader;
+  }
+
+ private:
+  Index cell(Index row, Index column) const { return row * width_ + column; }
+  std::int32_t class_at(Index cell, int place) const {
+    return (classes_[cell] >> (kClassBits * place)) & ((1 << kClassBits) - 1);
+  }
+  /// A class that is not among the three is taken to be level with the last.
+  float score_at(Index cell, std::int32_t index) const {
+    return index == class_at(cell, 0) ? 0 : behind_[index == class_at(cell, 1) ? 0 : 1][cell];
+  }
+
+  std::span<const std::int32_t> classes_;
+  std::array<std::span<const float>, kPlaces - 1> behind_;
+  Index width_;
+};
+
 }  // namespace
 
 Mask segment(const Inference& inference) {
   const Framing& framing = framing_for("segment", inference);
-  const Tensor& tensor = inference.outputs.front().tensor;
   const auto planes = Planes::of(inference);
   if (!planes || planes->height() < 2 || planes->width() < 2)
     fail_to_interpret(inference.signature, "a map of scores or classes");
@@ -59,12 +101,18 @@ Mask segment(const Inference& inference) {
   const Box whole{0, 0, static_cast<float>(mask.width), static_cast<float>(mask.height)};
 
   if (planes->channels() == 1) {
-    const Values values = kind_of_values(tensor);
+    const Values values = kind_of_values(inference.outputs.front().tensor);
     paint(mask, projection, whole, [&](const Between& y, const Between& x, std::int32_t) -> std::int32_t {
       if (values != Values::Classes) return sample(*planes, 0, y, x) > (values == Values::Logits ? 0 : 0.5F) ? 1 : 0;
       const float nearest = planes->at(0, y.weight < 0.5F ? y.low : y.high, x.weight < 0.5F ? x.low : x.high);
       return static_cast<std::int32_t>(std::clamp(nearest, -1.0F, 65535.0F));
     });
+    return mask;
+  }
+  if (!inference.reduced.empty()) {
+    const Podiums podiums(inference.reduced, planes->width());
+    paint(mask, projection, whole,
+          [&](const Between& y, const Between& x, std::int32_t) { return podiums.winner(y, x); });
     return mask;
   }
   const std::vector<std::int32_t> best = best_channels(*planes);
@@ -82,6 +130,31 @@ Mask segment(const Inference& inference) {
     return leader;
   });
   return mask;
+}
+
+std::vector<ValueId> add_mask_tail(GraphBuilder& builder, std::span<const ValueId> outputs,
+                                   const Signature& signature) {
+  const std::optional<Planes> planes = Planes::of(signature);
+  if (!planes || planes->holds_integers()) return {};
+  const Index classes = planes->channels(), cells = planes->height() * planes->width();
+  // A coarse map is small, and in its wide cells more than three classes may meet.
+  const Pair input = *signature.input_size();
+  if (4 * cells < input[0] * input[1] || classes * cells < kLeastNumbersForTail) return {};
+  if (classes < 2 * Podiums::kPlaces || classes > 1 << Podiums::kClassBits) return {};
+
+  const Term all_classes{builder, positions_along(builder, classes, 1, 3)};
+  ValueId scores = planes->view(builder, outputs.front());
+  const Term best{builder, builder.reduce(scores, Reduce::Kind::Max, {1})};
+  ValueId leader = builder.arg_reduce(scores, 1, true);
+  std::vector<ValueId> results{leader};
+  for (int place = 1; place < Podiums::kPlaces; ++place) {
+    const Term is_placed = all_classes.apply(ScalarOp::Equal, Term{builder, leader});
+    scores = is_placed.select(best.number(-INFINITY), {builder, scores}).value;
+    leader = builder.arg_reduce(scores, 1, true);
+    results[0] = (Term{builder, leader} * (1 << (Podiums::kClassBits * place)) + Term{builder, results[0]}).value;
+    results.push_back((Term{builder, builder.take_along(scores, leader, 1)} - best).value);
+  }
+  return results;
 }
 
 std::optional<std::size_t> find_prototypes(const Signature& signature) {
