@@ -1,6 +1,7 @@
 """Small seeded graphs for tests: in ONNX, for MNN's converter, and in MNN's own text form."""
 
 import json
+import subprocess
 from dataclasses import dataclass
 
 import numpy as np
@@ -94,10 +95,14 @@ class OnnxGraph(Graph):
         nodes, self.nodes = self.nodes, outer
         return helper.make_graph(nodes, f"graph{len(self.labels)}", declared, outputs)
 
-    def save(self, path):
+    def model(self):
         outputs = [helper.make_empty_tensor_value_info(name) for name in self.checks]
         graph = helper.make_graph(self.nodes, "test", self.declared, outputs, self.constants)
-        save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=9), path)
+        opsets = {node.domain: 1 for node in self.nodes} | {"": self.opset}
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid(*x) for x in opsets.items()], ir_version=9)
+
+    def save(self, path):
+        save(self.model(), path)
         return path
 
     def convert(self, folder, *flags, name="model"):
@@ -168,6 +173,17 @@ def run_model(runner, model, inputs, *flags):
     np.savez(runner.folder / "inputs.npz", **inputs)
     runner(model, "inputs.npz", "-o", "outputs.npz", *flags)
     return dict(np.load(runner.folder / "outputs.npz"))
+
+
+def run_on_host(runner, model, inputs):
+    """As `run_model`, on the host reference, which compiles no kernel."""
+    files = [runner.folder / name for name in (model, "inputs.npz", "outputs.npz")]
+    np.savez(files[1], **inputs)
+    request = "".join(f"{file}\n" for file in files)
+    reference = runner.binary.with_name("runner_reference")
+    answer = subprocess.run(reference, input=request, capture_output=True, text=True, timeout=600, check=True).stdout
+    assert answer.startswith("0 "), answer
+    return dict(np.load(files[2]))
 
 
 def difference(got, want, tolerance=1e-4):

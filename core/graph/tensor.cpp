@@ -110,9 +110,10 @@ Tensor Tensor::declared_as(ElementType type) const {
     std::ranges::transform(floats(), result.floats().begin(), [type](float x) {
       return type == ElementType::Float16 ? half_to_float(float_to_half(x)) : bfloat_to_float(float_to_bfloat(x));
     });
-  } else if (type == ElementType::Int64 &&
-             std::ranges::any_of(ints(), [](std::int32_t x) { return x == INT32_MIN || x == INT32_MAX; })) {
-    fail(Fault::Unsupported, "int64 values that need more than 32 bits are not supported");
+  } else if (type == ElementType::Int64 || type == ElementType::UInt64 || type == ElementType::UInt32) {
+    const std::int32_t lowest = type == ElementType::Int64 ? INT32_MIN + 1 : 0;
+    if (std::ranges::any_of(ints(), [lowest](std::int32_t x) { return x < lowest || x == INT32_MAX; }))
+      fail(Fault::Unsupported, "{} values that need more than 32 bits with a sign are not supported", to_string(type));
   }
   result.element_type_ = type;
   return result;

@@ -126,6 +126,11 @@ const Attribute* FileNode::find(std::string_view attribute) const {
   return find_attribute(attributes, attribute);
 }
 
+bool FileNode::has_integer_other_than(std::string_view attribute, Index usual) const {
+  const Attribute* found = find(attribute);
+  return found != nullptr && !found->integers.empty() && found->integers.front() != usual;
+}
+
 const Attribute* find_attribute(const std::vector<Attribute>& sorted, std::string_view name) {
   const auto found = std::ranges::lower_bound(sorted, name, {}, &Attribute::name);
   return found != sorted.end() && found->name == name ? &*found : nullptr;

@@ -68,6 +68,7 @@ struct FileNode {
   /// The type, after the domain unless that is ONNX's own.
   std::string full_type() const;
   const Attribute* find(std::string_view attribute) const;
+  bool has_integer_other_than(std::string_view attribute, Index usual) const;
 };
 
 /// The nodes that some results need, in an order in which they can run.

@@ -1,5 +1,7 @@
 #include "formats/onnx/file.h"
 
+#include <algorithm>
+
 #include "core/base/error.h"
 #include "formats/onnx/tensors.h"
 
@@ -51,6 +53,9 @@ File::File(Bytes content, const std::filesystem::path& path, const LoadOptions& 
   summary = summarise(document, options);
   summary.path = path;
   summary.side_files = side_files.paths();
+  const auto is_double = [](const Port& input) { return find_type(input.type_code) == ElementType::Float64; };
+  if (options.warn && std::ranges::any_of(document.main->inputs, is_double))
+    options.warn("the model takes float64, which is rounded to float32 and computed in that");
 }
 
 const Digest& File::digest() const {

@@ -15,10 +15,10 @@ bool is_early_form(const FileNode& node) {
 }  // namespace
 
 std::vector<Family> all_families() {
-  return {source_family(),       window_family(),     sampling_family(),   matrix_family(),
-          attention_family(),    arithmetic_family(), activation_family(), normalisation_family(),
-          reduction_family(),    movement_family(),   indexing_family(),   recurrent_family(),
-          control_flow_family(), signal_family(),     quantised_family(),  fused_family()};
+  return {source_family(),     window_family(),     sampling_family(),      matrix_family(),    attention_family(),
+          arithmetic_family(), activation_family(), normalisation_family(), reduction_family(), movement_family(),
+          indexing_family(),   recurrent_family(),  control_flow_family(),  signal_family(),    quantised_family(),
+          block_family(),      fused_family()};
 }
 
 const Operator* find_operator(std::string_view type) {

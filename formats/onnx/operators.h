@@ -26,6 +26,7 @@ struct Family {
 Family activation_family();
 Family arithmetic_family();
 Family attention_family();
+Family block_family();
 Family control_flow_family();
 Family fused_family();
 Family indexing_family();

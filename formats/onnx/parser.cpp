@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <protozero/pbf_reader.hpp>
 
+#include "core/base/arithmetic.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/builder/idioms.h"
@@ -43,6 +44,34 @@ void each_integer(Message& message, const Add& add) {
 
 std::string_view own_domain_as_empty(std::string_view domain) {
   return domain == "ai.onnx" ? "" : domain;
+}
+
+/// The values that a tensor lists one by one, as its raw data would have them. Those of under 8 bits are listed packed.
+Bytes listed_values(Message message, const StoredTensor& stored) {
+  const std::optional<ElementType> type = find_type(stored.type_code);
+  if (!type) return {};
+  const Index width = divide_up(bits_of(*type), 8), size = raw_size(stored);
+  const auto bytes = std::make_shared<std::vector<std::byte>>();
+  const auto add = [&](Index value) {
+    if (std::ssize(*bytes) >= size)
+      fail(Fault::BadInput, "a tensor has too many values for shape {}", to_string(stored.shape));
+    const auto* first = reinterpret_cast<const std::byte*>(&value);
+    bytes->insert(bytes->end(), first, first + width);
+  };
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case fixed32(4): add(message.get_fixed32()); break;
+      case fixed64(10): add(message.get_sfixed64()); break;
+      case varint(5):
+      case sized(5):
+      case varint(7):
+      case sized(7):
+      case varint(11):
+      case sized(11): each_integer(message, add); break;
+      default: message.skip();
+    }
+  }
+  return {bytes, *bytes};
 }
 
 /// Counts something against its limit.
@@ -131,7 +160,7 @@ class Parser {
     StoredTensor& stored = new_tensor();
     StoredTensor::Place place;
     bool is_external = false;
-    std::vector<Index> listed;  // Integers, or the bits of floats.
+    const Message whole = message;
     while (message.next()) {
       switch (message.tag_and_type()) {
         case varint(1):
@@ -147,21 +176,13 @@ class Parser {
         case sized(4):
         case sized(9):
         case sized(10): stored.bytes = {file_.owner, as_bytes(view_of(message))}; break;
-        case fixed32(4): listed.push_back(message.get_fixed32()); break;
-        case fixed64(10): listed.push_back(message.get_sfixed64()); break;
-        case varint(5):
-        case sized(5):
-        case varint(7):
-        case sized(7):
-        case varint(11):
-        case sized(11): each_integer(message, [&](Index value) { listed.push_back(value); }); break;
         case sized(13): external_entry(message.get_message(), place); break;
         case varint(14): is_external = message.get_int32() == 1; break;
         default: message.skip();
       }
     }
     if (is_external) stored.external = place;
-    if (stored.bytes.empty()) stored.bytes = as_raw_data(listed, stored.type_code);
+    if (stored.bytes.empty()) stored.bytes = listed_values(whole, stored);
     return &stored;
   }
 

@@ -30,6 +30,12 @@ std::string encoding_of(const StoredTensor& stored) {
   return name == "float32" ? "fp32" : name == "float16" ? "fp16" : name == "bfloat16" ? "bf16" : name;
 }
 
+/// A single number is not, nor is a shape or a list of axes.
+bool is_weights(const StoredTensor& stored) {
+  const std::optional<ElementType> type = find_type(stored.type_code);
+  return type && element_count(stored.shape) > (type == ElementType::Int64 ? 2 * kMaxRank : 1);
+}
+
 /// A stored tensor counts for the first layer that reads it, and the largest gives the encoding.
 void describe_layers(const Document& document, const Scope& scope, ModelSummary& summary) {
   std::unordered_set<const FileNode*> needed;
@@ -51,11 +57,7 @@ void describe_layers(const Document& document, const Scope& scope, ModelSummary&
     for (const Name name : node.reads) {
       const auto entry = uncounted.extract(name);
       const StoredTensor* stored = entry ? entry.mapped() : nullptr;
-      // Small lists of int64 are shapes and axes.
-      if (stored == nullptr || raw_size(*stored) == 0 ||
-          (find_type(stored->type_code) == ElementType::Int64 && element_count(stored->shape) <= 2 * kMaxRank)) {
-        continue;
-      }
+      if (stored == nullptr || !is_weights(*stored)) continue;
       const Index count = element_count(stored->shape);
       layer.weight_count += count;
       layer.weight_bytes += stored->bytes.size();

@@ -90,19 +90,14 @@ bool is_unsigned(ElementType type) {
   return kTypes[static_cast<int>(type)].is_unsigned;
 }
 
+bool is_wide(ElementType type) {
+  return type == ElementType::Int64 || type == ElementType::UInt64 || type == ElementType::UInt32;
+}
+
 std::pair<Index, Index> range_of(ElementType type) {
   const Index count = type == ElementType::Bool ? 2 : Index{1} << std::min(bits_of(type), 32);
   const Index lowest = is_unsigned(type) ? 0 : -count / 2;
   return {lowest, lowest + count - 1};
-}
-
-Bytes as_raw_data(std::span<const Index> listed, Index type_code) {
-  const std::optional<ElementType> type = find_type(type_code);
-  if (!type || listed.empty()) return {};
-  const std::size_t width = divide_up(bits_of(*type), 8);  // Narrower values are listed as packed bytes.
-  const auto bytes = std::make_shared<std::vector<std::byte>>(listed.size() * width);
-  for (std::size_t i = 0; i < listed.size(); ++i) std::memcpy(&(*bytes)[i * width], &listed[i], width);
-  return {bytes, *bytes};
 }
 
 Index raw_size(const StoredTensor& stored) {

@@ -17,11 +17,11 @@ std::string name_of_type(Index code);
 
 int bits_of(ElementType type);
 bool is_unsigned(ElementType type);
+/// Its values may not fit the int32 that holds them. Those that don't saturate: they are held as the nearest that does.
+bool is_wide(ElementType type);
 /// The integers of a type that has at most 32 bits.
 std::pair<Index, Index> range_of(ElementType type);
 
-/// Values from a tensor's lists, as its raw data would have them.
-Bytes as_raw_data(std::span<const Index> listed, Index type_code);
 /// What the raw data must come to. 0 for a type that we don't support.
 Index raw_size(const StoredTensor& stored);
 

@@ -1,5 +1,6 @@
 #include "formats/onnx/tracer.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "formats/onnx/operators.h"
@@ -73,6 +74,8 @@ std::vector<Operand> Tracer::run_node(const FileNode& node) {
   graph.set_layer(std::string(name));
   Layer layer(*this, node, std::move(inputs));
   node.row->import(layer);
+  const bool may_saturate = std::ranges::any_of(layer.inputs, &Operand::may_saturate);
+  for (Operand& output : layer.outputs) output.may_saturate |= may_saturate && is_wide(output.type);
   return std::move(layer.outputs);
 }
 

@@ -15,6 +15,7 @@ struct Operand {
   ElementType type = ElementType::Float32;
   const StoredTensor* stored = nullptr;               ///< It is decoded only if an op asks for its value.
   std::shared_ptr<const std::vector<Operand>> items;  ///< Of a sequence.
+  bool may_saturate = false;  ///< It comes of arithmetic on integers that are wider than the int32 that holds them.
 
   // Other forms of the value, which suit some readers better. Whatever none reads is dropped from the graph.
   ValueId codes = -1;                    ///< An 8-bit tensor as Int8, for which unsigned values are lowered by 128.

@@ -87,7 +87,7 @@ bool has_channels_last(const ModelInput& input) {
 std::string likeliest_preset(const Preprocessing& so_far, Index channels, std::span<const ModelNotes> notes) {
   const std::string task = task_of(notes);
   if (is_integer(so_far.dtype)) return "pixels";
-  if (!notes.back().likeliest_preset.empty()) return notes.back().likeliest_preset;
+  if (!notes.empty() && !notes.back().likeliest_preset.empty()) return notes.back().likeliest_preset;
   if (task == "detect") return "yolo";
   const auto [height, width] = so_far.size;
   if (task == "text") return !labels_of(notes).empty() || (height > 0 && height <= 64) ? "ppocr-rec" : "ppocr-det";

@@ -3,52 +3,17 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/builder/validate.h"
-#include "core/graph/expression_writer.h"
 #include "formats/onnx/operators.h"
+#include "formats/onnx/ops/wide_integers.h"
 #include "formats/onnx/tensors.h"
 
 namespace runner::from_onnx {
 namespace {
 
-/// Its values may not fit the 32 bits that hold them. Those that don't are held as the nearest that does.
-bool is_wide(ElementType type) {
-  return type == ElementType::Int64 || type == ElementType::UInt64 || type == ElementType::UInt32;
-}
-
-bool is_saturated_constant(const Layer& layer, int input) {
-  const auto saturated = [](std::int32_t x) { return x == INT32_MIN || x == INT32_MAX; };
-  return is_wide(layer.type(input)) && layer.graph.is_constant(layer.input(input)) &&
-         std::ranges::any_of(layer.on_host(layer.input(input)).ints(), saturated);
-}
-
-void refuse_saturated_constants(const Layer& layer) {
-  for (int input = 0; input < layer.input_count(); ++input) {
-    if (is_saturated_constant(layer, input))
-      fail(Fault::Unsupported, "arithmetic on integers that need more than 32 bits is not supported");
-  }
-}
-
-/// A result that outgrows 32 bits saturates, as does whatever is computed from it. Such an output is then refused.
-ValueId saturating(GraphBuilder& graph, ScalarOp op, ValueId a, ValueId b) {
-  const Shape shape = broadcast_shapes(graph.shape(a), graph.shape(b));
-  ExpressionWriter writer(graph.graph());
-  const auto input = [&](ValueId x) {
-    Shape extents = graph.shape(x);
-    extents.insert(extents.begin(), shape.size() - extents.size(), 1);
-    return writer.input(graph.reshape(x, extents));
-  };
-  const auto left = input(a), right = input(b), exact = left.apply(op, right), first = left.to_float();
-  auto estimate = first, magnitude = first.apply(ScalarOp::Abs);
-  if (op == ScalarOp::Add || op == ScalarOp::Subtract || op == ScalarOp::Multiply || op == ScalarOp::Power) {
-    const auto second = right.to_float();
-    estimate = first.apply(op, second);
-    magnitude = magnitude.apply(ScalarOp::Maximum, second.apply(ScalarOp::Abs))
-                    .apply(ScalarOp::Maximum, estimate.apply(ScalarOp::Abs));
-  }
-  const auto overflows = (magnitude * 0x1p-31).apply(ScalarOp::Minimum, 1).apply(ScalarOp::ToInt);
-  exact.apply(ScalarOp::Add, ((estimate * 0x1p32).apply(ScalarOp::ToInt) - exact) * overflows);
-  return graph.add(writer.op(), writer.inputs(), {DType::Int32, shape});
+void emit_fitted(Layer& layer, ValueId y, ElementType type) {
+  layer.emit(fitted(layer.graph, y, type), type);
+  // Constants are checked where they are used.
+  layer.outputs.back().may_saturate = is_wide(type) && !layer.graph.is_constant(y);
 }
 
 void emit_arithmetic(Layer& layer, ScalarOp op) {
@@ -56,9 +21,12 @@ void emit_arithmetic(Layer& layer, ScalarOp op) {
   const ValueId a = layer.input(0), b = layer.input(1);
   if (!is_wide(layer.type(0))) return layer.emit(fitted(graph, graph.apply(op, {a, b}), layer.type(0)));
   // Slices' bounds are often computed from the largest int64. Hashes multiply by large numbers, and must be exact.
-  if (op != ScalarOp::Add && op != ScalarOp::Subtract && !(graph.is_constant(a) && graph.is_constant(b)))
+  if (op == ScalarOp::Modulo || op == ScalarOp::Remainder) {
+    refuse_saturated_inputs(layer);
+  } else if (op != ScalarOp::Add && op != ScalarOp::Subtract && !(graph.is_constant(a) && graph.is_constant(b))) {
     refuse_saturated_constants(layer);
-  layer.emit(saturating(graph, op, a, layer.indices(1).value));
+  }
+  emit_fitted(layer, saturating(graph, op, a, layer.indices(1).value), layer.type(0));
 }
 
 template <ScalarOp op>
@@ -121,16 +89,16 @@ void logical_not(Layer& layer) {
 
 template <ScalarOp op>
 void bitwise(Layer& layer) {
-  refuse_saturated_constants(layer);
+  refuse_saturated_inputs(layer);
   layer.emit(layer.indices(0).apply(op, layer.indices(1)));
 }
 
 void bitwise_not(Layer& layer) {
-  layer.emit(fitted(layer.graph, layer.indices(0).apply(ScalarOp::BitXor, -1).value, layer.type(0)));
+  emit_fitted(layer, layer.indices(0).apply(ScalarOp::BitXor, -1).value, layer.type(0));
 }
 
 void bit_shift(Layer& layer) {
-  refuse_saturated_constants(layer);
+  refuse_saturated_inputs(layer);
   const bool left = layer.choice("direction", {"LEFT", "RIGHT"}) == 0;
   const int bits = bits_of(layer.type(0));
   const Term x = layer.indices(0), amount = layer.indices(1), limited = amount.apply(ScalarOp::Minimum, 31);
@@ -139,7 +107,7 @@ void bit_shift(Layer& layer) {
   const ValueId factor = outside.select(amount.number(0), amount.number(1).apply(ScalarOp::ShiftLeft, limited)).value;
   const ValueId y = is_wide(layer.type(0)) ? saturating(layer.graph, ScalarOp::Multiply, x.value, factor)
                                            : layer.graph.apply(ScalarOp::Multiply, {x.value, factor});
-  layer.emit(fitted(layer.graph, y, layer.type(0)));
+  emit_fitted(layer, y, layer.type(0));
 }
 
 void is_nan(Layer& layer) {
@@ -169,6 +137,10 @@ void emit_cast(Layer& layer, ElementType to) {
     const auto exact = [&](Index i) { return integer_at(*x.stored, x.type, i); };
     return layer.emit(generate(graph, {DType::Float32, layer.shape(0)}, exact), to);
   }
+  if (x.may_saturate && !to_integers) {
+    // A saturated value becomes infinite, which a run reports.
+    return layer.emit(layer.floats(0) / is_unsaturated(layer.term(0)), to);
+  }
   if (!from_integers && bits_of(to) < 8) {
     // Out of range, the result is undefined. ONNX's reference gives 0.
     const Term real = layer.term(0), whole = real.apply(ScalarOp::ToInt);
@@ -177,7 +149,7 @@ void emit_cast(Layer& layer, ElementType to) {
   }
   const bool fits = from_integers && to_integers && range_of(x.type).first >= range_of(to).first &&
                     range_of(x.type).second <= range_of(to).second;
-  layer.emit(fits ? layer.input(0) : fitted(graph, layer.input(0), to), to);
+  fits ? layer.emit(layer.input(0), to) : emit_fitted(layer, layer.input(0), to);
   if (!from_integers && !to_integers) layer.outputs.back().rows = x.rows;
 }
 
@@ -193,8 +165,7 @@ void bit_cast(Layer& layer) {
   const ElementType from = layer.type(0), to = type_of(layer.integer("to"));
   require(bits_of(from) == bits_of(to), "{} and {} differ in width", to_string(from), to_string(to));
   if (from == to) return layer.emit(layer.input(0));
-  if (is_integer(held_as(from)) && is_integer(held_as(to)))
-    return layer.emit(fitted(layer.graph, layer.input(0), to), to);
+  if (is_integer(held_as(from)) && is_integer(held_as(to))) return emit_fitted(layer, layer.input(0), to);
   if (bits_of(to) != 32) fail(Fault::Unsupported, "the bits of {}-bit floats are not supported", bits_of(to));
   const auto reinterpret = [dtype = held_as(to)](std::span<const Tensor> x) {
     const Tensor y({dtype, x[0].shape()});
@@ -265,6 +236,11 @@ constexpr Operator kArithmeticOps[] = {
 
 ValueId fitted(GraphBuilder& graph, ValueId x, ElementType type) {
   if (type == ElementType::Bool) return graph.apply_scalar(ScalarOp::NotEqual, x, 0);
+  if (is_wide(type) && is_unsigned(type)) {
+    // What is negative wraps to a value past int32.
+    const Term whole{graph, graph.cast(x, DType::Int32)};
+    return whole.apply(ScalarOp::Less, 0).select(whole.number(INT32_MAX), whole).value;
+  }
   if (!is_integer(held_as(type)) || bits_of(type) >= 32) return x;
   const auto [lowest, highest] = range_of(type);
   return ((Term{graph, graph.cast(x, DType::Int32)} - lowest).apply(ScalarOp::BitAnd, highest - lowest) + lowest).value;

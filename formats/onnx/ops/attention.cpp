@@ -52,6 +52,16 @@ struct Heads {
     if (before >= 0) show_only(ahead.apply(ScalarOp::Negate).apply(ScalarOp::LessEqual, before));
   }
 
+  /// Adds a key that has a fixed score for each head and a value of 0, and so only takes weight from the others.
+  void add_sink(ValueId scores) {
+    Shape shape = graph.shape(q);
+    shape[3] = keys();
+    const ValueId others = graph.broadcast(bias.value_or(graph.scalar(0)), shape);
+    shape[3] = 1;
+    bias = graph.concat({others, graph.broadcast(along_axis(graph, scores, 1, 4), shape)}, 3);
+    for (ValueId* x : {&k, &v}) *x = graph.pad(*x, {0, 0, 0, 0}, {0, 0, 1, 0});
+  }
+
   float scale(const Layer& layer) const {
     const float stated = layer.number("scale", 0);
     return stated != 0 ? stated : 1 / std::sqrt(static_cast<float>(graph.shape(q)[3]));
@@ -100,8 +110,10 @@ void attention(Layer& layer) {
   if (layer.has_input(4)) heads.follow(layer.floats(4).value, layer.floats(5).value);
   if (layer.has_input(3)) {
     const bool flags = is_integer(held_as(layer.type(3)));
+    // From opset 24 on, a short mask hides the keys that it leaves out.
     std::vector<Index> none(layer.rank(3)), missing = none;
-    missing[resolve_axis(-1, layer.rank(3))] = heads.keys() - layer.shape(3).back();
+    if (layer.rank(3) > 0 && (layer.node.opset >= 24 || layer.shape(3).back() > 1))
+      missing.back() = heads.keys() - layer.shape(3).back();
     const Term mask{graph, graph.pad(layer.input(3), none, missing, flags ? 0 : kHidden)};
     flags ? heads.show_only(mask) : heads.add(mask);
   }
@@ -115,7 +127,8 @@ void attention(Layer& layer) {
   ValueId scores = layer.wants_output(3) ? heads.stages(layer)[stage] : -1, y = -1;
   if (heads.bias && (layer.has_input(3) || layer.has_input(6) || before >= 0)) {
     // A query that sees no key gives zeros.
-    const Term bias{graph, *heads.bias}, zero = bias.number(0);
+    const Term bias{graph, graph.rank(*heads.bias) > 0 ? *heads.bias : graph.reshape(*heads.bias, {1})},
+        zero = bias.number(0);
     const Term sees = Term{graph, graph.reduce(bias.apply(ScalarOp::NotEqual, kHidden).value, Reduce::Kind::Max, {-1})};
     heads.bias = sees.select(bias, zero).value;
     y = sees.select(heads.attend(layer), zero).value;
@@ -257,19 +270,31 @@ void quantised_attention(Layer& layer) {
   projected_attention(layer);
 }
 
+/// The last input that is given is [B, S, heads, parts, d], and holds those that are left out too.
+std::array<ValueId, 3> unpacked_inputs(const Layer& layer) {
+  const int packed = layer.has_input(1) ? 1 : 0;
+  const Shape shape = layer.shape(packed, 5);
+  require(shape[3] == 3 - packed, "its packed input has shape {}", to_string(shape));
+  std::array<ValueId, 3> inputs{layer.floats(0).value};
+  for (int index = packed; index < 3; ++index) {
+    const ValueId part = element_at(layer.graph, layer.floats(packed).value, 3, index - packed);
+    inputs[index] = layer.graph.reshape(part, {shape[0], shape[1], shape[2] * shape[4]});
+  }
+  return inputs;
+}
+
 /// Inputs: queries, keys, values, their biases together, mask, the scores' bias, past keys and past values.
 void multi_head_attention(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   refuse_inputs_from(layer, 8);
-  if (!layer.has_input(2) || layer.wants_output(3))
-    fail(Fault::Unsupported, "packed inputs and an output of scores are not supported");
-  std::array<ValueId, 3> inputs = first_three(layer);
+  if (layer.wants_output(3)) fail(Fault::Unsupported, "an output of scores is not supported");
+  std::array<ValueId, 3> inputs = layer.has_input(2) ? first_three(layer) : unpacked_inputs(layer);
   if (layer.has_input(3)) {
-    const Index width = layer.shape(0, 3)[2];
+    const Index width = graph.shape(inputs[0])[resolve_axis(2, graph.rank(inputs[0]))];
     const auto biases = in_three(graph, layer.floats(3).value, {width, width, layer.shape(3, 1)[0] - 2 * width});
     // Keys and values that are in heads already come from a cache, with their biases.
     for (const int i : {0, 1, 2})
-      inputs[i] = layer.rank(i) == 4 ? inputs[i] : graph.apply(ScalarOp::Add, {inputs[i], biases[i]});
+      inputs[i] = graph.rank(inputs[i]) == 4 ? inputs[i] : graph.apply(ScalarOp::Add, {inputs[i], biases[i]});
   }
   Heads heads = heads_of(layer, inputs, layer.integer("num_heads"), layer.integer("num_heads"));
   if (layer.has_input(6)) heads.follow(layer.floats(6).value, layer.floats(7).value);
@@ -279,12 +304,12 @@ void multi_head_attention(Layer& layer) {
 }
 
 /// Inputs: queries, keys, values, their past, each sample's last position, the longest's length, cosines, sines,
-/// positions and the scores' bias. New keys are written after each sample's own past.
+/// positions, the scores' bias and the sinks. New keys are written after each sample's own past.
 void group_query_attention(Layer& layer) {
   GraphBuilder& graph = layer.graph;
-  refuse_inputs_from(layer, 11);
-  if (layer.integer("smooth_softmax", 0) == 1 || layer.wants_output(3) || !layer.flag("causal", true)) {
-    fail(Fault::Unsupported, "smooth softmax, an output of scores and seeing later keys are not supported");
+  refuse_inputs_from(layer, 12);
+  if (layer.flag("sliding_window_cache") || layer.wants_output(3) || !layer.flag("causal", true)) {
+    fail(Fault::Unsupported, "a sliding cache, an output of scores and seeing later keys are not supported");
   }
   const Index query_heads = layer.integer("num_heads"), key_heads = layer.integer("kv_num_heads");
   require(query_heads > 0 && key_heads > 0, "it has no heads");
@@ -320,7 +345,10 @@ void group_query_attention(Layer& layer) {
   if (layer.has_input(10)) heads.add(layer.floats(10));
   const Index window = layer.integer("local_window_size", -1);
   heads.show_window(past, window > 0 ? window - 1 : -1, 0);
-  layer.emit(merge_heads(graph, heads.attend(layer).value));
+  Heads seen = heads;
+  if (layer.has_input(11) || layer.integer("smooth_softmax", 0) == 1)
+    seen.add_sink(layer.has_input(11) ? layer.floats(11).value : graph.scalar(0));
+  layer.emit(merge_heads(graph, seen.attend(layer).value));
   layer.emit(heads.k);
   layer.emit(heads.v);
 }
@@ -331,8 +359,8 @@ constexpr Operator kAttentionOps[] = {
     {"ai.onnx.preview.FlexAttention", flexible_attention},
     {"com.microsoft.Attention", projected_attention, "Without rotation or shared buffers."},
     {"com.microsoft.QAttention", quantised_attention},
-    {"com.microsoft.MultiHeadAttention", multi_head_attention, "With separate queries, keys and values."},
-    {"com.microsoft.GroupQueryAttention", group_query_attention, "Without sinks or a quantised cache."},
+    {"com.microsoft.MultiHeadAttention", multi_head_attention, "Without shared buffers."},
+    {"com.microsoft.GroupQueryAttention", group_query_attention, "Without a quantised or sliding cache."},
     {"com.microsoft.RotaryEmbedding", runtime_rotary_embedding},
 };
 

@@ -59,16 +59,25 @@ void embed_layer_norm(Layer& layer) {
   layer.emit(sum, layer.type(2));
 }
 
+/// Inputs: x, gamma, beta, and two addends. The first has x's shape, or lacks its pixels. The second is a bias.
 void fused_group_norm(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const int channels = layer.flag("channels_last", true) ? -1 : 1;
-  const ValueId x = move_axis(graph, layer.floats(0).value, channels, 1);
+  const auto vector = [&](int input) { return Term{graph, along_axis(graph, layer.input(input), 1, layer.rank(0))}; };
+  ValueId x = move_axis(graph, layer.floats(0).value, channels, 1);
+  if (layer.has_input(3)) {
+    const ValueId skip = move_axis(graph, layer.floats(3).value, channels, 1);
+    Shape shape = graph.shape(skip);
+    shape.resize(layer.rank(0), 1);
+    x = graph.apply(ScalarOp::Add, {x, graph.reshape(skip, shape)});
+  }
+  if (layer.has_input(4)) x = (Term{graph, x} + vector(4)).value;
   const Term unit{
       graph, graph.reshape(normalise_groups(graph, x, layer.integer("groups"), layer.number("epsilon", 1e-5F), true),
                            graph.shape(x))};
-  const auto vector = [&](int input) { return Term{graph, along_axis(graph, layer.input(input), 1, layer.rank(0))}; };
   const Term y = unit * vector(1) + vector(2);
   layer.emit(move_axis(graph, (layer.flag("activation") ? y.apply(ScalarOp::Silu) : y).value, 1, channels));
+  layer.emit(move_axis(graph, x, 1, channels));
 }
 
 void channels_last_convolution(Layer& layer) {
@@ -112,6 +121,7 @@ constexpr Operator kFusedOps[] = {
     {"com.microsoft.SkipSimplifiedLayerNormalization", skip_layer_norm<false>},
     {"com.microsoft.EmbedLayerNormalization", embed_layer_norm},
     {"com.microsoft.GroupNorm", fused_group_norm},
+    {"com.microsoft.SkipGroupNorm", fused_group_norm},
     {"com.microsoft.NhwcConv", channels_last_convolution},
     {"com.microsoft.FusedConv", fused_convolution},
     {"com.microsoft.FusedGemm", fused_gemm},

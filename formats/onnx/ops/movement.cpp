@@ -123,7 +123,10 @@ void slice(Layer& layer) {
   const std::vector<Index> steps = layer.has_input(4) ? layer.input_integers(4) : std::vector<Index>(axes.size(), 1);
   require(ends.size() == axes.size() && steps.size() == axes.size(), "its starts, ends and steps differ in length");
   Selection selection(layer.shape(0));
-  for (std::size_t i = 0; i < axes.size(); ++i) selection.set_range(axes[i], starts[i], ends[i], steps[i]);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    // Unlike NumPy's, a backward slice that starts before the axis still takes its first element.
+    selection.set_range(axes[i], std::max(starts[i], -selection.shape[axes[i]]), ends[i], steps[i]);
+  }
   layer.emit(selection.read(layer.graph, layer.input(0)));
 }
 
@@ -197,6 +200,7 @@ constexpr Operator kMovementOps[] = {
     {"Concat", concat},
     {"Split", split},
     {"Slice", slice},
+    {"DynamicSlice", slice, "What exporters wrote before Slice took its bounds as inputs."},
     {"Pad", pad},
     {"CenterCropPad", centre_crop_or_pad},
     {"DepthToSpace", trade_blocks<depth_to_space>},

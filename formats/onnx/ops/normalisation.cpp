@@ -22,13 +22,9 @@ void batch_norm(Layer& layer) {
 }
 
 std::string unsupported_batch_norm(const FileNode& node) {
-  const auto is = [&](std::string_view name, Index value) {
-    return node.find(name) != nullptr && node.find(name)->integers == std::vector{value};
-  };
   const bool gives_statistics = node.outputs.size() > 1 && node.outputs[1] != kOmitted;
-  return is("training_mode", 1) || gives_statistics ? "training mode"
-         : is("spatial", 0)                         ? "statistics for each pixel"
-                                                    : "";
+  if (node.has_integer_other_than("training_mode", 0) || gives_statistics) return "training mode";
+  return node.has_integer_other_than("spatial", 1) ? "statistics for each pixel" : "";
 }
 
 /// Before opset 21, GroupNormalization had a scale and a bias for each group.

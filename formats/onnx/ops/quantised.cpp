@@ -2,13 +2,10 @@
 #include <numeric>
 #include <utility>
 
-#include "core/base/arithmetic.h"
-#include "formats/common/indexing.h"
 #include "formats/common/integer.h"
 #include "formats/common/movement.h"
 #include "formats/common/products.h"
 #include "formats/onnx/operators.h"
-#include "formats/onnx/ops/arithmetic.h"
 #include "formats/onnx/ops/coding.h"
 #include "formats/onnx/ops/windows.h"
 #include "formats/onnx/tensors.h"
@@ -244,113 +241,6 @@ void quantised_where(Layer& layer) {
                  7, 1);
 }
 
-// Weights in blocks along their last axis.
-
-struct Blocks {
-  int codes, scales, zeros;  ///< The inputs.
-  Index rows, per_row, size;
-  int bits;
-};
-
-const StoredTensor& stored_input(const Layer& layer, int index) {
-  const StoredTensor* stored = layer.operand(index).stored;
-  if (stored == nullptr) fail(Fault::Unsupported, "quantised weights that are computed are not supported");
-  return *stored;
-}
-
-/// Gives [rows, per_row * size]. Codes are packed, as are zeros unless they are floats. Each row of zeros that is
-/// stored as uint8 starts on a byte.
-ValueId block_weights(const Layer& layer, const Blocks& blocks) {
-  const int bits = blocks.bits, middle = 1 << (bits - 1);
-  const StoredTensor& packed = stored_input(layer, blocks.codes);
-  const bool is_signed = !is_unsigned(layer.type(blocks.codes)),
-             in_bytes = layer.type(blocks.codes) == ElementType::UInt8;
-  const Index groups = element_count({blocks.rows, blocks.per_row}), count = element_count({groups, blocks.size});
-  const Index zeros_per_row = in_bytes ? round_up(blocks.per_row, 8 / bits) : blocks.per_row;
-  const StoredTensor* zeros = layer.has_input(blocks.zeros) ? &stored_input(layer, blocks.zeros) : nullptr;
-  const bool float_zeros = zeros != nullptr && !is_integer(held_as(layer.type(blocks.zeros)));
-  require(
-      packed.bytes.size() == divide_up(count * bits, 8) &&
-          element_count(stored_input(layer, blocks.scales).shape) == groups &&
-          (zeros == nullptr || (float_zeros ? element_count(zeros->shape) == groups
-                                            : zeros->bytes.size() == divide_up(blocks.rows * zeros_per_row * bits, 8))),
-      "its codes, scales and zeros don't suit {} rows of {} blocks", blocks.rows, blocks.per_row);
-
-  const auto role = static_cast<Index>(Hasher()
-                                           .add(reinterpret_cast<std::uintptr_t>(layer.operand(blocks.scales).stored),
-                                                reinterpret_cast<std::uintptr_t>(zeros), blocks.rows, blocks.size, bits)
-                                           .finish()
-                                           .low);
-  return layer.tracer.weights(&packed, role, count / 2, [&] {
-    const auto floats = [&](const StoredTensor& stored) {
-      std::vector<float> numbers(groups);
-      decode(stored)->read(0, numbers);
-      return numbers;
-    };
-    const int offset = is_signed ? 0 : middle;
-    QuantisedValues values{
-        bits, std::vector<std::int8_t>(count), blocks.size, floats(stored_input(layer, blocks.scales)), {}};
-    for (Index i = 0; i < count; ++i)
-      values.codes[i] = static_cast<std::int8_t>(unpacked(packed.bytes.view, i, bits, is_signed) - offset);
-    if (zeros != nullptr || (!in_bytes && !is_signed)) {
-      values.offsets = float_zeros ? floats(*zeros) : std::vector<float>(groups);
-      for (Index g = 0; g < groups; ++g) {
-        float& zero = values.offsets[g];
-        if (zeros != nullptr && !float_zeros)
-          zero = static_cast<float>(
-              unpacked(zeros->bytes.view, g / blocks.per_row * zeros_per_row + g % blocks.per_row, bits, is_signed));
-        zero = (static_cast<float>(offset) - zero) * values.scales[g];
-      }
-    }
-    return std::make_shared<Constant>(TensorType{DType::Float32, {blocks.rows, blocks.per_row * blocks.size}},
-                                      std::move(values));
-  });
-}
-
-int block_bits(const Layer& layer) {
-  const Index bits = layer.integer("bits", 4);
-  if (bits != 2 && bits != 4 && bits != 8) fail(Fault::Unsupported, "codes of {} bits are not supported", bits);
-  return static_cast<int>(bits);
-}
-
-Index block_size(const Layer& layer) {
-  const Index size = layer.integer("block_size", 128);
-  require(size > 0, "its block size is {}", size);
-  return size;
-}
-
-void product_with_blocks(Layer& layer) {
-  GraphBuilder& graph = layer.graph;
-  const Index depth = layer.integer("K"), size = block_size(layer), per_row = divide_up(depth, size);
-  const ValueId weights = block_weights(layer, {1, 2, 3, layer.integer("N"), per_row, size, block_bits(layer)});
-  // Zeros meet the codes that fill the last block.
-  std::vector<Index> before(layer.rank(0)), after(layer.rank(0));
-  after[resolve_axis(-1, layer.rank(0))] = per_row * size - depth;
-  const Operand y = project(layer, {graph.pad(layer.floats(0).value, before, after), layer.type(0)}, {{weights}});
-  layer.outputs.push_back(layer.has_input(5) ? with_addend(layer, y, layer.input(5)) : y);
-}
-
-std::string unsupported_blocks(const FileNode& node) {
-  return node.inputs.size() > 4 && node.inputs[4] != kOmitted ? "reordered groups" : "";
-}
-
-void gather_from_blocks(Layer& layer) {
-  GraphBuilder& graph = layer.graph;
-  Shape shape = layer.shape(0);
-  const int rank = layer.rank(0), axis = resolve_axis(layer.integer("gather_axis", 0), rank);
-  const int bits = layer.type(0) == ElementType::UInt8 ? block_bits(layer) : bits_of(layer.type(0));
-  require(bits <= 8, "its codes are {}", to_string(layer.type(0)));
-  if (layer.type(0) == ElementType::UInt8) shape.back() *= 8 / bits;
-  const Index size = block_size(layer);
-  if (resolve_axis(layer.integer("quantize_axis", 1), rank) != rank - 1 || shape.back() % size != 0) {
-    fail(Fault::Unsupported, "blocks that don't divide the last axis are not supported");
-  }
-  const ValueId table =
-      block_weights(layer, {0, 2, 3, extent_between(shape, 0, rank - 1), shape.back() / size, size, bits});
-  layer.emit(graph.take(graph.reshape(table, shape), wrapped(layer.indices(1), shape[axis]).value, axis),
-             layer.type(2));
-}
-
 constexpr Operator kQuantisedOps[] = {
     {"QuantizeLinear", quantise_linear, "To integers of 2 to 16 bits: by tensor, by axis or by block."},
     {"DequantizeLinear", dequantise_linear,
@@ -375,9 +265,6 @@ constexpr Operator kQuantisedOps[] = {
     {"com.microsoft.QGemm", quantised_gemm},
     {"com.microsoft.MatMulIntegerToFloat", integer_product_as_floats},
     {"com.microsoft.DynamicQuantizeMatMul", dynamic_product},
-    {"com.microsoft.MatMulNBits", product_with_blocks, "2, 4 or 8 bits, which stay packed on the device.",
-     unsupported_blocks},
-    {"com.microsoft.GatherBlockQuantized", gather_from_blocks, "With whole blocks along the last axis."},
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "formats/common/linear_algebra.h"
 #include "formats/common/movement.h"
 #include "formats/onnx/operators.h"
+#include "formats/onnx/ops/wide_integers.h"
 
 namespace runner::from_onnx {
 namespace {
@@ -49,16 +50,19 @@ Term log_sum_exp(const Term& x, const Axes& axes) {
   return log_of_sum((x - peak).apply(ScalarOp::Exp), axes) + peak;
 }
 
-void emit_reduced(Layer& layer, ValueId y, const Axes& axes, ElementType type) {
-  layer.emit(layer.flag("keepdims", true) ? y : drop_axes(layer.graph, y, axes), type);
+ValueId kept_or_dropped(const Layer& layer, ValueId y, const Axes& axes) {
+  return layer.flag("keepdims", true) ? y : drop_axes(layer.graph, y, axes);
 }
 
-template <Reduction reduction>
+template <Reduction reduction, bool grows = true>
 void reduce(Layer& layer) {
   Axes axes = resolve_axes(layer.integers("axes", 1), layer.rank(0));
   if (axes.empty() && !layer.flag("noop_with_empty_axes")) axes = all_axes(layer.rank(0));
-  const ValueId y = reduction(layer.term(0), axes).value;
-  emit_reduced(layer, layer.type(0) == ElementType::Bool ? layer.graph.clamp(y, 0, 1) : y, axes, layer.type(0));
+  const auto result = [&](const Term& x) {
+    const ValueId y = reduction(x, axes).value;
+    return kept_or_dropped(layer, layer.type(0) == ElementType::Bool ? layer.graph.clamp(y, 0, 1) : y, axes);
+  };
+  grows ? layer.outputs.push_back(accumulated(layer, result)) : layer.emit(result(layer.term(0)));
 }
 
 template <bool largest>
@@ -70,7 +74,8 @@ void position_of_extreme(Layer& layer) {
   const Term found{
       graph, graph.arg_reduce(last ? graph.slice(layer.input(0), axis, extent - 1, extent, -1) : layer.input(0), axis,
                               largest)};
-  emit_reduced(layer, (last ? found.number(extent - 1) - found : found).value, {axis}, ElementType::Int64);
+  layer.emit(kept_or_dropped(layer, (last ? found.number(extent - 1) - found : found).value, {axis}),
+             ElementType::Int64);
 }
 
 void top_k(Layer& layer) {
@@ -86,11 +91,14 @@ CumSum scan_of(const Layer& layer) {
 }
 
 void running_sum(Layer& layer) {
-  layer.emit(layer.graph.cumsum(layer.input(0), scan_of(layer)));
+  const CumSum scan = scan_of(layer);
+  layer.outputs.push_back(accumulated(layer, [&](const Term& x) { return x.graph.cumsum(x.value, scan); }));
 }
 
 void running_product(Layer& layer) {
-  layer.emit(cumulative_product(layer.graph, layer.input(0), scan_of(layer)));
+  const CumSum scan = scan_of(layer);
+  layer.outputs.push_back(
+      accumulated(layer, [&](const Term& x) { return cumulative_product(x.graph, x.value, scan); }));
 }
 
 void running_log_sum_exp(Layer& layer) {
@@ -133,8 +141,8 @@ constexpr Operator kReductionOps[] = {
     {"ReduceSum", reduce<summed>},
     {"ReduceMean", reduce<reduced<Reduce::Kind::Mean>>},
     {"ReduceProd", reduce<reduced<Reduce::Kind::Product>>},
-    {"ReduceMax", reduce<reduced<Reduce::Kind::Max>>},
-    {"ReduceMin", reduce<reduced<Reduce::Kind::Min>>},
+    {"ReduceMax", reduce<reduced<Reduce::Kind::Max>, false>},
+    {"ReduceMin", reduce<reduced<Reduce::Kind::Min>, false>},
     {"ReduceL1", reduce<sum_of_magnitudes>},
     {"ReduceL2", reduce<euclidean_length>},
     {"ReduceSumSquare", reduce<sum_of_squares>},

@@ -42,11 +42,10 @@ def test_other_files(runner, content, cause):
     assert "model.mnn" in message and cause in message
 
 
-def test_missing_truncated_and_unconverted_models(runner):
+def test_missing_and_truncated_models(runner):
     assert "No such file" in runner("info", "model.mnn", status=3).stderr
     assert "folder" in runner("info", ".", status=3).stderr
     whole = weighted_network().convert(runner.folder).read_bytes()
-    assert "ONNX" in runner("info", "model.onnx", status=3).stderr
     for size in [3, 40, len(whole) // 2, len(whole) - 8]:
         (runner.folder / "cut.mnn").write_bytes(whole[:size])
         assert "truncated" in runner("info", "cut.mnn", status=3).stderr
