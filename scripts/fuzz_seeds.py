@@ -1,4 +1,4 @@
-"""Writes the fuzzers' first inputs: SEEDS/model, weights, arrays and sidecar."""
+"""Writes the fuzzers' first inputs: SEEDS/model, onnx, weights, arrays and sidecar."""
 
 import argparse
 import contextlib
@@ -15,6 +15,10 @@ from typing import Any
 import flatbuffers
 import mnn_generated  # scripts/fuzz makes it from the schema.
 import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from tests.conformance.harness import case_folders
 
 LARGEST_SOURCE_BYTES, LARGEST_MODEL_BYTES = 2**21, 8192
 DENSE_TABLE, SPARSE_TABLE, HALVES, BYTES = 1, 2, 3, 4
@@ -63,6 +67,44 @@ def models(folders: Iterable[Path]) -> Iterator[bytes]:
         with contextlib.suppress(struct.error, TypeError, ValueError):  # Some tests damage their models.
             seeds += _parts(seeds[0])
         yield from (seed for seed in seeds if len(seed) <= LARGEST_MODEL_BYTES)
+
+
+def _onnx_parts(model: onnx.ModelProto) -> Iterator[onnx.ModelProto]:
+    for output in model.graph.output:
+        part, needed = copy.deepcopy(model), {output.name}
+        for node in reversed(model.graph.node):
+            if needed.intersection(node.output):
+                needed.update(node.input)
+            else:
+                part.graph.node.remove(node)
+        for items, wanted in (
+            (part.graph.input, needed),
+            (part.graph.initializer, needed),
+            (part.graph.output, {output.name}),
+        ):
+            for item in [item for item in items if item.name not in wanted]:
+                items.remove(item)
+        yield part
+
+
+def _with_stored_settings(case: Path) -> onnx.ModelProto:
+    """The fuzzer's inputs are zeros. A case's shapes, axes and scales are stored, so that they hold and get mutated."""
+    model = onnx.load(case / "model.onnx")
+    if (case / "inputs.npz").exists():
+        for name, values in list(np.load(case / "inputs.npz").items())[1:]:
+            if values.size <= 16:
+                model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    return model
+
+
+def onnx_models(folders: Iterable[Path]) -> Iterator[bytes]:
+    found = [_with_stored_settings(case) for case in case_folders("onnx") if "expanded" not in case.name]
+    for path in itertools.chain.from_iterable(folder.rglob("*.onnx") for folder in folders):
+        if path.is_file() and path.stat().st_size <= LARGEST_SOURCE_BYTES:
+            with contextlib.suppress(DecodeError):  # Some tests damage their models.
+                model = onnx.load(path, load_external_data=False)
+                found += [model, *_onnx_parts(model)]
+    return (model.SerializeToString() for model in found if model.ByteSize() <= LARGEST_MODEL_BYTES)
 
 
 def _coded_layer(encoding: int, asymmetric: bool, stream: bytes, positions: bytes = b"") -> bytes:
@@ -114,9 +156,15 @@ def sidecars() -> Iterator[bytes]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", type=Path)
-    parser.add_argument("models", type=Path, nargs="+", help="folders in which tests have left their .mnn files")
+    parser.add_argument("models", type=Path, nargs="+", help="folders in which tests have left their models")
     arguments = parser.parse_args()
-    kinds = {"model": models(arguments.models), "weights": weights(), "arrays": arrays(), "sidecar": sidecars()}
+    kinds = {
+        "model": models(arguments.models),
+        "onnx": onnx_models(arguments.models),
+        "weights": weights(),
+        "arrays": arrays(),
+        "sidecar": sidecars(),
+    }
     for kind, seeds in kinds.items():
         folder = arguments.seeds / kind
         folder.mkdir(parents=True, exist_ok=True)

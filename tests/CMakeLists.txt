@@ -22,5 +22,5 @@ else()
   # Never built. It gives clang-tidy the compile commands of what other builds compile.
   file(GLOB others CONFIGURE_DEPENDS fuzz/*.cpp ../examples/*/*.cpp ../python/*.cpp)
   add_library(only_linted OBJECT EXCLUDE_FROM_ALL ${others})
-  target_link_libraries(only_linted PRIVATE runner_library fmt_headers json_headers runner_schema)
+  target_link_libraries(only_linted PRIVATE runner_library fmt_headers json_headers protozero_headers runner_schema)
 endif()

@@ -1,4 +1,4 @@
-// A .mnn file through to its plan: verification, import, the host reference, lowering, weight packing and the arena.
+// A model file through to its plan: verification, import, the host reference, lowering, weight packing and the arena.
 #include "core/model/model.h"
 
 #include <unistd.h>

@@ -1,7 +1,5 @@
 // Mutates a model field by field. Changing its bytes at random mostly gives a file that the verifier refuses.
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <cstring>
 
 #include "tests/fuzz/model_tree.h"
@@ -26,13 +24,7 @@ std::int64_t another_number(Dice& dice, const Field& field, std::int64_t old) {
     const std::size_t choice = dice.below(field.type->num_elems);
     return field.type->values != nullptr ? field.type->values[choice] : static_cast<std::int64_t>(choice);
   }
-  if (field.kind == flatbuffers::ET_FLOAT) {
-    const auto size = dice.any_of<float>({0, 1e-40F, 1e-6F, 0.3F, 1, 2, 7.5F, 255, 65536, 3e9F, 3e38F, INFINITY, NAN});
-    return std::bit_cast<std::int32_t>(dice.one_in(3) ? -size : size);
-  }
-  const auto small = static_cast<std::int64_t>(dice.below(11)) - 2;
-  const std::int64_t power = (std::int64_t{1} << dice.below(32)) - static_cast<std::int64_t>(dice.below(2));
-  return dice.any_of({small, small, small, old + 1, old - 1, old * 2, power, -power});
+  return field.kind == flatbuffers::ET_FLOAT ? telling_float_bits(dice) : telling_integer(dice, old, 32);
 }
 
 void mutate_number(Dice& dice, const Field& field, char* place) {

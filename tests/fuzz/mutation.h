@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+#include <cmath>
 #include <cstdint>
 #include <initializer_list>
 #include <random>
@@ -28,6 +30,19 @@ class Dice {
  private:
   std::minstd_rand random_;
 };
+
+// Numbers of the kinds that find faults: small ones, neighbours of the old one, and those at the ends of a range.
+
+inline std::int32_t telling_float_bits(Dice& dice) {
+  const auto size = dice.any_of<float>({0, 1e-40F, 1e-6F, 0.3F, 1, 2, 7.5F, 255, 65536, 3e9F, 3e38F, INFINITY, NAN});
+  return std::bit_cast<std::int32_t>(dice.one_in(3) ? -size : size);
+}
+
+inline std::int64_t telling_integer(Dice& dice, std::int64_t old, int bits) {
+  const auto small = static_cast<std::int64_t>(dice.below(11)) - 2;
+  const std::int64_t power = (std::int64_t{1} << dice.below(bits)) - static_cast<std::int64_t>(dice.below(2));
+  return dice.any_of({small, small, small, old + 1, old - 1, old * 2, power, -power});
+}
 
 /// Hands a mutant to libFuzzer. One that is too large becomes an empty input.
 inline std::size_t deliver(const std::string& mutant, std::uint8_t* data, std::size_t max_size) {
