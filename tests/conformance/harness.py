@@ -106,15 +106,16 @@ def case_folders(file_format):
     return sorted(folder for folder in CASES.iterdir() if folder.is_dir())
 
 
-class HostReference:
+class Server:
     """One process for many models, and a new one after a crash."""
 
-    def __init__(self):
+    def __init__(self, on_device):
+        self.command = [RUNNER.with_name("runner_reference"), *["--on-device"] * on_device]
         self.process = None
 
     def __call__(self, model, given, result):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "errors": "replace"}
-        self.process = self.process or subprocess.Popen(RUNNER.with_name("runner_reference"), **pipes)
+        self.process = self.process or subprocess.Popen(self.command, **pipes)
         print(model, given, result, sep="\n", file=self.process.stdin, flush=True)
         code, _, cause = self.process.stdout.readline().partition(" ")
         return (int(code), cause.strip()) if code else (self.close() or -1, "it crashed")
@@ -125,16 +126,6 @@ class HostReference:
         if process:
             process.communicate()
         return process.returncode if process else 0
-
-
-def on_device(model, given, result):
-    flags = ["-o", result, "--precision", "fp32", "--allow-nonfinite", "--task", "raw"]
-    for inputs in [given], []:
-        command = [RUNNER, model, *inputs, *flags]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=300, check=False)
-        if "no input left" not in done.stderr:
-            break
-    return done.returncode, done.stderr.rpartition("error: ")[2].strip()
 
 
 def outcome_of(model, run, result):
@@ -161,11 +152,11 @@ def outcomes_of(file_format, pattern="", device=False):
     """By the name of each case."""
 
     def run_share(folders):
-        host = HostReference()
+        run = Server(device)
         with tempfile.TemporaryDirectory() as scratch:
-            run, result = on_device if device else host, Path(scratch, "outputs.npz")
+            result = Path(scratch, "outputs.npz")
             share = {folder.name: outcome_of(folder / f"model.{file_format}", run, result) for folder in folders}
-        assert host.close() == 0
+        assert run.close() == 0
         return share
 
     return in_shares(run_share, [folder for folder in case_folders(file_format) if re.search(pattern, folder.name)])

@@ -8,20 +8,21 @@
 #include <utility>
 
 #include "formats/mnn/operators.h"
+#include "formats/onnx/operators.h"
 
 namespace runner::from_mnn {
 namespace {
 
 constexpr std::string_view kMarker = "<!-- The rest is generated from the code's tables. -->\n";
 
-std::string generated_tables() {
+std::string mnn_tables() {
   std::string page;
   for (const Family& family : all_families()) {
     page += format("\n### {}\n\n| Op | Notes |\n|---|---|\n", family.title);
     for (const Operator& row : family.operators)
       page += format("| {} | {} |\n", mnn::EnumNameOpType(row.type), row.notes);
   }
-  page += "\n## Not supported\n\n";
+  page += "\n### Not supported\n\n";
   std::string line;
   for (const OpType type : mnn::EnumValuesOpType()) {
     if (find_operator(type) != nullptr) continue;
@@ -33,7 +34,21 @@ std::string generated_tables() {
   return page + line + "\n";
 }
 
+std::string onnx_tables() {
+  std::string page =
+      format("\n## ONNX ops\n\nOpsets up to {}. [ONNX files](onnx.md) tells the rest.\n", from_onnx::kNewestOpset);
+  for (const from_onnx::Family& family : from_onnx::all_families()) {
+    page += format("\n### ONNX: {}\n\n| Op | Notes |\n|---|---|\n", family.title);
+    for (const from_onnx::Operator& row : family.operators) page += format("| {} | {} |\n", row.type, row.notes);
+  }
+  return page;
+}
+
 TEST(Operators, EachTypeHasOneRow) {
+  for (const from_onnx::Family& family : from_onnx::all_families()) {
+    for (const from_onnx::Operator& row : family.operators)
+      EXPECT_EQ(from_onnx::find_operator(row.type), &row) << row.type;
+  }
   std::set<OpType> seen;
   for (const Family& family : all_families()) {
     for (const Operator& row : family.operators)
@@ -50,7 +65,7 @@ TEST(Operators, PageIsCurrent) {
   const std::string page = content.str();
   ASSERT_NE(page.find(kMarker), std::string::npos) << "Run this from inside the repository.";
 
-  const std::string current = page.substr(0, page.find(kMarker) + kMarker.size()) + generated_tables();
+  const std::string current = page.substr(0, page.find(kMarker) + kMarker.size()) + mnn_tables() + onnx_tables();
   if (std::getenv("UPDATE_DOCS") != nullptr) {
     ASSERT_TRUE(std::ofstream(root / path) << current);
   } else {
