@@ -18,8 +18,6 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from tests.conformance.harness import case_folders
-
 LARGEST_SOURCE_BYTES, LARGEST_MODEL_BYTES = 2**21, 8192
 DENSE_TABLE, SPARSE_TABLE, HALVES, BYTES = 1, 2, 3, 4
 
@@ -87,24 +85,22 @@ def _onnx_parts(model: onnx.ModelProto) -> Iterator[onnx.ModelProto]:
         yield part
 
 
-def _with_stored_settings(case: Path) -> onnx.ModelProto:
-    """The fuzzer's inputs are zeros. A case's shapes, axes and scales are stored, so that they hold and get mutated."""
-    model = onnx.load(case / "model.onnx")
-    if (case / "inputs.npz").exists():
-        for name, values in list(np.load(case / "inputs.npz").items())[1:]:
-            if values.size <= 16:
-                model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+def _with_stored_settings(model: onnx.ModelProto, inputs: Path) -> onnx.ModelProto:
+    """The fuzzer's inputs are zeros. Shapes, axes and scales are stored, so that they hold and get mutated."""
+    for name, values in list(np.load(inputs).items())[1:] if inputs.exists() else []:
+        if values.size <= 16:
+            model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
     return model
 
 
 def onnx_models(folders: Iterable[Path]) -> Iterator[bytes]:
-    found = [_with_stored_settings(case) for case in case_folders("onnx") if "expanded" not in case.name]
     for path in itertools.chain.from_iterable(folder.rglob("*.onnx") for folder in folders):
-        if path.is_file() and path.stat().st_size <= LARGEST_SOURCE_BYTES:
-            with contextlib.suppress(DecodeError):  # Some tests damage their models.
-                model = onnx.load(path, load_external_data=False)
-                found += [model, *_onnx_parts(model)]
-    return (model.SerializeToString() for model in found if model.ByteSize() <= LARGEST_MODEL_BYTES)
+        if not path.is_file() or path.stat().st_size > LARGEST_MODEL_BYTES * 8:
+            continue
+        with contextlib.suppress(DecodeError):  # Some tests damage their models.
+            model = _with_stored_settings(onnx.load(path, load_external_data=False), path.with_name("inputs.npz"))
+            seeds = (seed.SerializeToString() for seed in [model, *_onnx_parts(model)])
+            yield from (seed for seed in seeds if len(seed) <= LARGEST_MODEL_BYTES)
 
 
 def _coded_layer(encoding: int, asymmetric: bool, stream: bytes, positions: bytes = b"") -> bytes:
