@@ -50,6 +50,15 @@ float keep_finite_magnitudes(Block& block) {
   return std::bit_cast<float>(most);
 }
 
+int count_faint(const Block& magnitudes) {
+  constexpr auto kFaintBits = std::bit_cast<std::uint32_t>(Constant::Magnitudes::kFaint);
+  int count = 0;
+  // Zero wraps round to the largest number.
+  for (const float value : magnitudes)
+    count += static_cast<int>(std::bit_cast<std::uint32_t>(value) - 1 < kFaintBits - 1);
+  return count;
+}
+
 /// Of the values times `scale`, which keeps the squares within a float's range.
 double sum_of_squares(const Block& block, float scale) {
   std::array<float, 16> sums{};
@@ -141,6 +150,7 @@ const Constant::Magnitudes& Constant::magnitudes() const {
   std::call_once(measured_once_, [this] {
     float largest = 0;
     double squares = 0;
+    Index faint = 0;
     Block block;
     const Index count = element_count(type_.shape);
     for (Index first = 0; first < count; first += std::ssize(block)) {
@@ -148,9 +158,11 @@ const Constant::Magnitudes& Constant::magnitudes() const {
       read(first, std::span(block).first(std::min(std::ssize(block), count - first)));
       const float peak = keep_finite_magnitudes(block);
       largest = std::max(largest, peak);
+      faint += count_faint(block);
       if (std::isnormal(peak)) squares += sum_of_squares(block, 1 / peak) * peak * peak;
     }
-    magnitudes_ = {largest, static_cast<float>(std::sqrt(squares / static_cast<double>(std::max<Index>(count, 1))))};
+    const double mean_square = squares / static_cast<double>(std::max<Index>(count, 1));
+    magnitudes_ = {largest, static_cast<float>(std::sqrt(mean_square)), faint};
   });
   return magnitudes_;
 }

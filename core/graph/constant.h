@@ -58,7 +58,11 @@ class Constant {
   const Digest& digest() const;
   /// Of the values that are finite.
   struct Magnitudes {
+    /// Below this, fp16 keeps at most four of a number's bits.
+    static constexpr float kFaint = 0x1p-20F;
+
     float largest = 0, root_mean_square = 0;
+    Index faint = 0;  ///< How many are below `kFaint`, and not zero.
   };
   const Magnitudes& magnitudes() const;
   float largest() const { return magnitudes().largest; }

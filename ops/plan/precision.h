@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,10 @@ struct Widening {
 
 /// Each widening takes a run and a plan, so one after this many also widens all the layers that follow its own.
 inline constexpr std::size_t kLocalWidenings = 3;
+inline constexpr std::size_t kMostWidenings = kLocalWidenings + 3;
+
+/// Whether the last of these widens the whole graph: it is the last that is allowed, or it was tried before in vain.
+bool widens_everything(std::span<const Widening> widenings);
 
 struct Caution {
   Index items = 1;                  ///< Stacked along the first axis of every input. Each is judged alone.
@@ -39,8 +44,8 @@ struct Gauge {
   Owners owners;
   Widening remedy;
   float limit = 0;  ///< The value overflows above it, or underflows below it.
-  /// The remedy has been applied, and the gauge shows whether this run needed it too.
-  bool is_witness = false;
+  /// The remedy has been applied, as this one of the widenings, and the gauge shows whether this run needed it too.
+  std::optional<std::size_t> witness_of;
 };
 
 /// How a 16-bit program departs from its precision, and what must be watched.

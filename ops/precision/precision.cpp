@@ -42,7 +42,7 @@ class Planner {
       for (const ValueId factor : float_factors(graph_, node)) {
         const ConstantPtr& weights = graph_.constant(roots_[factor]);
         if (!weights || is_stored_in_halves(*weights)) continue;
-        const auto [largest, typical] = weights->magnitudes();
+        const float largest = weights->largest(), typical = weights->magnitudes().root_mean_square;
         if (largest > kLargestHalf && !widths_[node.output].computed && plan_.overflowing_weights.empty()) {
           plan_.overflowing_weights = node.name.empty() ? "(unnamed)" : node.name;
         }
@@ -51,10 +51,17 @@ class Planner {
     }
   }
 
-  void widen(const Widening& widening, bool onward) {
+  void widen_for_offsets() { spread(find_offset_values(graph_)); }
+
+  /// Applies the last of these.
+  void widen(std::span<const Widening> widenings) {
+    const Widening& widening = widenings.back();
+    const std::size_t step = widenings.size() - 1;
     std::vector<bool> wide =
-        widening.hazard == Hazard::Overflow ? find_overflowing(widening) : find_underflowing(widening);
-    if (onward) {
+        widening.hazard == Hazard::Overflow ? find_overflowing(widening, step) : find_underflowing(widening, step);
+    if (widens_everything(widenings)) {
+      std::ranges::fill(widths_, Width{.stored = true, .computed = true});
+    } else if (step >= kLocalWidenings) {
       const auto first = std::ranges::find(graph_.nodes, widening.layer, &Node::name);
       for (auto node = first; node != graph_.nodes.end(); ++node) {
         wide[node->output] = widths_[node->output].computed = true;
@@ -99,7 +106,7 @@ class Planner {
   }
 
   /// A kernel reports an overflow of what it stores, and of what it rounds as it loads.
-  std::vector<bool> find_overflowing(const Widening& widening) {
+  std::vector<bool> find_overflowing(const Widening& widening, std::size_t step) {
     const std::vector<Need>& before = needs();
     std::vector<bool> wide(graph_.values.size()), is_input(graph_.values.size());
     for (const ValueId input : graph_.inputs) is_input[input] = true;
@@ -108,23 +115,23 @@ class Planner {
       if (node.name != widening.layer) continue;
       if (before[node.output].storage == Storage::Fp16) suspects.insert(node.output);
       for (const ValueId factor : float_factors(graph_, node)) {
-        if (!graph_.constant(roots_[factor])) suspects.insert(factor);
+        if (!before[node.output].fp32_product && !graph_.constant(roots_[factor])) suspects.insert(factor);
       }
       for (const ValueId x : node.inputs) {
         if (is_input[roots_[x]] && before[roots_[x]].is_narrowed) wide[roots_[x]] = true;
       }
       wide[node.output] = widths_[node.output].computed = true;
     }
-    for (const ValueId value : suspects) watch(value, {.remedy = widening, .limit = kLargestHalf, .is_witness = true});
+    for (const ValueId value : suspects) watch(value, {.remedy = widening, .limit = kLargestHalf, .witness_of = step});
     return wide;
   }
 
-  std::vector<bool> find_underflowing(const Widening& widening) {
+  std::vector<bool> find_underflowing(const Widening& widening, std::size_t step) {
     std::vector<bool> wide(graph_.values.size());
     for (const Checkpoint& point : risks().checkpoints) {
       if (point.layer != widening.layer) continue;
       wide[point.value] = true;
-      watch(point.value, {.remedy = widening, .limit = point.least, .is_witness = true});
+      watch(point.value, {.remedy = widening, .limit = point.least, .witness_of = step});
     }
     return with_noisy_sources(std::move(wide));
   }
@@ -132,6 +139,7 @@ class Planner {
   std::vector<bool> with_noisy_sources(std::vector<bool> wide) {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
       if (!wide[node->output]) continue;
+      widths_[node->output].computed |= risks().has_faint_weights[node->output];
       for (const ValueId x : values_read(*node)) wide[x] = wide[x] || risks().is_noisy[x];
     }
     return wide;
@@ -177,16 +185,22 @@ class Planner {
 
 }  // namespace
 
+bool widens_everything(std::span<const Widening> widenings) {
+  return widenings.size() >= kMostWidenings ||
+         (!widenings.empty() && std::ranges::count(widenings, widenings.back()) > 1);
+}
+
 Precisions plan_precision(Graph& graph, const Target& target, const Caution& caution) {
   if (target.precision == Precision::Fp32)
     return {find_needs(graph, target, std::vector<Width>(graph.values.size())), {}};
   Planner planner(graph, target, caution.items);
+  planner.widen_for_offsets();
   // bf16 has fp32's range.
   if (target.precision == Precision::Fp16) {
     planner.widen_for_weights();
     if (target.gauges) planner.widen_what_no_gauge_can_judge();
-    for (std::size_t i = 0; i < caution.widenings.size(); ++i)
-      planner.widen(caution.widenings[i], i >= kLocalWidenings);
+    for (std::size_t count = 1; count <= caution.widenings.size(); ++count)
+      planner.widen(std::span(caution.widenings).first(count));
     if (target.gauges) planner.watch_for_underflow();
   }
   return planner.finish();

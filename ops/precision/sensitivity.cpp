@@ -6,6 +6,7 @@
 
 #include "core/base/half.h"
 #include "ops/passes/formula.h"
+#include "ops/precision/constants.h"
 
 namespace runner {
 namespace {
@@ -21,9 +22,13 @@ constexpr Reasons kPosition = 2, kDivisor = 4, kAmplified = 64;
 constexpr Reasons kPhase = 8, kLogged = 16;
 /// It needs fp32 in memory if it may hold a mask.
 constexpr Reasons kScores = 32;
+/// It is one side of a difference of two variables. If it is a rounded number, the difference is a remainder.
+constexpr Reasons kSubtracted = 128;
 
 /// Added to a score, this much already rounds away its first digits in fp16.
 constexpr float kLeastMask = 1000;
+/// On an offset this large, fp16 rounds a signal of 1 by more than a hundredth.
+constexpr float kLeastOffset = 64;
 
 /// NaN unless the step is a float constant.
 float number_at(const Expression& expression, int position) {
@@ -31,10 +36,70 @@ float number_at(const Expression& expression, int position) {
   return step.op == ScalarOp::Constant && !step.on_integers ? std::bit_cast<float>(step.bits) : NAN;
 }
 
-/// Constants this large are there to restore channels that are tiny, which their larger neighbours would hide from a
+const Constant* constant_at(const ConstantsBehind& constants, const Formula& formula, int position) {
+  const Step& step = formula.expression[position];
+  return step.op == ScalarOp::Input && !step.on_integers ? constants[formula.inputs[step.a]] : nullptr;
+}
+
+/// Factors this large are there to restore channels that are tiny, which their larger neighbours would hide from a
 /// gauge.
-bool amplifies(const Graph& graph, ValueId factor) {
-  return factor != kOwnResult && graph.constant(factor) && graph.constant(factor)->largest() > kLargestHalf;
+bool amplifies(const Constant* factors) {
+  return factors != nullptr && factors->largest() > kLargestHalf;
+}
+
+/// Divisors that are faint do the same.
+bool amplifies(const ConstantsBehind& constants, const Formula& formula, const Step& step) {
+  const auto operand = [&](int position) { return constant_at(constants, formula, position); };
+  if (step.op == ScalarOp::Divide) return operand(step.b) != nullptr && operand(step.b)->magnitudes().faint > 0;
+  return step.op == ScalarOp::Multiply && (amplifies(operand(step.a)) || amplifies(operand(step.b)));
+}
+
+/// Whether it goes to or from integer codes, whose own rounding is coarser than fp16's.
+bool quantises(const Expression& expression) {
+  return std::ranges::any_of(expression, [](const Step& step) {
+    return step.op == ScalarOp::Quantise || step.op == ScalarOp::ToInt || step.op == ScalarOp::ToFloat;
+  });
+}
+
+/// Whether the step is a large number, or one for each channel. A grid of coordinates is no offset.
+bool is_offset(const ConstantsBehind& constants, const Formula& formula, int position) {
+  float size = std::abs(number_at(formula.expression, position));
+  const Constant* constant = constant_at(constants, formula, position);
+  if (constant != nullptr &&
+      std::ranges::count_if(constant->type().shape, [](Index extent) { return extent > 1; }) <= 1) {
+    size = constant->magnitudes().root_mean_square;
+  }
+  // What is past fp16's range is a mask.
+  return size >= kLeastOffset && size <= kLargestHalf;
+}
+
+bool adds_offset(const ConstantsBehind& constants, const Formula& formula, const Step& step) {
+  // Zero points, and the biases of integer sums, are in other units than the signal.
+  return (step.op == ScalarOp::Add || step.op == ScalarOp::Subtract) &&
+         is_offset(constants, formula, step.a) != is_offset(constants, formula, step.b) &&
+         !quantises(formula.expression);
+}
+
+bool has_formula(const Node& node) {
+  return !node.epilogue.expression.empty() || is_one_of<Elementwise>(node.op);
+}
+
+/// What a step's operands get of `kSubtracted`, which lasts only while a number is scaled or converted.
+Reasons subtraction_reasons(const Expression& expression, const Step& step, Reasons after) {
+  using enum ScalarOp;
+  switch (step.op) {
+    case Subtract: return expression[step.a].op != Constant && expression[step.b].op != Constant ? kSubtracted : 0;
+    case Multiply:
+    case Divide:
+    case ToFloat: return after & kSubtracted;
+    case Floor:
+    case Ceil:
+    case Round:
+    case RoundEven:
+    case ToInt:
+    case FloorDivide: return (after & kSubtracted) != 0 && !step.on_integers ? kPhase : 0;
+    default: return 0;
+  }
 }
 
 /// The reasons of a step's operand `which`, given those of its result.
@@ -54,6 +119,8 @@ Reasons operand_reasons(const Expression& expression, const Step& step, int whic
     case Floor:
     case Ceil:
     case FloorDivide: return after | kPosition;
+    case Round:
+    case RoundEven: return quantises(expression) ? after : after | kPosition;
     case Reciprocal:
     case Rsqrt: return after | kDivisor;
     case Divide: return which == 1 ? after | kDivisor : after;
@@ -82,9 +149,10 @@ Reasons operand_reasons(const Expression& expression, const Step& step, int whic
 }
 
 /// Hands the reasons of a node's output to its formula's inputs, and returns those of its kernel's own result.
-Reasons through_formula(const Graph& graph, const Node& node, std::vector<Reasons>& reasons) {
-  if (node.epilogue.expression.empty() && !is_one_of<Elementwise>(node.op)) return reasons[node.output];
-  const auto [expression, inputs] = formula_of(node);
+Reasons through_formula(const ConstantsBehind& constants, const Node& node, std::vector<Reasons>& reasons) {
+  if (!has_formula(node)) return reasons[node.output] & ~kSubtracted;
+  const Formula formula = formula_of(node);
+  const auto& [expression, inputs] = formula;
   std::vector<Reasons> of_steps(expression.size());
   of_steps.back() = reasons[node.output];
   Reasons own = 0;
@@ -92,14 +160,15 @@ Reasons through_formula(const Graph& graph, const Node& node, std::vector<Reason
     const Step& step = expression[i];
     if (step.op == ScalarOp::Input) (inputs[step.a] == kOwnResult ? own : reasons[inputs[step.a]]) |= of_steps[i];
     const std::array operands{step.a, step.b, step.c};
+    Reasons of_all = subtraction_reasons(expression, step, of_steps[i]);
+    if (amplifies(constants, formula, step)) of_all |= kAmplified;
+    // It may cancel an offset in the other operand, and leave mostly that one's rounding.
+    if ((of_steps[i] & kScores) == 0 && adds_offset(constants, formula, step)) of_all |= kAmplified;
     for (int which = 0; which < operand_count(step.op); ++which) {
-      of_steps[operands[which]] |= operand_reasons(expression, step, which, of_steps[i]);
-      if (step.op != ScalarOp::Multiply) continue;
-      const Step& other = expression[operands[1 - which]];
-      if (other.op == ScalarOp::Input && amplifies(graph, inputs[other.a])) of_steps[operands[which]] |= kAmplified;
+      of_steps[operands[which]] |= of_all | operand_reasons(expression, step, which, of_steps[i] & ~kSubtracted);
     }
   }
-  return own;
+  return own & ~kSubtracted;
 }
 
 bool needs_fp32_product(Reasons reasons) {
@@ -147,21 +216,38 @@ std::vector<bool> find_possible_masks(const Graph& graph, const std::vector<Reas
 }  // namespace
 
 std::vector<Width> find_sensitive_values(const Graph& graph) {
+  const ConstantsBehind constants(graph);
   std::vector<Reasons> reasons(graph.values.size());
   std::vector<Width> widths(graph.values.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const Reasons own = through_formula(graph, *node, reasons);
+    const Reasons own = through_formula(constants, *node, reasons);
     if (is_one_of<Elementwise>(node->op)) continue;
     widths[node->output].computed = needs_fp32_product(own);
     for (std::size_t i = 0; i < node->inputs.size(); ++i) reasons[node->inputs[i]] |= input_reasons(*node, i, own);
-    if (!float_factors(graph, *node).empty() && amplifies(graph, node->inputs[1]))
+    if (!float_factors(graph, *node).empty() && amplifies(constants[node->inputs[1]]))
       reasons[node->inputs[0]] |= kAmplified;
   }
   const std::vector<bool> masks = find_possible_masks(graph, reasons);
   for (std::size_t value = 0; value < widths.size(); ++value) {
-    widths[value].stored = (reasons[value] & ~kScores) != 0 || (reasons[value] != 0 && masks[value]);
+    const Reasons own = reasons[value] & ~kSubtracted;
+    widths[value].stored = (own & ~kScores) != 0 || (own != 0 && masks[value]);
   }
   return widths;
+}
+
+std::vector<bool> find_offset_values(const Graph& graph) {
+  const ConstantsBehind constants(graph);
+  // An offset on the caller's own numbers, as on pixels, is there to centre them.
+  std::vector<bool> computed(graph.values.size()), offset(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    computed[node.output] =
+        is_product(node) || std::ranges::any_of(values_read(node), [&](ValueId x) { return computed[x]; });
+    if (!computed[node.output] || !has_formula(node) || is_integer(graph.dtype(node.output))) continue;
+    const Formula formula = formula_of(node);
+    offset[node.output] = std::ranges::any_of(formula.expression,
+                                              [&](const Step& step) { return adds_offset(constants, formula, step); });
+  }
+  return offset;
 }
 
 }  // namespace runner

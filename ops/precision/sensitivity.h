@@ -8,4 +8,7 @@ namespace runner {
 /// because it may hold a mask.
 std::vector<Width> find_sensitive_values(const Graph& graph);
 
+/// The values that have a large offset added to a computed signal. Something later will have to cancel it.
+std::vector<bool> find_offset_values(const Graph& graph);
+
 }  // namespace runner

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <limits>
 
-#include "core/graph/uses.h"
 #include "ops/passes/formula.h"
+#include "ops/precision/constants.h"
 
 namespace runner {
 namespace {
@@ -46,19 +46,35 @@ Level sum_of(const Level& a, const Level& b) {
   return Level{std::hypot(a.noise, b.noise), std::max(a.size, b.size), a.bound + b.bound}.heard();
 }
 
+/// Whether more weights are faint than chance explains, and enough to fill half of a line of `depth`.
+bool may_have_faint_line(const Constant& weights, Index depth) {
+  const Constant::Magnitudes& found = weights.magnitudes();
+  if (found.faint == 0) return false;
+  const double by_chance =
+      static_cast<double>(element_count(weights.type().shape)) * Constant::Magnitudes::kFaint / found.root_mean_square;
+  return static_cast<double>(found.faint) > 4 * by_chance + static_cast<double>(depth) / 2;
+}
+
 class NoiseTracer {
  public:
   NoiseTracer(const Graph& graph, const std::vector<Need>& needs, std::span<const Width> widths)
-      : graph_(graph), needs_(needs), widths_(widths), levels_(graph.values.size()), makers_(graph.values.size()) {
+      : graph_(graph),
+        needs_(needs),
+        widths_(widths),
+        levels_(graph.values.size()),
+        makers_(graph.values.size()),
+        is_uneven_(graph.values.size()) {
     risks_.is_noisy.resize(graph.values.size());
+    risks_.has_faint_weights.resize(graph.values.size());
   }
 
   UnderflowRisks run() {
     for (const ValueId input : graph_.inputs) store(input, {});
     for (const Node& node : graph_.nodes) {
       if (is_view(node.op)) {
-        levels_[node.output] = level_of(node.inputs[0]);
-        risks_.is_noisy[node.output] = levels_[node.output].noise > 0;
+        is_uneven_[node.output] = is_uneven_[node.inputs[0]];
+        levels_[node.output] = level_of_part(node, level_of(node.inputs[0]));
+        risks_.is_noisy[node.output] = levels_[node.output].noise > 0 || is_uneven_[node.output];
         makers_[node.output] = makers_[node.inputs[0]];
         continue;
       }
@@ -73,7 +89,8 @@ class NoiseTracer {
       for (Checkpoint& point : std::span(risks_.checkpoints).subspan(earlier))
         point.is_rescaled_by_line = rescales_lines(node);
       makers_[node.output] = &node;
-      store(node.output, level);
+      note_unevenness(node);
+      store(node.output, level_of_part(node, level));
     }
     for (const ValueId output : graph_.outputs) check(output, 0, "output");
     return std::move(risks_);
@@ -87,6 +104,47 @@ class NoiseTracer {
     return {0, constant->magnitudes().root_mean_square, constant->largest(), true};
   }
 
+  bool has_faint_factors(const Node& node) const {
+    if (node.epilogue.expression.empty() && !is_one_of<Elementwise>(node.op)) return false;
+    const Formula formula = formula_of(node);
+    const auto is_faint = [&](int position) {
+      const Step& step = formula.expression[position];
+      const Constant* factors = step.op == ScalarOp::Input ? constants_[formula.inputs[step.a]] : nullptr;
+      return factors != nullptr && may_have_faint_line(*factors, 1);
+    };
+    return std::ranges::any_of(formula.expression, [&](const Step& step) {
+      return step.op == ScalarOp::Multiply && (is_faint(step.a) || is_faint(step.b));
+    });
+  }
+
+  /// Faint weights or factors make a result uneven, until a normalisation or a later product's bias.
+  void note_unevenness(const Node& node) {
+    const ValueId y = node.output;
+    if (is_integer(graph_.dtype(y))) return;
+    if (!float_factors(graph_, node).empty() && !needs_[y].fp32_product) {
+      const Constant* weights = constants_[node.inputs[1]];
+      risks_.has_faint_weights[y] = weights != nullptr && may_have_faint_line(*weights, depth_of(node));
+    }
+    const bool evens = is_one_of<Normalize>(node.op) || (is_product(node) && !node.epilogue.operands.empty());
+    is_uneven_[y] = risks_.has_faint_weights[y] || (needs_[y].is_narrowed && has_faint_factors(node)) ||
+                    (!evens && std::ranges::any_of(values_read(node), [&](ValueId x) { return is_uneven_[x]; }));
+  }
+
+  /// Of a node's result, which would have the `whole` level if the node took all of its input.
+  Level level_of_part(const Node& node, const Level& whole) const {
+    const bool cuts = is_one_of<Slice, Strided, Gather>(node.op) &&
+                      element_count(graph_.shape(node.output)) < element_count(graph_.shape(node.inputs[0]));
+    return cuts && is_uneven_[node.inputs[0]] ? Level{std::max(whole.noise, kMostNoise), 0, whole.bound} : whole;
+  }
+
+  /// The length of a product's sums.
+  Index depth_of(const Node& node) const {
+    if (!is_one_of<Convolution>(node.op)) return graph_.shape(node.inputs[0]).back();
+    return element_count(graph_.shape(node.inputs[1])) / graph_.shape(node.output)[1];
+  }
+
+  /// A normalisation that is spelt out shows as a sensitive value: its norm is a divisor. The other sensitive values,
+  /// such as phases and positions, matter element by element too.
   bool rescales_lines(const Node& node) const {
     const auto* normalize = std::get_if<Normalize>(&node.op);
     return normalize != nullptr ? normalize->epsilon < kLeastSafeEpsilon : widths_[node.output].stored;
@@ -95,10 +153,10 @@ class NoiseTracer {
   void store(ValueId value, Level level) {
     if (needs_[value].is_narrowed && level.bound != 0) level.noise = std::hypot(level.noise, kUnderflowNoise);
     levels_[value] = level.heard();
-    risks_.is_noisy[value] = level_of(value).noise > 0;
+    risks_.is_noisy[value] = level_of(value).noise > 0 || is_uneven_[value];
   }
 
-  /// Later nodes may take a value that has been checked to be large enough.
+  /// Later nodes may take a value that has been checked to be large enough, though only as a whole.
   void check(ValueId value, double tolerated, const std::string& reader) {
     const Level level = level_of(value);
     if (level.noise <= tolerated) return;
@@ -106,6 +164,7 @@ class NoiseTracer {
     const Node* maker = makers_[value];
     risks_.checkpoints.push_back({value, maker != nullptr ? maker->name : reader, static_cast<float>(least)});
     levels_[value] = {0, least, level.bound};
+    is_uneven_[value] = true;
   }
 
   void check_reads(const Node& node, double tolerated) {
@@ -191,11 +250,8 @@ class NoiseTracer {
     const auto count = [&](ValueId value) { return element_count(graph_.shape(value)); };
     const Shape& shape = graph_.shape(node.inputs[0]);
     Level x = input(0);
-    if (is_one_of<Convolution>(node.op)) {
-      if (node.inputs.size() > 2) x = product_of(x, input(2));
-      return dot_product(x, input(1), count(node.inputs[1]) / graph_.shape(node.output)[1]);
-    }
-    if (is_one_of<MatMul>(node.op)) return dot_product(x, input(1), shape.back());
+    if (is_one_of<Convolution>(node.op) && node.inputs.size() > 2) x = product_of(x, input(2));
+    if (is_one_of<Convolution, MatMul>(node.op)) return dot_product(x, input(1), depth_of(node));
     if (is_one_of<Attention>(node.op)) {
       expect_quiet(dot_product(x, input(1), shape.back()));
       return {input(2).noise, input(2).size / std::sqrt(static_cast<double>(graph_.shape(node.inputs[2])[2]))};
@@ -255,10 +311,12 @@ class NoiseTracer {
   }
 
   const Graph& graph_;
+  const ConstantsBehind constants_{graph_};
   const std::vector<Need>& needs_;
   const std::span<const Width> widths_;
   std::vector<Level> levels_;
   std::vector<const Node*> makers_;  ///< Through any views.
+  std::vector<bool> is_uneven_;      ///< A part of the value may be far smaller than the whole, and have underflowed.
   bool needs_silence_ = false;
   UnderflowRisks risks_;
 };

@@ -15,7 +15,9 @@ struct Checkpoint {
 
 struct UnderflowRisks {
   std::vector<Checkpoint> checkpoints;
-  std::vector<bool> is_noisy;  ///< For each value: whether it carries an underflow that may matter.
+  // For each value.
+  std::vector<bool> is_noisy;           ///< It carries an underflow that may matter, to it or to a part of it.
+  std::vector<bool> has_faint_weights;  ///< The product that makes it may lose a whole channel with its weights.
 };
 
 /// Finds the few places where a run must be checked for underflow.
@@ -24,6 +26,7 @@ struct UnderflowRisks {
 /// through the gains of the weights. Where a bias or a normalisation makes a tensor so large that its ordinary
 /// rounding is as coarse, the noise no longer matters, and in most networks that is at once. What noise is left is
 /// compared with the real values: at an output, before an op whose gain only they can tell, or once it has grown.
+/// A tensor that is large only as a whole doesn't vouch for a part that is cut out of it.
 UnderflowRisks find_underflow_risks(const Graph& graph, const std::vector<Need>& needs, std::span<const Width> widths);
 
 }  // namespace runner

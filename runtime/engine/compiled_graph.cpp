@@ -15,7 +15,7 @@ namespace runner {
 namespace {
 
 /// A whole ladder.
-constexpr std::size_t kKeptPlans = kMostWidenings + 2;
+constexpr std::size_t kKeptPlans = kMostWidenings + 1;
 
 std::string describe_trouble(const Widening& trouble) {
   return format("{}: {} fp16", trouble.layer,
@@ -51,9 +51,7 @@ struct CompiledGraph::State {
 
   void add_plan(const Rung& wanted) {
     const Stopwatch clock;
-    Target chosen = target;
-    if (wanted.all_in_fp32) chosen.precision = Precision::Fp32;
-    Program program = compile(graph, chosen, {items, wanted.widenings});
+    Program program = compile(graph, target, {items, wanted});
     compile_ms += clock.milliseconds();
     if (const std::string& layer = program.precision.overflowing_weights; !layer.empty()) {
       if (options.precision) refuse(layer + ": a weight overflows fp16");
@@ -107,7 +105,7 @@ struct CompiledGraph::State {
     outputs.resize(graph.outputs.size());
     phases.download_ms = clock.milliseconds();
     std::optional<Widening> trouble = overflowing.empty() ? readings.underflow() : Widening{overflowing};
-    return {std::move(outputs), std::move(readings), rung().all_in_fp32 ? std::nullopt : std::move(trouble)};
+    return {std::move(outputs), std::move(readings), widens_everything(rung()) ? std::nullopt : std::move(trouble)};
   }
 
   Attempt run_on(const Rung& wanted, Index filled) {
@@ -117,19 +115,18 @@ struct CompiledGraph::State {
   }
 
   bool is_confirmed(const Attempt& attempt) const {
-    const auto is_needed = [&](const Widening& widening) { return attempt.readings.some_item_needs(widening); };
-    return !rung().all_in_fp32 && !attempt.trouble && std::ranges::all_of(rung().widenings, is_needed);
+    return !attempt.trouble && attempt.readings.needs_all(rung().size());
   }
 
   Attempt climb(Attempt attempt, Index filled) {
     const Rung start = rung();
-    if (start != Rung{} && !is_confirmed(attempt)) attempt = run_on({}, filled);
+    if (!start.empty() && !is_confirmed(attempt)) attempt = run_on({}, filled);
     while (attempt.trouble) {
-      const Rung next = rung().after(*attempt.trouble);
-      if (next.all_in_fp32 && items == 1) warn(describe_trouble(*attempt.trouble) + ", so this runs in fp32");
+      Rung next = rung();
+      next.push_back(*attempt.trouble);
       attempt = run_on(next, filled);
     }
-    if (rung() != start) history->note_change(start.widenings, rung().widenings);
+    if (rung() != start) history->note_change(start, rung());
     return attempt;
   }
 
@@ -147,8 +144,7 @@ struct CompiledGraph::State {
         return {{}, std::vector<bool>(filled, true)};
       }
       for (Index item = 0; items > 1 && item < filled; ++item) {
-        const auto is_needed = [&](const Widening& widening) { return attempt.readings.item_needs(item, widening); };
-        alone[item] = rung().all_in_fp32 || !std::ranges::all_of(rung().widenings, is_needed);
+        alone[item] = !attempt.readings.item_needs_all(item, rung().size());
       }
     } else if (attempt.trouble && attempt.trouble->hazard == Hazard::Underflow) {
       warn(attempt.trouble->layer + ": values may underflow fp16, so the result may be wrong");
@@ -161,10 +157,11 @@ struct CompiledGraph::State {
   }
 
   void note_result(const Readings& readings) {
-    history->note_result(current().program().precision, rung().all_in_fp32);
-    for (const Widening& widening : rung().widenings) {
-      if (!readings.shows_only_zeros(widening))
-        warn(describe_trouble(widening) + ", so the layers concerned run in fp32");
+    history->note_result(current().program().precision);
+    const char* remedy =
+        widens_everything(rung()) ? ", so the model runs in fp32" : ", so the layers concerned run in fp32";
+    for (std::size_t i = 0; i < rung().size(); ++i) {
+      if (!readings.shows_only_zeros(i)) warn(describe_trouble(rung()[i]) + remedy);
     }
   }
 
@@ -189,7 +186,7 @@ CompiledGraph::CompiledGraph(Device& device, Graph graph, Target target, EngineO
                              std::shared_ptr<GuardHistory> history)
     : state_(new State{device, std::move(graph), std::move(target), std::move(options), items,
                        history ? std::move(history) : std::make_shared<GuardHistory>()}) {
-  state_->add_plan({state_->history->likely_widenings(state_->graph)});
+  state_->add_plan(state_->history->likely_widenings(state_->graph));
 }
 
 CompiledGraph::~CompiledGraph() = default;
@@ -215,7 +212,7 @@ std::vector<Tensor> CompiledGraph::run(std::span<const Tensor> inputs) {
 }
 
 void CompiledGraph::write_input(std::size_t index, const Tensor& values, Index place) {
-  if (executable().program().holds_halves(index) || (state_->rung() != Rung{} && !is_integer(values.dtype()))) {
+  if (executable().program().holds_halves(index) || (!state_->rung().empty() && !is_integer(values.dtype()))) {
     const std::scoped_lock lock(state_->unrounded_mutex);
     state_->unrounded[{index, place * values.size()}] = values;
   }

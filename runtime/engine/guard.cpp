@@ -31,29 +31,22 @@ float largest_magnitude(const Tensor& values, const Gauge& gauge, Index items, I
 
 }  // namespace
 
-Rung Rung::after(const Widening& widening) const {
-  if (widenings.size() == kMostWidenings || std::ranges::count(widenings, widening) > 0) return {.all_in_fp32 = true};
-  Rung next = *this;
-  next.widenings.push_back(widening);
-  return next;
-}
-
 Readings::Readings(const PrecisionPlan& plan, std::span<const Tensor> outputs, Index items, Index filled) {
   for (const Gauge& gauge : plan.gauges) {
     const bool from_below = gauge.remedy.hazard == Hazard::Underflow;
-    const float margin = gauge.is_witness ? kWitnessMargin : 1;
+    const float margin = gauge.witness_of ? kWitnessMargin : 1;
     const float limit = from_below ? gauge.limit / margin : gauge.limit * margin;
     for (Index item = 0; item < filled; ++item) {
       if (gauge.owners.item >= 0 && gauge.owners.item != item) continue;
       // A large item could hide a tiny one here, so no item is trusted.
       if (gauge.owners.mixed) {
-        if (!gauge.is_witness && !underflow_) underflow_ = gauge.remedy;
+        if (!gauge.witness_of && !underflow_) underflow_ = gauge.remedy;
         continue;
       }
       const float largest = largest_magnitude(outputs[gauge.output], gauge, items, item, limit);
       if ((largest < limit) != from_below) continue;
-      if (gauge.is_witness) {
-        witnesses_.push_back({&gauge, item, largest});
+      if (gauge.witness_of) {
+        witnesses_.push_back({*gauge.witness_of, item, largest});
       } else if (!underflow_) {
         underflow_ = gauge.remedy;
       }
@@ -61,18 +54,24 @@ Readings::Readings(const PrecisionPlan& plan, std::span<const Tensor> outputs, I
   }
 }
 
-bool Readings::item_needs(Index item, const Widening& widening) const {
-  return std::ranges::any_of(witnesses_,
-                             [&](const Witness& each) { return each.item == item && each.gauge->remedy == widening; });
+bool Readings::item_needs_all(Index item, std::size_t widenings) const {
+  std::set<std::size_t> needed;
+  for (const Witness& witness : witnesses_) {
+    if (witness.item == item) needed.insert(witness.widening);
+  }
+  return needed.size() == widenings;
 }
 
-bool Readings::some_item_needs(const Widening& widening) const {
-  return std::ranges::any_of(witnesses_, [&](const Witness& each) { return each.gauge->remedy == widening; });
+bool Readings::needs_all(std::size_t widenings) const {
+  std::set<std::size_t> needed;
+  for (const Witness& witness : witnesses_) needed.insert(witness.widening);
+  return needed.size() == widenings;
 }
 
-bool Readings::shows_only_zeros(const Widening& widening) const {
-  const auto shows_more = [&](const Witness& each) { return each.gauge->remedy == widening && each.largest > 0; };
-  return some_item_needs(widening) && std::ranges::none_of(witnesses_, shows_more);
+bool Readings::shows_only_zeros(std::size_t widening) const {
+  const auto shows_more = [&](const Witness& each) { return each.widening == widening && each.largest > 0; };
+  return std::ranges::count(witnesses_, widening, &Witness::widening) > 0 &&
+         std::ranges::none_of(witnesses_, shows_more);
 }
 
 std::vector<Widening> GuardHistory::likely_widenings(const Graph& graph) const {
@@ -88,10 +87,10 @@ void GuardHistory::note_change(const std::vector<Widening>& from, const std::vec
   if (!to.empty() || from == latest_) latest_ = to;
 }
 
-void GuardHistory::note_result(const PrecisionPlan& plan, bool fell_back) {
+void GuardHistory::note_result(const PrecisionPlan& plan) {
   const std::scoped_lock lock(mutex_);
   narrowed_ |= plan.narrows;
-  widened_ |= fell_back || !plan.fp32_layers.empty();
+  widened_ |= !plan.fp32_layers.empty();
   for (const std::string& layer : plan.fp32_layers) {
     if (known_layers_.insert(layer).second) fp32_layers_.push_back(layer);
   }

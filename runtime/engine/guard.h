@@ -10,17 +10,8 @@
 // Judges whether fp16 suited a run. See docs/precision.md.
 namespace runner {
 
-/// Past this many widenings, the whole graph runs in fp32.
-inline constexpr std::size_t kMostWidenings = kLocalWidenings + 2;
-
-/// One of the plans that a run may go through, each wider than the last.
-struct Rung {
-  std::vector<Widening> widenings;
-  bool all_in_fp32 = false;
-  bool operator==(const Rung&) const = default;
-
-  Rung after(const Widening& widening) const;
-};
+/// One of the plans that a run may go through, each with one more widening than the last.
+using Rung = std::vector<Widening>;
 
 /// What the gauges of a program show for the first `filled` of its `items`.
 class Readings {
@@ -29,15 +20,16 @@ class Readings {
 
   /// The remedy for the first value that is too small in some item.
   const std::optional<Widening>& underflow() const { return underflow_; }
-  /// Whether the item is so far out of range that it would surely have led to this widening.
-  bool item_needs(Index item, const Widening& widening) const;
-  bool some_item_needs(const Widening& widening) const;
+  /// Whether the item is so far out of range that it would surely have led to each of the plan's `widenings`.
+  bool item_needs_all(Index item, std::size_t widenings) const;
+  /// Whether some item would have, for each.
+  bool needs_all(std::size_t widenings) const;
   /// Whether the values that were too small are zeros in fp32 too, so that nothing had been lost.
-  bool shows_only_zeros(const Widening& widening) const;
+  bool shows_only_zeros(std::size_t widening) const;
 
  private:
   struct Witness {
-    const Gauge* gauge = nullptr;
+    std::size_t widening = 0;
     Index item = 0;
     float largest = 0;
   };
@@ -54,8 +46,8 @@ class GuardHistory {
   /// A graph has gone from one plan to another.
   void note_change(const std::vector<Widening>& from, const std::vector<Widening>& to);
 
-  /// A result came from this plan. `fell_back` says that it is in fp32 altogether.
-  void note_result(const PrecisionPlan& plan, bool fell_back);
+  /// A result came from this plan.
+  void note_result(const PrecisionPlan& plan);
   UsedPrecision take_used_precision(Precision target);
 
  private:

@@ -110,6 +110,7 @@ struct Family {
   const char* name;
   Shape input;
   ValueId (*build)(NamedLayers& net, ValueId x, double first, double second);
+  Layers fp32_layers;  ///< By rule.
 };
 
 const Family kFamilies[] = {
@@ -133,6 +134,12 @@ const Family kFamilies[] = {
      [](NamedLayers& n, ValueId x, double first, double second) {
        return n.linear("b", n.normalize(n.linear("a", x, first), {1, 2, 1e-5F}), second);
      }},
+    {"normalised with a tiny epsilon",
+     {8, 16},
+     [](NamedLayers& n, ValueId x, double first, double second) {
+       return n.linear("b", n.normalize(n.linear("a", x, first), {1, 2, 1e-12F}), second);
+     },
+     {"a"}},
     {"gated",
      {8, 16},
      [](NamedLayers& n, ValueId x, double first, double second) {
@@ -175,7 +182,7 @@ TEST_F(AutoPrecision, OrdinaryValuesRunOnceInFp16) {
     SCOPED_TRACE(family.name);
     NamedLayers network;
     const Graph graph = network.giving(family.build(network, network.floats(family.input), 1, 1));
-    expect_right_at_once(graph, {scaled_random(family.input, 1, 1)}, {});
+    expect_right_at_once(graph, {scaled_random(family.input, 1, 1)}, family.fp32_layers);
   }
 }
 
@@ -201,18 +208,27 @@ TEST_F(AutoPrecision, TinyWeightsAreKeptInFp32) {
   expect_right_at_once(graph, {scaled_random({8, 16}, 1, 1)}, {"tiny"});
 }
 
-TEST_F(AutoPrecision, TinyChannelsThatTheNextLayerRestores) {
+TEST_F(AutoPrecision, TinyChannelsThatAreRestoredLater) {
   const Tensor down = scaled_random({16, 16}, 0.4, 1), up = scaled_random({16, 16}, 0.4, 2);
+  const Tensor small({DType::Float32, {16}}), large({DType::Float32, {16}});
+  for (Index i = 0; i < 16; ++i) large.floats()[i] = 1 / (small.floats()[i] = i < 8 ? 1e-7F : 1);
   for (Index i = 0; i < 16 * 16; ++i) {
-    if (i % 16 < 8) down.floats()[i] *= 1e-7F;
-    if (i / 16 < 8) up.floats()[i] *= 1e7F;
+    down.floats()[i] *= small.floats()[i % 16];
+    up.floats()[i] *= large.floats()[i / 16];
   }
-  const ValueId x = net.normalize(net.floats({8, 16}), {1, 2, 1e-5F});
+  const std::vector input{scaled_random({8, 16}, 1, 1)};
+  const ValueId x = net.floats({8, 16});
   net.set_layer("down");
-  const ValueId middle = net.relu(net.matmul(x, net.constant(down)));
+  const ValueId middle = net.relu(net.reshape(net.matmul(x, net.constant(down)), {2, 4, 16}));
+  for (const ValueId restored :
+       {net.times(middle, net.constant(large)), net.apply(ScalarOp::Divide, {middle, net.constant(small)})}) {
+    expect_right_at_once(net.giving(net.biased("after", restored)), input, {"down"});
+  }
   net.set_layer("up");
   const Graph graph = net.giving(net.matmul(middle, net.constant(up)));
-  EXPECT_LT(error_of(*engine.compile(graph), graph, {scaled_random({8, 16}, 1, 1)}), 3e-3);
+  const auto compiled = engine.compile(graph);
+  EXPECT_LT(error_of(*compiled, graph, input), 3e-3);
+  EXPECT_EQ(compiled->attempts(), 1);
 }
 
 TEST_F(AutoPrecision, ATinyRowAmongLargeOnesSurvivesItsNormalisation) {
@@ -222,8 +238,7 @@ TEST_F(AutoPrecision, ATinyRowAmongLargeOnesSurvivesItsNormalisation) {
   const ValueId squares = net.reduce(net.apply(ScalarOp::Square, {y}), Reduce::Kind::Sum, {1});
   const ValueId unit = net.apply(ScalarOp::Divide, {y, net.apply(ScalarOp::Sqrt, {squares})});
   for (const ValueId rows : {unit, net.normalize(y, {1, 2, 1e-20F})}) {
-    const Graph graph = net.giving(rows);
-    EXPECT_LT(error_of(*engine.compile(graph), graph, input), 3e-3);
+    expect_right_at_once(net.giving(net.biased("after", rows)), input, {"a"});
   }
 }
 
@@ -231,6 +246,49 @@ TEST_F(AutoPrecision, ABiasDoesNotDrownAFaintSignalBeforeInstanceNormalisation) 
   const ValueId product = net.convolve("a", net.floats({1, 8, 4, 4}), 1, 3);
   const ValueId normalised = net.normalize(net.plus(product, net.random({8, 1, 1}, 1)), {2, 4, 1e-5F});
   expect_right_at_once(net.giving(net.convolve("b", normalised, 1, 1)), {scaled_random({1, 8, 4, 4}, 1e-3, 1)}, {});
+}
+
+TEST_F(AutoPrecision, ALargeTensorDoesNotVouchForItsTinyPart) {
+  const Tensor weights = scaled_random({16, 16}, 0.4, 1), factors = scaled_random({16}, 1, 2);
+  for (Index i = 0; i < 16 * 16; ++i) weights.floats()[i] *= i % 16 < 8 ? 1e-8F : 1;
+  for (float& factor : factors.floats().first(8)) factor *= 1e-8F;
+  const ValueId features = net.relu(net.biased("a", net.floats({8, 16})));
+  net.set_layer("uneven");
+  const ValueId by_weights = net.matmul(features, net.constant(weights));
+  const ValueId by_factors = net.times(net.biased("scaled", features), net.constant(factors));
+  for (const ValueId whole : {by_weights, by_factors}) {
+    const Graph graph = net.giving(net.linear("after", net.slice(whole, 1, 0, 8)));
+    EXPECT_LT(error_of(*engine.compile(graph), graph, {scaled_random({8, 16}, 1, 1)}), 3e-3);
+    EXPECT_FALSE(std::exchange(warnings, {}).empty());
+    engine.take_used_precision();
+    const Graph large_part = net.giving(net.linear("other", net.slice(whole, 1, 8, 16)));
+    expect_right_at_once(large_part, {scaled_random({8, 16}, 1, 1)}, {});
+  }
+}
+
+TEST_F(AutoPrecision, WhatRoundingLeavesIsComputedInFp32) {
+  const ValueId y = net.biased("b", net.biased("a", net.floats({8, 16})));
+  for (const ScalarOp rounding : {ScalarOp::RoundEven, ScalarOp::Floor}) {
+    const ValueId fraction = net.apply(ScalarOp::Subtract, {y, net.apply(rounding, {y})});
+    expect_right_at_once(net.giving(net.biased("after", fraction)), {scaled_random({8, 16}, 100, 1)}, {"a", "b"});
+  }
+}
+
+TEST_F(AutoPrecision, ASignalSurvivesALargeOffset) {
+  const ValueId x = net.floats({8, 16});
+  const ValueId raised = net.apply_scalar(ScalarOp::Add, net.linear("raise", x), 1000);
+  expect_right_at_once(net.giving(net.biased("after", net.normalize(raised, {1, 2, 1e-5F}))),
+                       {scaled_random({8, 16}, 1, 1)}, {"raise"});
+
+  // The input has the offset, and a bias takes it away.
+  const Tensor weights = scaled_random({16, 16}, 0.4, 1), bias({DType::Float32, {16}});
+  std::ranges::fill(bias.floats(), 0.0F);
+  for (Index i = 0; i < 16 * 16; ++i) bias.floats()[i % 16] -= 1000 * weights.floats()[i];
+  net.set_layer("centre");
+  const ValueId centred = net.plus(net.matmul(x, net.constant(weights)), net.constant(bias));
+  const std::vector input{scaled_random({8, 16}, 1, 1)};
+  for (float& value : input[0].floats()) value += 1000;
+  expect_right_at_once(net.giving(net.biased("after", net.normalize(centred, {1, 2, 1e-5F}))), input, {"centre"});
 }
 
 TEST_F(AutoPrecision, MasksStayOnTheFastPath) {
@@ -278,6 +336,23 @@ TEST_F(AutoPrecision, WidensOnlyWhatNeedsItAndRunsLaterItemsOnce) {
     ASSERT_EQ(warnings.size(), 1);
     EXPECT_TRUE(warnings[0].starts_with(warning)) << warnings[0];
   }
+}
+
+TEST_F(AutoPrecision, ItemsThatNeedAllOfFp32RunOnceToo) {
+  // Six branches, which leave fp16's range one by one. Overflows are found first, so they come last in the graph.
+  const ValueId x = net.floats({8, 16});
+  std::vector<ValueId> results;
+  for (const char* name : {"t1", "t2"})
+    results.push_back(net.linear(name, net.relu(net.linear(name, net.apply_scalar(ScalarOp::Multiply, x, 1e-9)))));
+  for (const char* name : {"h1", "h2", "h3", "h4"})
+    results.push_back(net.biased(name, net.relu(net.linear(name, x, 1e4))));
+  const Graph graph = net.finish(results);
+  const auto compiled = engine.compile(graph);
+  for (const std::uint64_t item : {1, 2, 3}) {
+    EXPECT_LT(error_of(*compiled, graph, {scaled_random({8, 16}, 100, item)}), 1e-5);
+    EXPECT_EQ(compiled->attempts(), item == 1 ? kMostWidenings + 1 : 1);
+  }
+  EXPECT_EQ(engine.take_used_precision().precision, Precision::Fp32);
 }
 
 TEST_F(AutoPrecision, AResultDoesNotDependOnWhatRanBefore) {

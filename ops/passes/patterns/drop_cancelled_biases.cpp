@@ -17,7 +17,8 @@ std::optional<ValueId> drop_cancelled_bias_at(Rewriter& rewriter, const Node& no
   ValueId sum = node.inputs[0];
   while (rewriter.made_by<Reshape>(sum) != nullptr && rewriter.is_private(sum)) sum = rewriter.producer(sum)->inputs[0];
   const ScalarCall call = rewriter.scalar_call(sum);
-  const auto [x, bias] = call.operands;
+  auto [x, bias] = call.operands;
+  if (x >= 0 && rewriter.graph().constant(x)) std::swap(x, bias);
   if (call.op != ScalarOp::Add || x < 0 || bias < 0 || !rewriter.is_private(sum) || !rewriter.graph().constant(bias) ||
       rewriter.shape(x) != rewriter.shape(sum)) {
     return std::nullopt;
