@@ -5,6 +5,7 @@
 #include "app/commands.h"
 #include "app/log.h"
 #include "app/setup.h"
+#include "app/spelling.h"
 #include "core/base/byte_size.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
@@ -37,7 +38,7 @@ void add_probed_paths(DeviceInfo& device, const DeviceFlags& flags) {
   try {
     device = Device(options).info();
   } catch (const Error& error) {
-    log_warning("{}: {}", device.name, error.what());
+    log_warning("{}: {}", device.name, explain(error));
   }
 }
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <set>
 
 #include "app/commands.h"
@@ -114,6 +115,7 @@ struct Description {
   std::string task, preprocessing;
   bool preprocessing_is_guessed = false;
   Index label_count = 0, weight_count = 0, weight_bytes = 0;
+  std::vector<std::string> encodings;  ///< Of the weights, each once.
   std::map<std::string, Index> ops;
 };
 
@@ -135,14 +137,15 @@ Rows overview(const Description& description) {
   const auto add = [&](const char* name, const std::string& value) {
     if (!value.empty()) rows.push_back({name, value});
   };
-  add("source", summary.source_framework);
-  add("converter", summary.converter_version);
-  add("task", description.task);
+  add("task", description.task.empty() ? "none is named; --task or a sidecar gives one" : description.task);
   if (description.label_count > 0) add("labels", std::to_string(description.label_count));
   add(description.preprocessing_is_guessed ? "pictures (a guess)" : "pictures", description.preprocessing);
+  add("source", summary.source_framework);
+  add("converter", summary.converter_version);
   add("weights", summary.weightless ? "none in the file; 'runner bench --random-weights' can time it"
                                     : format("{}, {} in the file", readable_count(description.weight_count),
                                              byte_size(description.weight_bytes)));
+  add("stored as", join(description.encodings, "; "));
   if (analysis.flops) add("FLOPs", readable_count(*analysis.flops));
   if (analysis.weight_bytes) {
     add("device memory", format("{} of weights and {} of activations, in {}", byte_size(*analysis.weight_bytes),
@@ -154,9 +157,24 @@ Rows overview(const Description& description) {
   return rows;
 }
 
-std::string to_text(const Description& description) {
+Rows layer_rows(const ModelSummary& summary) {
+  Rows rows;
+  for (const ModelLayer& layer : summary.layers) {
+    if (layer.type == "Const" && layer.weight_count <= kMaxRank) continue;  // Arithmetic on shapes.
+    const bool names_its_tensor = layer.outputs.size() == 1 && layer.outputs.front() == layer.name;
+    const std::string weights = layer.encoding.empty() ? ""
+                                                       : format("{} of {}, {}", readable_count(layer.weight_count),
+                                                                layer.encoding, byte_size(layer.weight_bytes));
+    auto& row = rows.emplace_back(std::vector{layer.name, layer.type});
+    if (!weights.empty() || !names_its_tensor) row.push_back(weights);
+    if (!names_its_tensor) row.push_back("gives " + join(layer.outputs));
+  }
+  return rows;
+}
+
+std::string to_text(const Description& description, bool with_layers) {
   const ModelSummary& summary = description.summary;
-  Rows inputs, outputs, ops, layers;
+  Rows inputs, outputs, ops;
   for (std::size_t i = 0; i < summary.inputs.size(); ++i) {
     const TensorType& type = description.inputs[i];
     inputs.push_back({summary.inputs[i].name, describe_shape(type.shape), std::string(to_string(type.dtype)),
@@ -169,25 +187,16 @@ std::string to_text(const Description& description) {
     row.insert(row.end(), {to_string(type.shape), std::string(to_string(type.dtype))});
   }
   for (const auto& [type, count] : description.ops) ops.push_back({type, std::to_string(count)});
-  for (const ModelLayer& layer : summary.layers) {
-    const bool shape_arithmetic = layer.type == "Const" && layer.weight_count <= kMaxRank;
-    if (layer.encoding.empty() || shape_arithmetic) continue;
-    layers.push_back(
-        {layer.name, layer.type, layer.encoding, readable_count(layer.weight_count), byte_size(layer.weight_bytes)});
-  }
   Rows unsupported;
   for (const std::string& line : summary.unsupported) unsupported.push_back({line});
 
-  std::string text;
-  // What is short and wanted most comes last, where a terminal leaves it in view.
-  for (const auto& [heading, rows] : {std::pair{"layers with weights", &layers},
-                                      {"ops", &ops},
-                                      {"inputs", &inputs},
-                                      {"outputs", &outputs},
-                                      {"unsupported", &unsupported}}) {
-    if (!rows->empty()) text += format("{}\n{}\n", heading, table(*rows, "  "));
-  }
-  return text + table(overview(description));
+  const auto section = [](std::string_view heading, const Rows& rows) {
+    return rows.empty() ? "" : format("\n{}\n{}", heading, table(rows, "  "));
+  };
+  const std::string text = section("inputs", inputs) + section("outputs", outputs) + '\n' +
+                           table(overview(description)) + section("unsupported", unsupported) + section("ops", ops) +
+                           (with_layers ? section("layers", layer_rows(summary)) : "");
+  return text.substr(1);
 }
 
 template <typename T>
@@ -268,8 +277,11 @@ int info_command(const Options& options) {
     ++description.ops[layer.type];
     description.weight_count += layer.weight_count;
     description.weight_bytes += layer.weight_bytes;
+    const bool is_listed = std::ranges::count(description.encodings, layer.encoding) > 0;
+    if (!is_listed && !layer.encoding.empty() && layer.weight_count > kMaxRank)
+      description.encodings.push_back(layer.encoding);
   }
-  print(options.json ? json_line(to_json(description)) : to_text(description));
+  print(options.json ? json_line(to_json(description)) : to_text(description, options.list_layers));
   return summary.unsupported.empty() ? 0 : static_cast<int>(Fault::Unsupported);
 }
 

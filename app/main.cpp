@@ -41,6 +41,15 @@ int dispatch(const Options& options) {
   fail(Fault::Internal, "there is no such command");
 }
 
+std::optional<Options> read_options(const std::vector<std::string>& arguments) {
+  try {
+    return parse_command_line(arguments);
+  } catch (const Error& error) {
+    report_usage_error(arguments, error);
+    throw;
+  }
+}
+
 int report(Fault fault, std::string_view message) {
   log_message(LogLevel::Error, message);
   return static_cast<int>(fault);
@@ -53,7 +62,7 @@ int main(int count, char** arguments) {
   using namespace runner;
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error from write, as a full disk is.
   try {
-    const std::optional<Options> options = parse_command_line({arguments + 1, arguments + count});
+    const std::optional<Options> options = read_options({arguments + 1, arguments + count});
     if (!options) return 0;
     set_log_level(options->verbose ? LogLevel::Detail : options->quiet ? LogLevel::Warning : LogLevel::Note);
     provide_driver_scratch_folder();

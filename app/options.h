@@ -41,8 +41,7 @@ struct ResultFlags {
   std::string saved_input, recogniser;
   std::vector<std::string> head;  ///< KEY=VALUE
   std::optional<std::int64_t> top, tile;
-  double confidence = 0.25;
-  double overlap = 0.45;
+  std::optional<double> confidence, overlap;
   bool plain_mask = false;
   bool allow_nonfinite = false;
   std::int64_t sample_rate = 0, output_sample_rate = 0;

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <utility>
 
 #include "app/commands.h"
 #include "app/dataset/pipeline.h"
@@ -13,6 +14,7 @@
 #include "core/base/text.h"
 #include "tasks/files/row_stack.h"
 #include "tasks/files/tensor_file.h"
+#include "tasks/image/y4m.h"
 
 namespace runner {
 namespace {
@@ -43,8 +45,9 @@ void save_input(const Model& model, const Options& options, const SampleReader& 
                 const DevicePool& devices) {
   const std::filesystem::path target = options.results.saved_input;
   if (items.is_dataset()) fail(Fault::Usage, "--save-input takes a single input");
-  InputGuard(options).refuse(target);
-  const std::vector<Feed> feeds = read_sample(reader, items.known_paths().front()).feeds;
+  const std::string& path = items.known_paths().front();
+  const auto read = [&] { return items.read(reader, path).feeds; };
+  const std::vector<Feed> feeds = path.empty() ? read() : naming_errors(path, read);
   const std::vector<Tensor> tensors = to_tensors(feeds, devices.members().front()->engine);
   std::vector<NamedTensor> named;
   for (std::size_t i = 0; i < feeds.size(); ++i) {
@@ -63,16 +66,31 @@ void save_input(const Model& model, const Options& options, const SampleReader& 
   throw record.error->about(printable(record.path));
 }
 
-/// With `-o -`, stdout holds the results and nothing else.
-const std::string& for_stdout(const Record& record, const Options& options) {
-  return options.results.path == "-" ? record.stream : record.text;
-}
+/// What stdout gets of each record. With `-o -`, that is the results and nothing else.
+class StdoutWriter {
+ public:
+  StdoutWriter(const Destination& destination, const Items& items)
+      : streams_(destination.kind == Destination::Kind::Stream) {
+    if (streams_ && destination.format == "y4m") video_.emplace(items.frame_timing());
+  }
 
-int answer_one(Pipeline& pipeline, const Options& options) {
+  bool streams() const { return streams_; }
+  std::string bytes_of(Record& record) {
+    if (!streams_) return std::move(record.text);
+    if (!video_ || record.error) return std::move(record.stream);
+    return naming_errors(printable(record.path), [&] { return video_->add(record.stream); });
+  }
+
+ private:
+  bool streams_;
+  std::optional<Y4mJoiner> video_;
+};
+
+int answer_one(Pipeline& pipeline, const Options& options, StdoutWriter writer) {
   Progress progress(1, options);
-  while (const auto records = pipeline.take(kTick)) {
-    for (const Record& record : *records) {
-      print(for_stdout(record, options));
+  while (auto records = pipeline.take(kTick)) {
+    for (Record& record : *records) {
+      print(writer.bytes_of(record));
       if (record.error) fail_with(record);
       progress.count(record);
     }
@@ -85,8 +103,9 @@ int answer_many(Pipeline& pipeline, const Options& options, const Items& items, 
   std::optional<RowStack> stack;
   if (responder.destination().kind == Destination::Kind::Stack) stack.emplace(responder.destination().path);
   const bool errors_show_on_stdout = !options.json && isatty(STDOUT_FILENO) != 0;
+  StdoutWriter writer(responder.destination(), items);
   // A stream with a result missing would put every later one in the wrong place.
-  const bool stops_at_a_failure = options.dataset.fail_fast || options.results.path == "-";
+  const bool stops_at_a_failure = options.dataset.fail_fast || writer.streams();
   Progress progress(items.count(), options);
 
   while (auto records = pipeline.take(kTick)) {
@@ -96,7 +115,8 @@ int answer_many(Pipeline& pipeline, const Options& options, const Items& items, 
         record =
             responder.failure(record.path, Error(Fault::BadInput, "its output's shape differs from the earlier rows'"));
       }
-      text += for_stdout(record, options);
+      text += writer.bytes_of(record);
+      if (writer.streams()) print(std::exchange(text, {}));
       progress.count(record);
       if (record.error && (record.ends_the_run || stops_at_a_failure)) {
         print(text);
@@ -118,6 +138,7 @@ int answer_many(Pipeline& pipeline, const Options& options, const Items& items, 
     return kKilledBySignal + interruption;
   }
   if (stack) stack->commit();
+  require(!progress.truth_went_unused(), "{} matches none of the inputs", options.dataset.truth);
   return progress.failures() > 0 ? static_cast<int>(Fault::SomeItemsFailed) : 0;
 }
 
@@ -126,6 +147,9 @@ int answer_many(Pipeline& pipeline, const Options& options, const Items& items, 
 int run_command(const Options& options) {
   const ModelPtr loaded = load_runnable_model(options);
   const Model& model = *loaded;
+  const std::vector<std::string> weights(model.summary().side_files.begin(), model.summary().side_files.end());
+  for (const std::string& output : {options.results.path, options.results.saved_input})
+    InputGuard(options, weights).refuse(output);
   std::optional<DevicePool> devices;
   if (!options.dataset.decode_only) {
     devices.emplace(loaded, options.tensors.wanted, device_options(options.device), engine_options(options.engine),
@@ -145,7 +169,8 @@ int run_command(const Options& options) {
     catch_interruptions();
   }
   Pipeline pipeline(model, options, items, reader, responder, devices ? &*devices : nullptr);
-  return items.is_dataset() ? answer_many(pipeline, options, items, responder) : answer_one(pipeline, options);
+  return items.is_dataset() ? answer_many(pipeline, options, items, responder)
+                            : answer_one(pipeline, options, {responder.destination(), items});
 }
 
 }  // namespace runner

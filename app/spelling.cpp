@@ -8,7 +8,10 @@ namespace runner {
 namespace {
 
 std::string flag_for(std::string_view setting) {
-  if (setting == "input") return "-i";
+  if (setting == "runner doctor") return "`runner doctor`";
+  if (setting == "shared") return "-i";
+  if (setting == "shapes") return "--shape";
+  if (setting == "timeout_seconds") return "--timeout";
   std::string flag = "--" + std::string(setting);
   std::ranges::replace(flag, '_', '-');
   return flag;
@@ -18,9 +21,7 @@ std::string flag_for(std::string_view setting) {
 
 std::string explain(const std::exception& error) {
   const auto* ours = dynamic_cast<const Error*>(&error);
-  if (ours == nullptr) return error.what();
-  const bool doctor_helps = ours->fault() == Fault::NoDevice && !ours->has_advice();
-  return ours->message(flag_for) + (doctor_helps ? "; `runner doctor` says more" : "");
+  return ours == nullptr ? error.what() : ours->message(flag_for);
 }
 
 std::string as_flags(const Preprocessing& preprocessing) {

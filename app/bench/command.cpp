@@ -9,8 +9,10 @@
 #include "app/output/input_guard.h"
 #include "app/setup.h"
 #include "core/base/stopwatch.h"
+#include "core/base/text.h"
 #include "runtime/batch/workload.h"
 #include "tasks/files/file.h"
+#include "tasks/limits.h"
 
 namespace runner {
 namespace {
@@ -19,6 +21,7 @@ namespace {
 constexpr double kDefaultWarmUpSeconds = 0.5;
 constexpr double kDefaultDurationSeconds = 2;
 constexpr double kProfileSeconds = 0.25;
+constexpr double kDefaultMarginPercent = 10;
 constexpr int kLeastRuns = 3;
 
 void repeat_for(double seconds, int least, const std::function<void()>& action) {
@@ -136,12 +139,30 @@ std::vector<TimedDispatch> profile(const Workload& workload, double seconds) {
   return timed;
 }
 
+Baseline read_baseline(const BenchFlags& flags) {
+  Baseline baseline =
+      naming_errors(flags.baseline, [&] { return parse_baseline(read_file(flags.baseline, kMaxSettingsFileBytes)); });
+  baseline.margin_percent = flags.margin_percent.value_or(kDefaultMarginPercent);
+  if (baseline.batch != flags.batch.value_or(1))
+    fail(Fault::Usage, "{} was measured with --batch {}, so give that too", flags.baseline, baseline.batch);
+  return baseline;
+}
+
+/// These may be the very change that is being judged, so they stop nothing.
+void warn_of_differences(const Baseline& before, const BenchReport& now) {
+  if (before.device != now.device || before.precision != to_string(now.precision))
+    log_warning("the baseline was measured on {}, {}", printable(before.device), printable(before.precision));
+  if (before.flops != now.flops)
+    log_warning("the baseline did other work: {:.4g} FLOPs, and this does {:.4g}", before.flops, now.flops);
+}
+
 }  // namespace
 
 int bench_command(const Options& options) {
   const BenchFlags& flags = options.bench;
   InputGuard(options).refuse(flags.trace);
   BenchReport report{.model = options.model, .batch = flags.batch.value_or(1)};
+  if (!flags.baseline.empty()) report.baseline = read_baseline(flags);
   Stopwatch clock;
   OpeningDevice opening(device_options(options.device));
   const ModelPtr loaded = load_runnable_model(options);
@@ -174,8 +195,11 @@ int bench_command(const Options& options) {
   time_from_host(workload, seconds / 2, report);
   if (flags.profile || !flags.trace.empty()) report.profile = profile(workload, std::min(seconds, kProfileSeconds));
 
+  if (report.baseline) warn_of_differences(*report.baseline, report);
   print(options.json ? to_json_line(report, flags.profile) : to_text(report, flags.profile));
   if (!flags.trace.empty()) write_file(flags.trace, to_trace(report));
+  if (is_slower(report))
+    fail(Fault::Mismatch, "slower than {} by more than {}%", flags.baseline, report.baseline->margin_percent);
   return 0;
 }
 

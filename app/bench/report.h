@@ -22,6 +22,17 @@ struct TimedDispatch {
   double ms = 0;
 };
 
+/// An earlier report, which this one may not be much slower than.
+struct Baseline {
+  std::string device, precision;
+  Index batch = 1;
+  double flops = 0;
+  double gpu_ms = 0, host_ms = 0;  ///< Medians.
+  double margin_percent = 0;
+};
+/// Reads what `to_json_line` wrote.
+Baseline parse_baseline(std::string_view text);
+
 struct BenchReport {
   std::string model, device;
   Precision precision = Precision::Fp32;
@@ -39,8 +50,11 @@ struct BenchReport {
   std::vector<Phase> overlapped;   ///< What ran beside each other within those.
   std::vector<TimedDispatch> profile;
   std::vector<TunedProblem> tuning;
+  std::optional<Baseline> baseline;
 };
 
+/// Whether a median is past the baseline's by more than its margin.
+bool is_slower(const BenchReport& report);
 std::string to_text(const BenchReport& report, bool with_profile);
 std::string to_json_line(const BenchReport& report, bool with_profile);
 /// In the Trace Event format, which ui.perfetto.dev opens.

@@ -1,17 +1,18 @@
 #include "app/dataset/items.h"
 
-#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <fstream>
 
 #include "app/log.h"
+#include "app/output/destination.h"
 #include "core/base/text.h"
 #include "tasks/files/file.h"
+#include "tasks/files/listing.h"
 #include "tasks/image/picture.h"
+#include "tasks/image/y4m.h"
 #include "tasks/limits.h"
 
 namespace runner {
@@ -25,25 +26,12 @@ bool has_picture_content(const fs::path& path) {
   return looks_like_picture({start.data(), start.size()});
 }
 
-/// A name that really has spaces or quotes at its ends keeps them.
-std::string listed_path(std::string_view line) {
-  std::error_code ignored;
-  return std::string(unquoted(line) == line || fs::exists(line, ignored) ? line : unquoted(line));
+bool is_stream(const std::string& input) {
+  const std::string extension = extension_of(input);
+  return input == "-" || extension == "y4m" || extension == "mjpeg" || extension == "mjpg";
 }
 
 }  // namespace
-
-bool is_input_extension(std::string_view extension) {
-  // Pictures that we can't decode count too, so that each gets an error and none is passed over in silence.
-  static const auto kExtensions = split(
-      "jpg jpeg jpe jfif png webp bmp gif tga psd hdr ppm pgm pbm pnm tif tiff heic heif avif jxl wav npy npz", ' ');
-  return std::ranges::count(kExtensions, extension) != 0;
-}
-
-std::string_view unquoted(std::string_view text) {
-  text = trim(text);
-  return text.size() >= 2 && text.starts_with('"') && text.ends_with('"') ? text.substr(1, text.size() - 2) : text;
-}
 
 Items::Items(const Options& options) : current_folder_(fs::current_path()) {
   const DatasetFlags& flags = options.dataset;
@@ -55,8 +43,13 @@ Items::Items(const Options& options) : current_folder_(fs::current_path()) {
       fail(Fault::Usage, "--shard takes K/N with K from 0 to N - 1, not '{}'", flags.shard);
     }
   }
-  from_stdin_ = flags.list == "-";
   is_dataset_ = options.inputs.size() > 1 || !flags.list.empty() || !flags.shard.empty();
+  if (std::ranges::any_of(options.inputs, is_stream)) {
+    if (options.inputs.size() > 1 || !flags.list.empty())
+      fail(Fault::Usage, "a stream of frames must be the only input");
+    open_stream(options.inputs.front(), options);
+    return;
+  }
 
   for (const std::string& input : options.inputs) {
     if (input.empty()) fail(Fault::Usage, "an input's name is empty");
@@ -74,7 +67,8 @@ Items::Items(const Options& options) : current_folder_(fs::current_path()) {
   }
   if (ignored_files_ > 0) log_note("left out {} that can't be input", counted(ignored_files_, "file"));
 
-  if (from_stdin_) {
+  if (flags.list == "-") {
+    stream_.emplace("-");
     root_ = current_folder_;
   } else if (!flags.list.empty()) {
     naming_errors(flags.list, [&] {
@@ -86,8 +80,40 @@ Items::Items(const Options& options) : current_folder_(fs::current_path()) {
     });
   }
   if (!is_dataset_ && paths_.empty()) paths_.emplace_back();
-  require(from_stdin_ || !paths_.empty(), "found no pictures, .wav, .npy or .npz files{}",
+  require(stream_ || !paths_.empty(), "found no pictures, .wav, .npy or .npz files{}",
           flags.recursive || options.inputs.empty() ? "" : " (-r looks in subfolders)");
+}
+
+void Items::open_stream(const std::string& path, const Options& options) {
+  if (path == "-" && isatty(STDIN_FILENO) != 0) fail(Fault::Usage, "- reads stdin, which is a terminal");
+  if (options.dataset.resume)
+    fail(Fault::Usage, "--resume needs files, since frames can't be told from an earlier run's");
+  if (path != "-") stream_name_ = path;
+  root_ = current_folder_;
+  InputStream& stream = stream_.emplace(path);
+  naming_errors(stream_name_, [&] {
+    const std::string_view start = stream.peek();
+    require(!start.empty(), "it is empty");
+    frame_format_ = FrameSplitter::format_of(start);
+    if (frame_format_ == "y4m") frame_timing_ = parse_y4m_header(start.substr(0, start.find('\n'))).timing;
+    if (frame_format_.empty()) {
+      // Of any other format, nothing would tell where one picture ends and the next begins.
+      require(start.starts_with("\x93NUMPY") || start.starts_with("PK") || looks_like_wav(start),
+              "a stream is joined JPEGs or PNGs, or Y4M, as from ffmpeg -i FILE -f yuv4mpegpipe -; or it is one WAV, "
+              ".npy or .npz");
+      only_content_ = stream.read_all(kMaxTensorFileBytes);
+    } else if (holds_one_item(options.results)) {
+      const auto never = [] { return false; };
+      only_content_ = stream.next_frame(never).value_or("");
+      if (stream.next_frame(never)) {
+        fail(Fault::Usage, "it has several frames, and a file holds the result of one: give -o a folder, an .npy or -");
+      }
+    }
+  });
+  is_dataset_ = !only_content_;
+  if (is_dataset_) return;
+  paths_ = {path == "-" ? stream_name_ : path};
+  stream_.reset();
 }
 
 void Items::add_folder(const fs::path& folder, const Options& options) {
@@ -134,7 +160,7 @@ fs::path Items::relative_name(const std::string& path) const {
 }
 
 std::optional<std::int64_t> Items::count() const {
-  if (from_stdin_) return std::nullopt;
+  if (stream_) return std::nullopt;
   return std::ssize(paths_) > shard_ ? (std::ssize(paths_) - shard_ - 1) / shards_ + 1 : 0;
 }
 
@@ -143,34 +169,42 @@ std::optional<std::string> Items::next(const std::function<bool()>& stopped) {
     std::optional<std::string> path;
     if (position_ < std::ssize(paths_)) {
       path = paths_[position_];
-    } else if (from_stdin_) {
-      path = next_line(stopped);
+    } else if (stream_) {
+      path = next_from_stream(*stream_, stopped);
     }
     if (!path || position_++ % shards_ == shard_) return path;
   }
 }
 
-std::optional<std::string> Items::next_line(const std::function<bool()>& stopped) {
-  constexpr int kPollMilliseconds = 50;
-  constexpr std::size_t kLongestLine = 65536;
-  while (!stopped()) {
-    if (const std::size_t end = unread_.find_first_of("\r\n"); end != std::string::npos) {
-      const auto lines = naming_errors("stdin", [&] { return lines_of(std::string_view(unread_).substr(0, end)); });
-      std::string path = lines.empty() ? "" : listed_path(lines.front());
-      unread_.erase(0, end + 1);
-      if (!path.empty()) return path;
-    } else if (stdin_ended_) {
-      break;
-    } else if (pollfd input{STDIN_FILENO, POLLIN}; poll(&input, 1, kPollMilliseconds) > 0) {
-      std::array<char, 4096> piece{};
-      const ssize_t count = read(STDIN_FILENO, piece.data(), piece.size());
-      require(count >= 0, "can't read stdin: {}", std::strerror(errno));
-      require(unread_.size() < kLongestLine, "stdin has a line that is too long to be a path");
-      stdin_ended_ = count == 0;
-      unread_ += stdin_ended_ ? "\n" : std::string_view(piece.data(), count);
-    }
+std::optional<std::string> Items::next_from_stream(InputStream& stream, const std::function<bool()>& stopped) {
+  if (frame_format_.empty()) {
+    return naming_errors(stream_name_, [&]() -> std::optional<std::string> {
+      while (const std::optional<std::string> line = stream.next_line(stopped)) {
+        for (const std::string_view text : lines_of(*line)) {
+          if (std::string path = listed_path(text); !path.empty()) return path;
+        }
+      }
+      return std::nullopt;
+    });
   }
-  return std::nullopt;
+  std::optional<std::string> frame = naming_errors(format("{}, after {}", stream_name_, counted(position_, "frame")),
+                                                   [&] { return stream.next_frame(stopped); });
+  require(frame || position_ > 0 || stopped(), "{}: it has no frames", stream_name_);
+  if (!frame) return std::nullopt;
+  std::string name = format("frame{:06}", position_ + 1);  // As ffmpeg counts them in file names.
+  const std::lock_guard lock(mutex_);
+  if (position_ % shards_ == shard_) frames_.emplace(name, std::move(*frame));
+  return name;
+}
+
+Sample Items::read(const SampleReader& reader, const std::string& path) const {
+  if (only_content_) return reader.read(path, *only_content_);
+  if (frame_format_.empty()) return reader.read(path);
+  std::unique_lock lock(mutex_);
+  const auto frame = frames_.extract(path);
+  lock.unlock();
+  if (!frame) fail(Fault::Internal, "{} was read twice", path);
+  return reader.read(path, frame.mapped());
 }
 
 }  // namespace runner

@@ -25,7 +25,7 @@ class Pipeline::Item : public StreamItem {
     const Responder& responder = pipeline_.responder_;
     record = responder.recall(job_.path);
     if (record) return false;
-    const Sample sample = pipeline_.reader_.read(job_.path);
+    const Sample sample = pipeline_.items_.read(pipeline_.reader_, job_.path);
     if (!pipeline_.batcher_) {
       record = responder.readable(job_.path);
       return false;
@@ -63,7 +63,7 @@ class Pipeline::Item : public StreamItem {
 
 Pipeline::Pipeline(const Model& model, const Options& options, Items& items, const SampleReader& reader,
                    const Responder& responder, const DevicePool* devices)
-    : reader_(reader), responder_(responder), devices_(devices) {
+    : items_(items), reader_(reader), responder_(responder), devices_(devices) {
   StreamRequest request{
       .count = items.count(), .batch = parse_batch(options.dataset.batch), .threads = options.dataset.threads};
   if (items.is_dataset() && devices != nullptr) request.inputs = reader.types();
@@ -72,7 +72,7 @@ Pipeline::Pipeline(const Model& model, const Options& options, Items& items, con
   plan.batches.explain = [](const std::string& message) { log_detail("{}", message); };
   if (devices != nullptr) batcher_.emplace(model, options.tensors.wanted, *devices, plan.batches);
   stream_ = std::make_unique<Stream<Item>>(batcher_ ? &*batcher_ : nullptr, plan.stream);
-  feeder_ = std::jthread([this, &items] { feed(items); });
+  feeder_ = std::jthread([this] { feed(); });
 }
 
 Pipeline::~Pipeline() {
@@ -83,9 +83,9 @@ void Pipeline::wind_down() {
   stream_->wind_down();
 }
 
-void Pipeline::feed(Items& items) {
+void Pipeline::feed() {
   try {
-    while (std::optional<std::string> path = items.next([this] { return stream_->is_closed(); })) {
+    while (std::optional<std::string> path = items_.next([this] { return stream_->is_closed(); })) {
       if (!stream_->push(std::make_unique<Item>(*this, std::move(*path)))) break;
     }
     stream_->close();

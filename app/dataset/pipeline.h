@@ -20,8 +20,9 @@ class Pipeline {
 
  private:
   class Item;
-  void feed(Items& items);
+  void feed();
 
+  Items& items_;
   const SampleReader& reader_;
   const Responder& responder_;
   const DevicePool* devices_;

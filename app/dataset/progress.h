@@ -18,6 +18,8 @@ class Progress {
   void refresh();
   void summarise() const;
   std::int64_t failures() const { return failed_; }
+  /// There is a truth, and none of the items that ran has a class in it.
+  bool truth_went_unused() const { return has_truth_ && scored_ == 0 && done_ > failed_ + resumed_; }
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "app/log.h"
 #include "core/base/text.h"
@@ -13,15 +14,6 @@ namespace runner {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view kSeparators = ",;\t ";
-
-/// Folder names often have underscores for a label's spaces.
-std::string comparable(std::string_view name) {
-  std::string text = lower_case(trim(name));
-  std::ranges::replace(text, '_', ' ');
-  return text;
-}
 
 /// The shorter names in a label such as "n01440764 tench, Tinca tinca".
 std::vector<std::string_view> short_names(std::string_view label) {
@@ -35,71 +27,20 @@ std::vector<std::string_view> short_names(std::string_view label) {
   return names;
 }
 
-/// Paths and labels may both hold separators, so a path ends where its extension does.
-std::optional<std::size_t> end_of_path(std::string_view line) {
-  for (std::size_t end = 0; (end = line.find_first_of(kSeparators, end + 1)) != std::string_view::npos;) {
-    const std::string_view path = unquoted(line.substr(0, end));
-    if (!path.starts_with('"') && is_input_extension(extension_of(path))) return end;
-  }
-  return std::nullopt;
+std::optional<Index> class_number(std::string_view text) {
+  const double number = parse_number(trim(text)).value_or(-1);
+  return number >= 0 && number < 1e9 && number == std::floor(number) ? std::optional<Index>(number) : std::nullopt;
 }
 
-/// A line of CSV.
-std::vector<std::string> cells_of(std::string_view line, char separator) {
-  std::vector<std::string> cells(1);
-  bool quoted = false;
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    if (quoted && line.substr(i, 2) == "\"\"") {
-      cells.back() += line[++i];
-    } else if (line[i] == '"') {
-      quoted = !quoted;
-    } else if (line[i] == separator && !quoted) {
-      cells.emplace_back();
-    } else {
-      cells.back() += line[i];
-    }
-  }
-  return cells;
-}
-
-/// Where a header says that paths and classes are.
-struct Columns {
-  char separator = ',';
-  std::size_t path = 0, label = 0;
-};
-
-std::optional<Columns> parse_header(std::string_view line) {
-  for (const char separator : std::string_view(",;\t")) {
-    std::vector<std::string> cells = cells_of(line, separator);
-    for (std::string& cell : cells) cell = comparable(cell);
-    const auto find = [&](std::string_view names) -> std::size_t {
-      for (const std::string_view name : split(names, '|')) {
-        if (const auto found = std::ranges::find(cells, name); found != cells.end()) return found - cells.begin();
-      }
-      return cells.size();
-    };
-    const Columns columns{separator, find("path|file|filename|file name|filepath|image|image id|input|id"),
-                          find("label|class|target|category|truth")};
-    if (std::max(columns.path, columns.label) < cells.size()) return columns;
-  }
-  return std::nullopt;
-}
-
-struct Entry {
-  std::string path, label;
-};
-
-Entry parse_entry(std::string_view line, const std::optional<Columns>& columns) {
-  if (columns) {
-    std::vector<std::string> cells = cells_of(line, columns->separator);
-    cells.resize(std::max(columns->path, columns->label) + 1);
-    return {std::string(trim(cells[columns->path])), cells[columns->label]};
-  }
-  line = trim(line);
-  const std::size_t end = end_of_path(line).value_or(std::min(line.find_first_of(kSeparators), line.size()));
-  const std::string_view label = line.substr(std::min(line.find_first_not_of(kSeparators, end), line.size()));
-  return {std::string(unquoted(line.substr(0, end))),
-          std::string(unquoted(label.substr(0, label.find_last_not_of(kSeparators) + 1)))};
+/// How much of each path only says where the dataset was: on another machine, or as seen from another folder.
+std::size_t foreign_prefix(std::span<const TruthTable::Row> rows) {
+  std::string_view shared = rows.front().path;
+  for (const TruthTable::Row& row : rows)
+    shared = shared.substr(0, std::ranges::mismatch(shared, row.path).in1 - shared.begin());
+  shared = shared.substr(0, shared.rfind('/') + 1);
+  std::error_code ignored;
+  const bool is_absolute = shared.starts_with('/') || shared.find(":/") != std::string_view::npos;
+  return (is_absolute && !fs::exists(shared, ignored)) || shared.starts_with("../") ? shared.size() : 0;
 }
 
 }  // namespace
@@ -107,7 +48,7 @@ Entry parse_entry(std::string_view line, const std::optional<Columns>& columns) 
 Truth::Truth(const std::string& source, std::span<const std::string> labels, const Items& items)
     : items_(items), by_folder_(source == "folders"), label_count_(std::ssize(labels)) {
   std::map<std::string, Classes> by_short_name;
-  for (std::int64_t index = 0; index < label_count_; ++index) {
+  for (Index index = 0; index < label_count_; ++index) {
     by_name_[comparable(labels[index])].push_back(index);
     for (const std::string_view name : short_names(labels[index])) by_short_name[comparable(name)].push_back(index);
   }
@@ -116,46 +57,90 @@ Truth::Truth(const std::string& source, std::span<const std::string> labels, con
     check_folders();
   } else {
     naming_errors(source, [&] { read_table(read_file(source, kMaxListFileBytes)); });
+    match_items(source);
   }
+  if (label_count_ > 0) require_classes(label_count_);
 }
 
 Truth::Classes Truth::classes_named(std::string_view name) const {
-  if (const auto found = by_name_.find(comparable(name)); found != by_name_.end()) return found->second;
-  const double number = parse_number(trim(name)).value_or(-1);
-  const bool valid = number >= 0 && number == std::floor(number) && number < (label_count_ > 0 ? label_count_ : 1e9);
-  return valid ? Classes{static_cast<std::int64_t>(number)} : Classes{};
+  const std::optional<Index> number = class_number(name);
+  if (!number || numbers_are_labels_) {
+    auto found = by_name_.find(comparable(name));
+    if (found == by_name_.end() && number) found = by_name_.find(std::to_string(*number));
+    if (found != by_name_.end()) return found->second;
+  }
+  return number ? Classes{*number} : Classes{};
+}
+
+/// With the labels 1 to 6, "1" may be the first class or the second. One reading holds for the whole file.
+void Truth::settle_numbers(const TruthTable& table) {
+  bool may_be_labels = true, may_be_positions = true;
+  std::optional<Index> example;
+  for (const TruthTable::Row& row : table.rows) {
+    const std::optional<Index> number = class_number(row.label);
+    if (!number) continue;
+    may_be_labels &= by_name_.contains(comparable(row.label)) || by_name_.contains(std::to_string(*number));
+    may_be_positions &= *number < label_count_;
+    if (!example && std::ranges::count(classes_named(row.label), *number) == 0) example = number;
+  }
+  const auto says = [&](std::string_view word) { return table.label_heading.find(word) != std::string::npos; };
+  numbers_are_labels_ = may_be_labels && !says("index") && !says("idx");
+  if (!example || !numbers_are_labels_ || !may_be_positions || says("name")) return;
+  fail(
+      Fault::BadInput,
+      "{0} is ambiguous: it may be the label '{0}', or class number {0}, counted from 0. Say which with a header line: "
+      "'file,class_name' or 'file,class_index'",
+      *example);
 }
 
 void Truth::read_table(std::string_view text) {
-  std::optional<Columns> columns;
-  for (const std::string_view line : lines_of(text)) {
-    if (line.starts_with('#') || line.find_first_not_of(",;\t \"") == std::string_view::npos) continue;
-    const auto [path, label] = parse_entry(line, columns);
+  const TruthTable table = parse_truth_table(text, [&](std::string_view name) { return !classes_named(name).empty(); });
+  settle_numbers(table);
+  const std::size_t prefix = foreign_prefix(table.rows);
+  for (const auto& [path, label] : table.rows) {
     const Classes classes = classes_named(label);
-    if (classes.empty() && by_path_.empty() && !columns && !end_of_path(line)) {
-      columns = parse_header(line);  // Or it is a title.
-      continue;
-    }
-    require(!classes.empty() && !path.empty(), "the line '{}' is not a path, then a class number or one of the labels",
-            line.substr(0, 200));
     highest_ = std::max(highest_, classes.back());
-    const auto [entry, is_new] = by_path_.emplace(fs::path(path).lexically_normal(), classes);
+    const auto [entry, is_new] = by_path_.emplace(fs::path(path.substr(prefix)).lexically_normal(), classes);
     require(is_new || entry->second == classes, "it gives {} two different classes", path);
   }
-  require(!by_path_.empty(), "no line has a path, then a class number or one of the labels");
+}
+
+void Truth::match_items(const std::string& source) const {
+  if (!items_.count()) return;  // They are still to come.
+  std::unordered_map<const Classes*, const std::string*> matched;
+  bool warned = false;
+  for (const std::string& path : items_.known_paths()) {
+    const Classes* classes = find(path);
+    if (classes == nullptr) continue;
+    const auto [entry, is_new] = matched.emplace(classes, &path);
+    if (!is_new && items_.absolute(*entry->second) != items_.absolute(path) && !std::exchange(warned, true))
+      log_warning("{}: one line stands for both {} and {}", source, printable(*entry->second), printable(path));
+  }
+  require(!matched.empty(),
+          "{}: it matches none of the inputs: it names files such as '{}', and the first input is '{}'", source,
+          by_path_.begin()->first, items_.known_paths().front());
+  if (matched.size() == by_path_.size()) return;
+  const auto stray =
+      std::ranges::find_if(by_path_, [&](const auto& entry) { return !matched.contains(&entry.second); });
+  log_warning("{} lists {} that the inputs lack, such as {}", source,
+              counted(std::ssize(by_path_) - std::ssize(matched), "file"), printable(stray->first));
 }
 
 void Truth::check_folders() {
   std::set<std::string> folders;
   for (const std::string& path : items_.known_paths()) folders.insert(items_.absolute(path).parent_path().filename());
   const auto is_unknown = [&](const std::string& folder) { return classes_named(folder).empty(); };
-  if (std::ssize(folders) == label_count_ && label_count_ > 0 && std::ranges::all_of(folders, is_unknown)) {
+  const auto is_no_class = [&](const std::string& folder) {
+    return is_unknown(folder) || classes_named(folder).back() >= label_count_;
+  };
+  if (std::ssize(folders) == label_count_ && label_count_ > 0 && std::ranges::all_of(folders, is_no_class)) {
     log_warning("no folder is named as a label, so they count as classes in sorted order, as in torchvision");
-    std::int64_t index = 0;
+    Index index = 0;
     for (const std::string& folder : folders) by_name_[comparable(folder)] = {index++};
   }
-  if (const auto unknown = std::ranges::find_if(folders, is_unknown); unknown != folders.end()) {
-    fail(Fault::BadInput, "--truth folders: '{}' is neither a class number nor one of the labels", *unknown);
+  for (const std::string& folder : folders) {
+    require(!is_unknown(folder), "--truth folders: '{}' is neither a class number nor one of the labels", folder);
+    highest_ = std::max(highest_, classes_named(folder).back());
   }
 }
 
@@ -166,25 +151,30 @@ void Truth::require_classes(Index count) const {
 }
 
 std::optional<Index> Truth::place_among(const std::string& path, std::span<const Prediction> best) const {
-  const Classes classes = of(path);
+  Classes classes;
+  if (by_folder_) {
+    classes = classes_named(items_.absolute(path).parent_path().filename().native());
+  } else if (const Classes* listed = find(path)) {
+    classes = *listed;
+  }
   if (classes.empty()) return std::nullopt;
   const auto found = std::ranges::find_first_of(best, classes, {}, &Prediction::index);
   return found == best.end() ? kMaxElements : found - best.begin();
 }
 
-Truth::Classes Truth::of(const std::string& path) const {
+const Truth::Classes* Truth::find(const std::string& path) const {
   const fs::path whole = items_.absolute(path);
-  if (by_folder_) return classes_named(whole.parent_path().filename().native());
   // The file may spell a path from any folder above it, and may leave out the extension. The longest match counts.
   for (const fs::path& candidate : {whole, fs::path(path).lexically_normal(), fs::path(whole).replace_extension()}) {
-    const std::string& text = candidate.native();
+    std::string text = candidate.native();
+    std::ranges::replace(text, '\\', '/');
     for (std::size_t start = 0; start != std::string::npos;) {
-      if (const auto found = by_path_.find(text.substr(start)); found != by_path_.end()) return found->second;
+      if (const auto found = by_path_.find(text.substr(start)); found != by_path_.end()) return &found->second;
       start = text.find('/', start);
       if (start != std::string::npos) ++start;
     }
   }
-  return {};
+  return nullptr;
 }
 
 }  // namespace runner

@@ -1,13 +1,14 @@
-#include "app/check/verdict_json.h"
 #include "app/commands.h"
 #include "app/devices.h"
 #include "app/doctor/diagnosis.h"
 #include "app/log.h"
 #include "app/setup.h"
+#include "app/spelling.h"
 #include "core/base/error.h"
 #include "core/base/parallel.h"
 #include "core/base/text.h"
 #include "tasks/verify/probes.h"
+#include "tasks/verify/verdict_json.h"
 
 namespace runner {
 namespace {
@@ -101,7 +102,7 @@ int doctor_command(const Options& options) {
       report["verdicts"].push_back(to_json(verdict));
     }
   } catch (const Error& error) {
-    report.update({{"status", "error"}, {"error", error.what()}});
+    report.update({{"status", "error"}, {"error", explain(error)}});
     if (options.json) print(json_line(report));
     throw;
   }

@@ -29,12 +29,13 @@ constexpr const char* kRunExamples = R"(Examples:
   runner model.mnn -i ids=ids.npy -i mask=mask.npy -o outputs.npz
   runner model.mnn photos/ -r -o results/ --resume
   find photos -name '*.jpg' | runner model.mnn --list - --json
+  ffmpeg -i in.mp4 -f yuv4mpegpipe - | runner yolo11n.mnn - -o - | ffmpeg -i - out.mp4
 
-Runs a model on pictures or tensors.)";
+Runs a model on pictures, video frames, sounds or tensors.)";
 
 constexpr const char* kExitCodes = R"(Exit codes:
   0 success                   3 bad model, input or output   6 device lost, timed out or out of memory
-  1 wrong or non-finite       4 unsupported model            7 some items of a dataset failed
+  1 wrong, non-finite or slow 4 unsupported model            7 some items of a dataset failed
   2 usage error               5 no acceptable device         70 internal error)";
 
 /// Adds flags under one heading of a command's help.
@@ -172,7 +173,7 @@ void add_seed(Section& section, Options& options) {
 void add_check(CLI::App& command, Options& options) {
   CheckFlags& flags = options.check;
   Section section(command, "Checking");
-  section.value("--expect", "FILE", flags.expect, "Expected outputs, in place of the host reference");
+  section.value("--expect", "FILE", flags.expect, "Expected outputs, or the .onnx file that MODEL was converted from");
   section.number("--atol", "X", flags.absolute_tolerance, 0, 1e38, "Absolute tolerance");
   section.number("--rtol", "X", flags.relative_tolerance, 0, 1e38, "Relative tolerance");
   section.flag("--layers", flags.layers, "Name the first op that diverges");
@@ -187,8 +188,11 @@ void add_bench(CLI::App& command, Options& options) {
   section.number("--batch", "N", flags.batch, 1, 65536, "Items in one run of the device");
   section.number("--warmup", "S", flags.warmup_seconds, 0, 1e6, "Seconds of runs that are not timed");
   section.number("--duration", "S", flags.duration_seconds, 0, 1e6, "Seconds of timed runs");
-  section.flag("--profile", flags.profile, "Time each layer");
+  section.flag("--profile", flags.profile, "Time each layer, with totals by kernel and the slowest layers");
   section.value("--trace", "FILE", flags.trace, "Write a trace for Perfetto");
+  section.value("--baseline", "FILE", flags.baseline, "What bench --json printed earlier. Exit 1 if this is slower");
+  section.number("--margin", "PERCENT", flags.margin_percent, 0, 1e9, "The slowdown that still passes (10)");
+  command.get_option("--margin")->needs("--baseline");
   add_seed(section, options);
 }
 
@@ -217,7 +221,8 @@ void add_commands(CLI::App& app, Options& options) {
   for (CLI::App* command : {&run, &info, &check, &bench}) {
     command->add_option("MODEL", options.model, "An .mnn file")->type_name("")->required();
   }
-  run.add_option("INPUT", options.inputs, "Pictures, .wav, .npy, .npz, or folders of them")->type_name("");
+  run.add_option("INPUT", options.inputs, "Pictures, .wav, .npy, .npz, folders of them, or - for frames on stdin")
+      ->type_name("");
   const auto set_input = [&options](const std::string& path) { options.inputs = {path}; };
   check.add_option_function<std::string>("CASE", set_input, "A folder of inputs and expected outputs")->type_name("");
   bench.add_option_function<std::string>("INPUT", set_input, "A picture, .npy or .npz")->type_name("");
@@ -225,6 +230,7 @@ void add_commands(CLI::App& app, Options& options) {
   add_results(run, options.results);
   Section(run, "Results").number("--seed", "N", options.seed, 0, 9e18, "For the random numbers that a model draws (0)");
   add_dataset(run, options.dataset);
+  Section(info, "Reporting").flag("--layers", options.list_layers, "List every layer, with its weights and tensors");
   add_check(check, options);
   add_bench(bench, options);
   for (CLI::App* command : {&run, &info, &check, &bench}) add_tensors(*command, options.tensors, command != &info);

@@ -14,15 +14,14 @@ bool is_one_of(std::string_view word, std::string_view words) {
   return std::ranges::count(split(words, ' '), word) != 0;
 }
 
-/// Nobody means a folder by such a name.
+/// Nobody means a folder by such a name. By a model's or an archive's, as out/resnet.mnn, people do.
 void refuse_other_formats(const std::string& extension) {
   if (is_one_of(extension, "mp4 m4v mkv mov avi webm y4m mjpeg mjpg")) {
     fail(Fault::Usage, "-o writes no video file; pipe the frames to ffmpeg: -o - | ffmpeg -i - out.{}", extension);
   }
   if (is_one_of(extension,
-                "webp bmp gif tif tiff tga ppm pgm pnm pfm exr hdr heic avif jxl svg pdf mp3 flac ogg opus m4a aac pcm "
-                "raw dat csv tsv jsonl ndjson xml yaml yml html xlsx parquet h5 hdf5 mat pb pt pth pkl safetensors "
-                "zip tar gz mnn onnx")) {
+                "webp bmp gif tif tiff tga ppm pgm pnm pfm exr hdr heic avif jxl svg pdf mp3 flac ogg opus m4a aac "
+                "csv tsv jsonl ndjson xlsx")) {
     fail(Fault::Usage,
          "-o takes a folder, or an .npz, .npy, .txt, .bin, .png, .jpg, .wav or .json file, not a .{} (a folder of "
          "that name needs a / after it)",
@@ -31,6 +30,12 @@ void refuse_other_formats(const std::string& extension) {
 }
 
 }  // namespace
+
+bool holds_one_item(const ResultFlags& flags) {
+  std::error_code ignored;
+  return !flags.saved_input.empty() || (is_one_of(extension_of(flags.path), "npz txt bin png jpg jpeg wav json") &&
+                                        !std::filesystem::is_directory(flags.path, ignored));
+}
 
 Destination choose_destination(const Options& options, const Items& items, std::string_view task) {
   const ResultFlags& flags = options.results;
@@ -63,6 +68,9 @@ Destination choose_destination(const Options& options, const Items& items, std::
   if (destination.kind != Destination::Kind::None && destination.format.empty()) {
     const bool gives_pictures = is_one_of(task, "image matte depth") || flags.plain_mask;
     destination.format = gives_pictures || to_stdout ? "png" : "npz";
+    // Frames leave as they came, unless that would lose class numbers or transparency.
+    if (to_stdout && !items.frame_format().empty() && !flags.plain_mask && task != "matte")
+      destination.format = items.frame_format();
   }
   if (flags.plain_mask && (destination.format == "jpg" || destination.format == "y4m"))
     fail(Fault::Usage, "--plain-mask needs PNG, since {} would change the class numbers", destination.format);

@@ -21,6 +21,8 @@ struct Destination {
   bool holds_one_tensor() const { return format == "npy" || format == "txt" || format == "bin" || format == "wav"; }
 };
 
+/// Whether the flags name a file that has room for only one item.
+bool holds_one_item(const ResultFlags& flags);
 /// Fails with `Fault::Usage` if the flags don't go together.
 Destination choose_destination(const Options& options, const Items& items, std::string_view task);
 

@@ -2,7 +2,10 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "core/base/error.h"
+#include "tasks/input/sidecar.h"
 
 namespace runner {
 namespace {
@@ -15,9 +18,12 @@ std::optional<std::pair<std::uint64_t, std::uint64_t>> identity_of(const std::st
 
 std::vector<std::string> named_by_flags(const Options& options) {
   std::vector<std::string> paths = options.inputs;
-  paths.insert(paths.end(), {options.model, std::filesystem::path(options.model).replace_extension("json"),
-                             options.model + ".weight", options.results.labels, options.dataset.list,
-                             options.dataset.truth, options.check.expect, options.bench.baseline});
+  paths.insert(paths.end(), {options.results.labels, options.dataset.list, options.dataset.truth, options.check.expect,
+                             options.bench.baseline});
+  for (const std::string& model : {options.model, options.results.recogniser}) {
+    paths.insert(paths.end(), {model, model + ".weight"});
+    std::ranges::copy(sidecar_files(model), std::back_inserter(paths));
+  }
   for (const std::string& assignment : options.tensors.files)
     paths.push_back(assignment.substr(assignment.find('=') + 1));
   paths.emplace_back("/dev/stdin");  // It may be redirected from a file.

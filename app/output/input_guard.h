@@ -12,7 +12,7 @@ namespace runner {
 /// Keeps a command from writing over a file that it reads, by whatever name or link. Several threads may use it.
 class InputGuard {
  public:
-  /// Guards the model, the files that flags name, and `items`. Both arguments must outlive it.
+  /// Guards the models, the files that their sidecars and the flags name, and `items`. Both arguments must outlive it.
   explicit InputGuard(const Options& options, std::span<const std::string> items = {})
       : options_(options), items_(items) {}
 

@@ -19,13 +19,13 @@ std::string digest_of_texts(std::span<const std::string> texts) {
 
 AnswerSettings answer_settings(const Options& options, std::span<const ModelNotes> notes) {
   const ResultFlags& flags = options.results;
-  const AnswerSettings given{.top = flags.top,
-                             .confidence = flags.confidence,
-                             .overlap = flags.overlap,
-                             .tile = flags.tile,
-                             .allow_nonfinite = flags.allow_nonfinite,
-                             .warn = warn_once,
-                             .explain = note_once};
+  AnswerSettings given{.top = flags.top,
+                       .tile = flags.tile,
+                       .allow_nonfinite = flags.allow_nonfinite,
+                       .warn = warn_once,
+                       .explain = note_once};
+  given.confidence = flags.confidence.value_or(given.confidence);
+  given.overlap = flags.overlap.value_or(given.overlap);
   // What a sidecar says about the outputs doesn't hold for inner tensors.
   AnswerSettings answers = with_notes(given, options.tensors.wanted.empty() ? notes : notes.first(1));
   if (answers.task.empty() && !options.dataset.truth.empty()) answers.task = "classify";
@@ -93,10 +93,11 @@ FolderSettings Responder::settings(const Model& model, const Destination& destin
       {"outputs", join(answerer_->output_names())},
       {"non-finite values", flags.allow_nonfinite ? "allowed" : "refused"},
       {"format", destination.format}};
+  if (options_.seed != 0) settings["seed"] = std::to_string(options_.seed);
   if (destination.holds_pictures() || destination.format == "json") {
     settings["labels"] = digest_of_texts(answers().labels);
     settings["task"] = format("{} --top {} --conf {} --iou {}{}", answers().task, flags.top.value_or(kDefaultTop),
-                              flags.confidence, flags.overlap, flags.plain_mask ? " --plain-mask" : "");
+                              answers().confidence, answers().overlap, flags.plain_mask ? " --plain-mask" : "");
     for (const auto& [key, value] : answers().head) settings["head"] += format(" {}={}", key, value);
     if (flags.tile) settings["tile"] = std::to_string(*flags.tile);
     const auto digest_of_file = [](const std::string& path) {

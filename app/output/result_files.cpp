@@ -118,10 +118,11 @@ void ResultFiles::store(Report& report, const Inference& inference, const Pictur
 
 void ResultFiles::abandon(const std::string& input, bool is_at_fault) const {
   // An input that can't be read at all has no stamp. Its drive may only be away, so its result is kept.
-  if (take_stamp(input).empty() || !is_at_fault) return;
+  if (take_stamp(input).empty() || !is_at_fault || !folder_) return;
   std::error_code ignored;
   for (const std::filesystem::path& path : paths_of(input)) {
-    if (std::filesystem::is_regular_file(path, ignored)) std::filesystem::remove(path, ignored);
+    // What other settings made can't be resumed anyway, and the fault may lie with these: a wrong model, say.
+    if (folder_->holds(path)) std::filesystem::remove(path, ignored);
   }
 }
 

@@ -27,7 +27,7 @@ class ResultFiles {
   void begin(const std::string& input) const;
   /// Writes the files and names them in the report, or leaves in the record what the caller must write in order.
   void store(Report& report, const Inference& inference, const PictureSource& picture, Record& record) const;
-  /// With `is_at_fault`, an older result is removed, since it is no longer what this input gives.
+  /// With `is_at_fault`, an older result of the same settings is removed: it is no longer what this input gives.
   void abandon(const std::string& input, bool is_at_fault) const;
 
  private:

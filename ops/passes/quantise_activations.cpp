@@ -42,6 +42,7 @@ ScaledWeights scale_weights(const Constant& weights, Index channels) {
 bool suits(const Graph& graph, const Node& node) {
   const auto* convolution = std::get_if<Convolution>(&node.op);
   if (convolution == nullptr || convolution->transposed || convolution->groups > 1) return false;
+  if (is_integer(graph.dtype(node.inputs[0]))) return false;  // So that the pass can run twice.
   const ConstantPtr& weights = graph.constant(node.inputs[1]);
   const Shape& shape = graph.shape(node.inputs[1]);
   constexpr Index kFewestChannels = 16;  // A picture's three would gain nothing, and lose the most.

@@ -251,6 +251,8 @@ vk::raii::Device Adapter::open() const {
 
   vk::PhysicalDeviceFeatures2 features{.features = {.shaderInt16 = narrow}};
   std::vector<const char*> extensions;
+  // A device that offers this must have it enabled. All that it leaves out concerns graphics, or events.
+  if (const char* subset = "VK_KHR_portability_subset"; Survey(physical).has(subset)) extensions.push_back(subset);
   const auto enable = [&](bool wanted, auto& more, const char* extension = nullptr) {
     if (!wanted) return;
     more.pNext = std::exchange(features.pNext, &more);

@@ -232,7 +232,7 @@ void Commands::wait(Pace pace) {
   self.on_queue([&] {
     if (self.has_reached(self.device.overrides.lose_at)) throw vk::DeviceLostError("simulated");
     if (!self.finishes_in_time(pace)) {
-      fail(Fault::DeviceFailed, {"timeout", " (see {})"}, "timed out: the device gave no result within {} s",
+      fail(Fault::DeviceFailed, {"timeout_seconds", " (see {})"}, "timed out: the device gave no result within {} s",
            self.timeout_seconds());
     }
     self.in_flight = false;

@@ -15,7 +15,7 @@ vk::raii::Context open_loader() {
   try {
     return {};
   } catch (const std::runtime_error&) {
-    fail(Fault::NoDevice, "the Vulkan loader, libvulkan.so.1, is not installed");
+    fail(Fault::NoDevice, {"runner doctor", "; {} says more"}, "the Vulkan loader, libvulkan.so.1, is not installed");
   }
 }
 
@@ -36,21 +36,33 @@ vk::DebugUtilsMessengerCreateInfoEXT messenger_for(ValidationLog& log) {
 
 vk::raii::Instance create_instance(const vk::raii::Context& loader, bool validate) {
   const vk::ApplicationInfo application{.pApplicationName = "runner", .apiVersion = VK_API_VERSION_1_2};
-  if (!validate) return loader.createInstance({.pApplicationInfo = &application});
-
+  vk::InstanceCreateInfo instance{.pApplicationInfo = &application};
+  std::vector<const char*> extensions;
   const vk::Bool32 on = vk::True;
   std::vector<vk::LayerSettingEXT> settings;
   for (const char* name : {"validate_sync", "syncval_shader_accesses_heuristic"}) {
     settings.push_back({kValidationLayer, name, vk::LayerSettingTypeEXT::eBool32, 1, &on});
   }
   const vk::LayerSettingsCreateInfoEXT layer{.settingCount = count_of(settings), .pSettings = settings.data()};
-  const std::array extensions{VK_EXT_DEBUG_UTILS_EXTENSION_NAME, VK_EXT_LAYER_SETTINGS_EXTENSION_NAME};
-  return loader.createInstance({.pNext = &layer,
-                                .pApplicationInfo = &application,
-                                .enabledLayerCount = 1,
-                                .ppEnabledLayerNames = &kValidationLayer,
-                                .enabledExtensionCount = count_of(extensions),
-                                .ppEnabledExtensionNames = extensions.data()});
+  if (validate) {
+    extensions.insert(extensions.end(), {VK_EXT_DEBUG_UTILS_EXTENSION_NAME, VK_EXT_LAYER_SETTINGS_EXTENSION_NAME});
+    instance.pNext = &layer;
+    instance.enabledLayerCount = 1;
+    instance.ppEnabledLayerNames = &kValidationLayer;
+  }
+  // The loader hides drivers that are built on another API, such as MoltenVK, unless it is asked for them. Trying is
+  // quicker than listing its extensions, which starts every driver.
+  extensions.push_back(VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME);
+  instance.flags = vk::InstanceCreateFlagBits::eEnumeratePortabilityKHR;
+  instance.enabledExtensionCount = count_of(extensions);
+  instance.ppEnabledExtensionNames = extensions.data();
+  try {
+    return loader.createInstance(instance);
+  } catch (const vk::ExtensionNotPresentError&) {  // An older loader hides none.
+    instance.flags = {};
+    --instance.enabledExtensionCount;
+    return loader.createInstance(instance);
+  }
 }
 
 std::vector<DeviceInfo> infos_of(const std::vector<Adapter>& adapters) {
@@ -95,8 +107,10 @@ void throw_vulkan_error(const vk::SystemError& error) {
     case vk::Result::eErrorOutOfDeviceMemory: fail(Fault::DeviceFailed, "the device is out of memory");
     case vk::Result::eErrorOutOfHostMemory: fail(Fault::DeviceFailed, "the driver is out of host memory");
     case vk::Result::eErrorLayerNotPresent: fail(Fault::NoDevice, "the Vulkan validation layer is not installed");
-    case vk::Result::eErrorIncompatibleDriver: fail(Fault::NoDevice, "no Vulkan driver was found, or none would load");
-    case vk::Result::eErrorInitializationFailed: fail(Fault::NoDevice, "the Vulkan driver could not start a device");
+    case vk::Result::eErrorIncompatibleDriver:
+      fail(Fault::NoDevice, {"runner doctor", "; {} says why"}, "no Vulkan driver was found, or none would load");
+    case vk::Result::eErrorInitializationFailed:
+      fail(Fault::NoDevice, {"runner doctor", "; {} says more"}, "the Vulkan driver could not start a device");
     default: fail(Fault::DeviceFailed, "the Vulkan driver failed: {}", error.what());
   }
 }

@@ -62,12 +62,13 @@ std::string_view to_string(DeviceInfo::Kind kind) {
 }
 
 const DeviceInfo& choose_device(std::span<const DeviceInfo> devices, const DeviceOptions& options) {
-  if (devices.empty()) fail(Fault::NoDevice, "Vulkan sees no device");
+  if (devices.empty()) fail(Fault::NoDevice, {"runner doctor", "; {} says why"}, "Vulkan sees no device");
   const DeviceInfo& device =
       options.selector.empty() ? best_device(devices) : selected_device(devices, options.selector);
   if (!device.unusable.empty()) fail(Fault::NoDevice, "{} can't be used: {}", device.name, device.unusable);
   if (options.require_gpu && device.kind == DeviceInfo::Kind::Software) {
-    fail(Fault::NoDevice, "a GPU is required, and {} is a software device", device.name);
+    fail(Fault::NoDevice, {"runner doctor", "; {} says more"}, "a GPU is required, and {} is a software device",
+         device.name);
   }
   return device;
 }

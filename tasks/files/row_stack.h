@@ -12,16 +12,16 @@ class RowStack {
  public:
   explicit RowStack(const std::filesystem::path& path) : file_(path) {}
 
-  bool accepts(const Tensor& row) const { return !type_ || row.type() == *type_; }
+  bool accepts(const Tensor& row) const { return !first_ || row.type() == first_->type(); }
   void add(const std::optional<Tensor>& row);
   /// With no good row, it writes nothing.
   void commit();
 
  private:
-  std::string header() const;
+  std::string header(const Tensor& first) const;
 
   AtomicFile file_;
-  std::optional<TensorType> type_;
+  std::optional<Tensor> first_;  ///< Of the good rows.
   Index rows_ = 0, rows_written_ = 0;
 };
 

@@ -5,9 +5,16 @@
 // The decoders behind `decode_picture`.
 namespace runner {
 
+inline constexpr std::size_t kPngSignatureBytes = 8;
+inline constexpr std::size_t kPngChunkFraming = 12;  ///< Its length, its type and its checksum.
+
+bool is_jpeg(std::string_view file);
+bool is_png(std::string_view file);
+
 Picture decode_jpeg(std::string_view file);
 Picture decode_webp(std::string_view file);
-/// PNG, BMP, GIF, TGA, PSD, HDR and PNM.
+Picture decode_tiff(std::string_view file);
+/// PNG, BMP, GIF, TGA, PSD, HDR, and binary PGM and PPM.
 Picture decode_with_stb(std::string_view file);
 
 std::string encode_jpeg(const Picture& picture);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <cstdio>  // jpeglib.h needs it first.
@@ -28,8 +29,9 @@ class JpegDecoder {
     // The library paints over missing data, and only warns.
     errors_.emit_message = [](j_common_ptr state, int level) {
       const int code = state->err->msg_code;
-      const bool harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
-                            code == JWRN_NOT_SEQUENTIAL;
+      of(state).lacks_its_end_ |= code == JWRN_JPEG_EOF;  // A further warning follows if that cost any pixel.
+      const bool harmless = code == JWRN_JPEG_EOF || code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR ||
+                            code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL;
       if (level < 0 && !harmless) give_up(state);
     };
     progress_.progress_monitor = [](j_common_ptr state) {
@@ -59,6 +61,8 @@ class JpegDecoder {
         jpeg_read_scanlines(&state_, &rows[state_.output_scanline], state_.output_height - state_.output_scanline);
       }
     });
+    if (lacks_its_end_ && !has_every_scan()) fail_as_short();
+    picture.has_more_frames = is_followed_by_a_frame();
     return picture;
   }
 
@@ -71,10 +75,31 @@ class JpegDecoder {
   void call(Calls calls) {
     if (setjmp(escape_) == 0) return calls();
     require(state_.input_scan_number <= kMaxJpegScans, "the JPEG is past the limit of {} scans", kMaxJpegScans);
-    require(errors_.msg_code != JWRN_JPEG_EOF, "not a complete JPEG: ends after {} bytes", file_.size());
+    if (lacks_its_end_) fail_as_short();
     std::array<char, JMSG_LENGTH_MAX> message{};
     errors_.format_message(reinterpret_cast<j_common_ptr>(&state_), message.data());
     fail(Fault::BadInput, "not a valid JPEG: {}", message.data());
+  }
+
+  [[noreturn]] void fail_as_short() const {
+    fail(Fault::BadInput, "not a complete JPEG: ends after {} bytes", file_.size());
+  }
+
+  /// The library doesn't warn of a file that ends between two scans, or in an arithmetic code.
+  bool has_every_scan() {
+    if (state_.arith_code != 0) return false;
+    if (state_.progressive_mode == 0) return jpeg_has_multiple_scans(&state_) == 0;
+    return std::all_of(state_.coef_bits, state_.coef_bits + state_.num_components,
+                       [](const auto& bits_to_come) { return std::ranges::count(bits_to_come, 0) == DCTSIZE2; });
+  }
+
+  /// Phones append a depth map or a preview, and say so in a segment named MPF. Those are no frames.
+  bool is_followed_by_a_frame() const {
+    if (lacks_its_end_) return false;
+    constexpr std::size_t kReadAhead = 2;  // It may have read the end marker.
+    const std::size_t used = file_.size() - state_.src->bytes_in_buffer - kReadAhead;
+    return file_.find("\xff\xd9\xff\xd8\xff", used) != std::string_view::npos &&
+           file_.substr(0, used).find(std::string_view("MPF\0", 4)) == std::string_view::npos;
   }
 
   int orientation() const {
@@ -86,6 +111,7 @@ class JpegDecoder {
   }
 
   std::string_view file_;
+  bool lacks_its_end_ = false;
   jpeg_decompress_struct state_{};
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};

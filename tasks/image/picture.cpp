@@ -4,6 +4,7 @@
 
 #include "core/base/error.h"
 #include "tasks/image/formats.h"
+#include "tasks/image/y4m.h"
 #include "tasks/limits.h"
 
 namespace runner {
@@ -11,8 +12,46 @@ namespace {
 
 using namespace std::string_view_literals;
 
-bool is_jpeg(std::string_view file) {
-  return file.starts_with("\xff\xd8\xff");
+bool is_tiff(std::string_view file) {
+  return file.starts_with("II*\0"sv) || file.starts_with("MM\0*"sv) || file.starts_with("II+\0"sv) ||
+         file.starts_with("MM\0+"sv);
+}
+
+/// The name of a format that people have, and that no decoder here reads. Otherwise empty.
+std::string_view unreadable_format(std::string_view file) {
+  if (file.starts_with("\xff\x0a") || file.starts_with("\0\0\0\x0cJXL "sv)) return "JPEG XL";
+  if (file.starts_with("\0\0\0\x0cjP  "sv) || file.starts_with("\xff\x4f\xff\x51")) return "JPEG 2000";
+  if (file.starts_with('P') && file.find_first_of(" \t\r\n#") == 2) {
+    switch (file[1]) {
+      case '1':
+      case '4': return "PBM";
+      case '2': return "a plain (ASCII) PGM";
+      case '3': return "a plain (ASCII) PPM";
+      case '7': return "PAM";
+      case 'f':
+      case 'F': return "PFM";
+      default: break;
+    }
+  }
+  if (file.starts_with("v/1\x01")) return "OpenEXR";
+  if (file.starts_with("qoif")) return "QOI";
+  if (file.starts_with("%PDF")) return "PDF";
+  constexpr std::size_t kHeaderSize = 14, kCompression = 30, kOldestHeader = 12;
+  if (file.starts_with("BM") && file.size() > kCompression && file[kHeaderSize] != kOldestHeader &&
+      (file[kCompression] == 1 || file[kCompression] == 2))
+    return "a BMP with run lengths";
+  return "";
+}
+
+void refuse_other_media(std::string_view file) {
+  const std::string_view name = unreadable_format(file);
+  require(name.empty(), "{} can't be read: convert it to PNG", name);
+  const bool is_video = file.starts_with("\x1a\x45\xdf\xa3") || file.substr(0, 12).ends_with("AVI ");
+  require(!is_video && file.substr(0, 8).find("ftyp") != 4,
+          "HEIC, AVIF or video can't be read: convert a picture to PNG, JPEG or WebP, and pipe a video's frames in, as "
+          "from ffmpeg -i FILE -f yuv4mpegpipe -");
+  require(!file.starts_with("fLaC") && !file.starts_with("OggS") && !file.starts_with("ID3"),
+          "FLAC, Ogg or MP3 can't be read: convert it to WAV");
 }
 
 bool is_webp(std::string_view file) {
@@ -36,6 +75,14 @@ std::vector<std::uint8_t> upright_plane(const Picture& picture, const std::vecto
 }
 
 }  // namespace
+
+bool is_jpeg(std::string_view file) {
+  return file.starts_with("\xff\xd8\xff");
+}
+
+bool is_png(std::string_view file) {
+  return file.starts_with("\x89PNG");
+}
 
 void check_picture_size(std::int64_t width, std::int64_t height) {
   require(width > 0 && height > 0, "a picture of {}x{} is empty", width, height);
@@ -91,16 +138,16 @@ int exif_orientation(std::string_view exif) {
 
 bool looks_like_picture(std::string_view file) {
   const bool is_bmp = file.starts_with("BM") && file.size() >= 10 && file.substr(6, 4) == "\0\0\0\0"sv;
-  return is_jpeg(file) || is_webp(file) || is_bmp || file.starts_with("\x89PNG") || file.starts_with("GIF8");
+  return is_jpeg(file) || is_webp(file) || is_bmp || is_png(file) || is_tiff(file) || file.starts_with("GIF8");
 }
 
 Picture decode_picture(std::string_view file) {
   require(!file.empty(), "the file is empty");
   if (is_jpeg(file)) return decode_jpeg(file);
   if (is_webp(file)) return decode_webp(file);
-  const bool is_tiff = file.starts_with("II*\0"sv) || file.starts_with("MM\0*"sv);
-  require(!is_tiff && file.substr(0, 8).find("ftyp") != 4, "{} can't be read: convert it to PNG, JPEG or WebP",
-          is_tiff ? "TIFF" : "HEIC, AVIF or video");
+  if (is_tiff(file)) return decode_tiff(file);
+  if (file.starts_with(kY4mSignature)) return decode_y4m(file);
+  refuse_other_media(file);
   return decode_with_stb(file);
 }
 
@@ -114,6 +161,7 @@ std::vector<std::uint8_t> opaque_pixels(const Picture& picture) {
 std::string encode_picture(const Picture& picture, std::string_view format) {
   if (format == "png") return encode_png(picture);
   if (format == "jpg" || format == "jpeg") return encode_jpeg(picture);
+  if (format == "y4m") return encode_y4m(picture);
   fail(Fault::Usage, "pictures can be written as .png or .jpg, not as .{}", format);
 }
 

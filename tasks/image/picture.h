@@ -26,7 +26,7 @@ void check_picture_size(std::int64_t width, std::int64_t height);
 bool looks_like_picture(std::string_view file);
 /// Tells the format by the content. A file that is cut short or damaged is an error.
 Picture decode_picture(std::string_view file);
-/// `format` is "png", or "jpg", which has no transparency and shows white through it.
+/// `format` is "png", "jpg" or "y4m". The last two have no transparency, and show white through it.
 std::string encode_picture(const Picture& picture, std::string_view format);
 std::string encode_png(const Picture& picture);
 

@@ -35,7 +35,7 @@ struct SampleReader::Slot {
 
 namespace {
 
-const Advice kShapeOverrides{"shape", " ({} overrides that)"};
+const Advice kShapeOverrides{"shapes", " ({} overrides that)"};
 
 bool matches(const Shape& shape, const ModelInput& input) {
   Shape declared = input.shape;
@@ -63,7 +63,7 @@ Feed flat_feed(const ModelInput& input, const Tensor& values) {
   Shape shape = input.shape;
   const auto open_extents = std::ranges::count(shape, -1);
   if (open_extents > 1)
-    fail(Fault::Usage, {"shape", ", so this file needs {}"}, "input '{}' is {}", input.name, describe_shape(shape));
+    fail(Fault::Usage, {"shapes", ", so this file needs {}"}, "input '{}' is {}", input.name, describe_shape(shape));
   if (open_extents == 1) {
     Index& extent = *std::ranges::find(shape, -1) = 1;
     extent = values.size() / std::max<Index>(element_count(shape), 1);
@@ -80,7 +80,7 @@ Feed text_feed(const ModelInput& input, std::string_view text) {
   if (is_open || values.size() != element_count(input.shape)) {
     const std::string doubt = doubt_about_commas(text, input.dtype);
     if (!doubt.empty()) {
-      fail(Fault::BadInput, is_open ? Advice{"shape", ", or give {}"} : Advice{},
+      fail(Fault::BadInput, is_open ? Advice{"shapes", ", or give {}"} : Advice{},
            "the file reads as {} for input '{}' ({}), but {}; write decimal points and fill every cell",
            counted(values.size(), "value"), input.name, describe_shape(input.shape), doubt);
     }
@@ -282,7 +282,7 @@ void SampleReader::require_open_slots(bool has_several_arrays) const {
   const auto open_slots = std::ranges::count_if(slots_, [](const Slot& slot) { return !slot.shared; });
   if (open_slots == 0) fail(Fault::Usage, "the model has no input left for this file");
   if (open_slots > 1 && !has_several_arrays) {
-    fail(Fault::BadInput, {"input", ", or {} NAME=FILE for each"}, "the model takes {}: give an .npz with all of them",
+    fail(Fault::BadInput, {"shared", ", or {} NAME=FILE for each"}, "the model takes {}: give an .npz with all of them",
          names());
   }
 }

@@ -103,6 +103,14 @@ std::optional<std::filesystem::path> find_sidecar(std::filesystem::path model) {
   return model;
 }
 
+ModelNotes read_sidecar(const std::filesystem::path& path) {
+  ModelNotes notes =
+      naming_errors(path.string(), [&] { return parse_sidecar(read_file(path, kMaxSettingsFileBytes)); });
+  notes.origin = path.filename().string();
+  if (!notes.label_file.empty()) notes.label_file = path.parent_path() / notes.label_file;
+  return notes;
+}
+
 }  // namespace
 
 void check_task(const std::string& task, Fault fault) {
@@ -140,6 +148,16 @@ ModelNotes parse_sidecar(std::string_view text) {
   return notes;
 }
 
+std::vector<std::string> sidecar_files(const std::filesystem::path& model) {
+  const auto path = find_sidecar(model);
+  if (!path) return {};
+  try {
+    return {*path, read_sidecar(*path).label_file};
+  } catch (const Error&) {
+    return {*path};  // Whoever reads it next will say why.
+  }
+}
+
 std::vector<std::string> letters_of(std::string_view text) {
   std::vector<std::string> letters;
   for (std::string_view line : split(without_byte_order_mark(text), '\n')) {
@@ -154,13 +172,7 @@ std::vector<ModelNotes> gather_notes(const Model& model, ModelNotes given, const
   if (!given.task.empty()) check_task(given.task, Fault::Usage);
   std::vector<ModelNotes> notes{std::move(given)};
 
-  if (const auto path = find_sidecar(model.summary().path)) {
-    notes.push_back(
-        naming_errors(path->string(), [&] { return parse_sidecar(read_file(*path, kMaxSettingsFileBytes)); }));
-    ModelNotes& sidecar = notes.back();
-    sidecar.origin = path->filename().string();
-    if (!sidecar.label_file.empty()) sidecar.label_file = path->parent_path() / sidecar.label_file;
-  }
+  if (const auto path = find_sidecar(model.summary().path)) notes.push_back(read_sidecar(*path));
   notes.push_back(read_metadata(model.summary(), task_of(notes).empty() ? warn : Listener()));
   for (ModelNotes& note : notes) {
     if (!note.label_file.empty()) note.labels = read_labels(note.label_file, task_of(notes) == "text", warn);

@@ -25,6 +25,8 @@ struct ModelNotes {
 void check_task(const std::string& task, Fault fault);
 /// Fails with `Fault::BadInput`, naming the key at fault.
 ModelNotes parse_sidecar(std::string_view text);
+/// A model's sidecar and the label file that it names, as far as they can be found.
+std::vector<std::string> sidecar_files(const std::filesystem::path& model);
 /// The lines of an alphabet, of which one may be a space.
 std::vector<std::string> letters_of(std::string_view text);
 

@@ -72,7 +72,7 @@ SoundInput to_samples(const Sound& sound, const ModelInput& input, const SampleR
   Shape shape = input.shape;
   const Index length = shape[layout->time_axis] < 0 ? sound.length() : shape[layout->time_axis];
   if (sound.length() > length) {
-    fail(Fault::BadInput, {"shape", ", or give another length with {}"},
+    fail(Fault::BadInput, {"shapes", ", or give another length with {}"},
          "the sound has {} samples, and input '{}' takes {}: cut it", sound.length(), input.name, length);
   }
   if (sound.length() < length && warn)

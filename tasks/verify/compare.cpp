@@ -52,8 +52,7 @@ class Scales {
 
 }  // namespace
 
-Tolerance default_tolerance(Precision precision, bool int8_activations) {
-  if (int8_activations) return {.whole = 0.3, .of_scale = 1};
+Tolerance default_tolerance(Precision precision) {
   const double limit = precision == Precision::Fp32 ? 1e-3 : precision == Precision::Fp16 ? 5e-2 : 2e-1;
   return {.whole = limit, .of_scale = limit, .local_scale = true};
 }

@@ -19,8 +19,10 @@ struct Tolerance {
   bool allow_nonfinite = false;  ///< Where the same is expected.
 };
 
-/// What rounding alone stays within. In an int8 network one different rounding spreads, so it gets far more.
-Tolerance default_tolerance(Precision precision, bool int8_activations);
+/// What rounding alone stays within.
+Tolerance default_tolerance(Precision precision);
+/// For what follows int8 layers that may each have rounded differently. One such difference spreads, so this is wide.
+inline constexpr Tolerance kAfterInt8Layers{.whole = 0.3, .of_scale = 1};
 
 /// `expected` may be flat, or differ in axes of extent 1.
 Finding compare(const std::string& name, const Tensor& got, const Tensor& expected, const Tolerance& tolerance);

@@ -175,7 +175,7 @@ std::vector<Finding> verify(std::span<const Probe> probes, Device& device, const
   const std::vector<Tensor> got = compiled.run(builder.inputs);
 
   // One op rounds far less than the whole network that the default allows for.
-  const double limit = default_tolerance(target.precision, false).whole / 10;
+  const double limit = default_tolerance(target.precision).whole / 10;
   std::vector<Finding> findings;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     Finding& finding =

@@ -42,7 +42,28 @@ def test_the_figures_fit_together(runner, model, tmp_path):
     assert report["flops"] == 2 * 6 * 7 * (8 * 27 + 8 * 8 + 5 * 8)
     spans = [event for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if event["ph"] == "X"]
     assert [span["name"] for span in spans] == [*report["startup_ms"], *(row["layer"] for row in profile)]
-    assert "middle" in runner("bench", model, "--profile", *BRIEF).stdout
+    for key, kind in [("kernel_totals", "kernel"), ("slowest_layers", "layer")]:
+        totals = {total[kind]: total["ms"] for total in report[key]}
+        sums = {name: sum(row["ms"] for row in profile if row[kind] == name) for name in {r[kind] for r in profile}}
+        assert totals == pytest.approx(sums, abs=1e-4) and list(totals.values()) == sorted(totals.values())[::-1]
+    text = runner("bench", model, "--profile", *BRIEF).stdout
+    assert all(words in text for words in ("middle", "Totals by kernel", "Slowest layers", "run side by side"))
+
+
+def test_a_slowdown_past_the_margin_fails(runner, model, tmp_path):
+    earlier = bench(runner, model)
+
+    def against(gpu_ms, host_ms, *flags, **options):
+        times = {"gpu_ms": {"median": gpu_ms}, "host_ms": {"median": host_ms}}
+        (tmp_path / "earlier.json").write_text(json.dumps(earlier | times))
+        return bench(runner, model, "--baseline", "earlier.json", *flags, **options)["baseline"]["status"]
+
+    assert against(1e6, 1e6) == "pass"
+    assert against(1e-4, 1e6, status=1) == against(1e6, 1e-4, status=1) == "fail"
+    assert against(1e-2, 1e-2, "--margin", 1e9) == "pass"
+    assert "--batch 1" in runner("bench", model, "--baseline", "earlier.json", "--batch", 2, status=2).stderr
+    (tmp_path / "earlier.json").write_text("{}")
+    assert "bench --json" in runner("bench", model, "--baseline", "earlier.json", status=3).stderr
 
 
 def test_work_counts_as_gpu_time_and_not_as_download_time(runner, tmp_path):

@@ -6,11 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import small_models
 from layer_models import WEIGHTS, convolve, random_values, three_convolutions, three_convolutions_of
+from small_models import floats, node
 
 from scripts.layers import Net
 from tests.graphs import MnnGraph
 
+MODELS = Path(__file__).resolve().parents[2] / "models"
 X = random_values(1, 3, 6, 7)
 Y = three_convolutions_of(X)
 
@@ -84,14 +87,41 @@ def test_a_wrong_kernel_result_is_traced_to_its_layer(runner, model):
 
 
 def test_every_tensor_of_a_trained_model_is_compared_on_a_picture(runner):
-    models = Path(__file__).resolve().parents[2] / "models"
-    command = ["check", models / "digits.mnn", models / "seven.png", "--layers"]
-    (info,) = runner.json("info", models / "digits.mnn")
+    command = ["check", MODELS / "digits.mnn", MODELS / "seven.png", "--layers"]
+    (info,) = runner.json("info", MODELS / "digits.mnn")
     made = [layer for layer in info["layers"] if layer["type"] not in ("Input", "Const")]
     assert f"all {len(made)} tensors agree" in runner(*command).stdout
     victim = [layer["name"] for layer in made if layer["type"] == "Convolution"][1]
     (verdict,) = runner.json(*command, env={"RUNNER_OVERRIDES": f"corrupt={victim}"}, status=1)
     assert verdict["first_divergence"] == victim
+
+
+def test_a_picture_has_its_preprocessing_checked_too(runner):
+    command = [MODELS / "digits.mnn", MODELS / "seven.png"]
+    assert list(failures(runner, *command, env={"RUNNER_OVERRIDES": "corrupt=resample"})) == ["preprocessing"]
+
+
+def test_a_run_that_falls_back_to_fp32_is_held_to_fp32(runner, model, tmp_path):
+    gpu, x = {"RUNNER_OVERRIDES": "pretend-gpu"}, X * 1e6
+    (verdict,) = runner.json("check", model, npz_case(tmp_path, x, last=Y * 1e6), env=gpu)
+    assert verdict["precision"] == "fp32"
+    assert "limit 1e-03" in failures(runner, model, npz_case(tmp_path, x, last=Y * 1.01e6), env=gpu)["last"]
+
+
+def test_a_model_is_compared_with_its_original(runner, tmp_path):
+    def build(name, shift):
+        nodes = [node("Tanh", ["x"], ["a"]), node("Add", ["a", "shift"], ["b"]), node("Mul", ["b", "z"], ["y"])]
+        return small_models.build(
+            tmp_path, name, nodes, {"z": [1, 8], "x": [1, 8]}, ["y", "a"], {"shift": floats(shift)}
+        )
+
+    right, wrong = build("right", 1), build("wrong", 1.1)
+    (verdict,) = runner.json("check", right, "--expect", "right.onnx")
+    assert verdict["reference"] == "right.onnx"
+    found = failures(runner, wrong, "--expect", "right.onnx", "--layers")
+    assert list(found) == ["y", "conversion"] and "the first to diverge is 'b'" in found["conversion"]
+    small_models.identity(tmp_path, "unrelated", [1, 8])
+    assert "a" in failures(runner, right, "--expect", "unrelated.onnx")
 
 
 def test_infinities_must_have_the_same_sign(runner, negation, tmp_path):
@@ -173,6 +203,10 @@ def test_an_mnn_folder_may_hold_integers_with_exponents(runner, tmp_path):
     runner("check", model, mnn_case(tmp_path, files, [y]))
     assert "1.2000" in (tmp_path / f"{x}.txt").read_text()
     assert y in failures(runner, model, mnn_case(tmp_path, {f"{y}.txt": np.array([-6, 24001])}, [y]))
+    # No float holds these.
+    large = {f"{x}.txt": np.array([2**25 + 1, -(2**29) - 1]), f"{y}.txt": np.array([2**26 + 2, -(2**30) - 2])}
+    runner("check", model, mnn_case(tmp_path, large, [y]))
+    runner("check", model, f"{x}.txt", "--expect", f"{y}.txt")
 
 
 @pytest.mark.parametrize(("name", "file", "status"), [("/head/y", "head/y.txt", 0), ("../y", "../y.txt", 3)])
@@ -196,6 +230,16 @@ def test_junit_records_passes_failures_and_errors(runner, tmp_path):
     assert report("", 0) == ('<猫> & "\\x1b\ufffd', 0, 0)
     assert report(f"corrupt={name}", 1)[1:] == (1, 0)
     assert report("lose-at=1", 6)[1:] == (0, 1)
+
+
+@pytest.mark.parametrize("flags", ["--junit report.xml --atol much", "--lyers --junit=report.xml"])
+def test_a_usage_error_supersedes_an_earlier_report(runner, model, tmp_path, flags):
+    (tmp_path / "report.xml").write_text('<testsuites><testsuite tests="1" errors="0"/></testsuites>')
+    runner("check", model, *flags.split(), status=2)
+    assert ET.parse(tmp_path / "report.xml").find("testsuite").get("errors") == "1"
+    content = model.read_bytes()
+    runner("check", "--junit", model, status=2)
+    assert model.read_bytes() == content
 
 
 def test_corpus_folders_are_cases(runner, corpus):

@@ -1,6 +1,7 @@
 """`runner doctor` and `runner devices`, on machines that are broken in each known way."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -44,7 +45,8 @@ def test_each_broken_machine_gets_its_own_cure(runner, tmp_path, break_machine, 
     (report,) = runner.json("doctor", env=env, status=5)
     assert (report["status"], report["diagnosis"]) == ("error", diagnosis)
     assert cure in report["cure"]
-    assert report["cure"] in runner("doctor", env=env, status=5).stdout
+    said = runner("doctor", env=env, status=5)
+    assert report["cure"] in said.stdout and "runner doctor" not in said.stderr
 
     runner("devices", env=env, status=5)
     failed = runner(MODELS / "digits.mnn", MODELS / "seven.png", "-o", "result.npz", env=env, status=5)
@@ -52,6 +54,17 @@ def test_each_broken_machine_gets_its_own_cure(runner, tmp_path, break_machine, 
     assert not (tmp_path / "result.npz").exists()
     runner("--help", env=env)
     runner("info", MODELS / "digits.mnn", env=env)
+
+
+def test_a_portability_driver_is_found(runner, tmp_path):
+    source = Path(os.environ.get("VK_DRIVER_FILES") or os.environ.get("VK_ADD_DRIVER_FILES", "").split(":")[-1])
+    if "lvp" not in source.name:
+        pytest.skip("this needs VK_DRIVER_FILES or VK_ADD_DRIVER_FILES to name lavapipe")
+    driver = json.loads(source.read_text())
+    driver["file_format_version"] = "1.0.1"
+    driver["ICD"] |= {"library_path": str(source.parent / driver["ICD"]["library_path"]), "is_portability_driver": True}
+    (tmp_path / "portable.json").write_text(json.dumps(driver))
+    assert len(runner.json("devices", env={"VK_DRIVER_FILES": str(tmp_path / "portable.json")})) == 1
 
 
 def verified_kernels(runner, **options):

@@ -68,10 +68,20 @@ def test_every_kind_of_file_gives_pillows_pixels(models, seen, tmp_path, model, 
     for extension in ("bmp", "gif", "tga", "ppm", "webp"):
         picture.save(folder / f"plain.{extension}")
     translucent.save(folder / "alpha.webp", lossless=True)
+    picture.convert("P").save(folder / "keyed.gif", transparency=int(np.asarray(picture.convert("P"))[0, 0]))
+    for kind in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK"):
+        translucent.convert(kind).save(folder / f"{kind}.tif")
+    for compression in ("tiff_lzw", "tiff_adobe_deflate", "packbits", "jpeg"):
+        picture.save(folder / f"{compression}.tiff", compression=compression)
+    picture.convert("1").save(folder / "fax.tif", compression="group4")
+    (folder / "dim.pgm").write_bytes(b"P5 # by hand\n37 21\n15\n" + (np.asarray(picture)[..., 2] // 16).tobytes())
     picture.save(folder / "UPPER.JPG", "JPEG")
     picture.save(folder / "really a png.jpg", "PNG")
     picture.save(folder / "写真 ñ", "PNG")
     expected = {path.name: Image.open(path).convert("RGBA").convert("RGB").convert(mode) for path in folder.iterdir()}
+    for name in ("RGB.jpg", "progressive.jpg"):
+        (folder / f"no end {name}").write_bytes((folder / name).read_bytes()[:-2])
+        expected[f"no end {name}"] = expected[name]
     for kind in ("L", "LA", "RGB", "RGBA"):
         name, source = f"{kind}16.png", translucent.convert(kind)
         (folder / name).write_bytes(png_of_16_bits(source))
@@ -86,12 +96,12 @@ def test_all_orientations_come_out_upright(models, seen, tmp_path):
     for orientation in range(1, 9):
         exif = Image.Exif()
         exif[0x112] = orientation
-        for extension in ("jpg", "png", "webp"):
+        for extension in ("jpg", "png", "webp", "tif"):
             scene(40, 30).save(tmp_path / "in" / f"{orientation}.{extension}", exif=exif)
     got = seen(models["fixed"], "--preset", "pixels")
-    assert len(got) == 24
+    assert len(got) == 32
     for name, tensor in got.items():
-        upright = ImageOps.exif_transpose(Image.open(tmp_path / "in" / name))
+        upright = ImageOps.exif_transpose(Image.open(tmp_path / "in" / name.replace("tif", "png")))
         assert distance(tensor, upright.resize((32, 24), Image.Resampling.BILINEAR)) <= 2, name
 
 
@@ -191,25 +201,37 @@ def test_a_bad_sidecar_is_refused(runner, models, tmp_path, sidecar, cause):
 
 def test_a_file_that_is_cut_short_or_damaged_is_an_error(runner, models, tmp_path):
     (folder := tmp_path / "in").mkdir()
-    kinds = {extension: {} for extension in ("jpg", "png", "bmp", "gif", "tga", "ppm", "webp")}
+    kinds = {extension: {} for extension in ("jpg", "png", "bmp", "gif", "tga", "ppm", "webp", "tif")}
     for extension, options in {**kinds, "jpeg": {"progressive": True}}.items():
         scene(64, 48).save(whole := tmp_path / f"whole.{extension}", **options)
         content = whole.read_bytes()
         for length in (0, 20, len(content) // 2, len(content) - 40):
             (folder / f"{length}.{extension}").write_bytes(content[:length])
+    (folder / "last scan.jpg").write_bytes(content[: content.rindex(b"\xff\xc4")])
     damaged = bytearray((tmp_path / "whole.png").read_bytes())
     damaged[len(damaged) // 2] ^= 1
     (folder / "damaged.png").write_bytes(damaged)
     (folder / "page.jpg").write_text("<html>Not found</html>")
 
     records = runner.json(models["fixed"], "in", status=7)
-    assert len(records) == 34
+    assert len(records) == 39
     assert [record["input"] for record in records if record["status"] != "error"] == []
     torn = tmp_path / "torn.jpg"
     torn.write_bytes((tmp_path / "whole.jpg").read_bytes()[:900])
     assert runner.json(models["fixed"], "torn.jpg", status=3) == [
         {"version": 1, "input": "torn.jpg", "status": "error", "error": "not a complete JPEG: ends after 900 bytes"}
     ]
+
+
+def test_what_cannot_be_read_is_refused_by_its_name(runner, models, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    (folder / "plain (ASCII) PPM.ppm").write_text("P3\n1 1\n255\n1 2 3\n")
+    scene(8, 8).convert("1").save(folder / "PBM.pbm")
+    scene(8, 8).convert("F").save(folder / "TIFF of floats.tif")
+    scene(8, 8).convert("P").save(coded := folder / "BMP with run lengths.bmp")
+    coded.write_bytes(coded.read_bytes()[:30] + b"\1" + coded.read_bytes()[31:])
+    records = runner.json(models["fixed"], "in", "--decode-only", status=7)
+    assert [record["input"][3:-4] in record["error"] for record in records] == [True] * 4
 
 
 def test_a_claim_of_too_many_pixels_is_refused(runner, models, tmp_path):

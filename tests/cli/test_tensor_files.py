@@ -198,6 +198,13 @@ def test_help_and_info_need_no_vulkan(runner, models):
     assert "give --shape" in runner("info", models["lookup"], env=without).stdout
 
 
+def test_info_starts_with_inputs_outputs_and_task_and_lists_layers_on_request(runner, tmp_path):
+    model = small_models.colour_classifier(tmp_path, "colours")
+    text = runner("info", model).stdout
+    assert [line.split()[0] for line in text.splitlines() if line[:1].strip()][:3] == ["inputs", "outputs", "task"]
+    assert "scaled" not in text and "scaled" in runner("info", model, "--layers").stdout
+
+
 def test_info_counts_work_and_names_host_steps(runner, tmp_path, corpus):
     [info] = runner.json("info", small_models.colour_classifier(tmp_path, "colours"))
     assert info["flops"] == 2 * 3 * 3 * 8 * 8

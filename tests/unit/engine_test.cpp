@@ -87,7 +87,7 @@ TEST(Engine, WeightsPastFp16RunInFp32UnlessItWasForced) {
   const auto compiled = Engine(device, {.warn = [&](const std::string& text) { warning = text; }}).compile(graph);
   EXPECT_EQ(compiled->executable().program().precision.fp32_layers, std::vector<std::string>{"layer"});
   EXPECT_TRUE(warning.starts_with("layer: a weight overflows fp16")) << warning;
-  const Tolerance tolerance = default_tolerance(Precision::Fp32, false);
+  const Tolerance tolerance = default_tolerance(Precision::Fp32);
   EXPECT_TRUE(compare("", compiled->run(input)[0], HostEvaluator().evaluate(graph, input)[0], tolerance).passed);
   EXPECT_THROW(Engine(device, {.precision = Precision::Fp16}).compile(graph), Error);
 }
@@ -125,7 +125,7 @@ TEST(Engine, SeesAnOverflowBetweenTwoLayersOfOneKernel) {
   for (float& value : input[0].floats()) value *= 100;
   const Tensor got = compiled.run(input)[0], expected = HostEvaluator().evaluate(graph, input)[0];
   EXPECT_TRUE(has_widened(compiled));
-  EXPECT_TRUE(compare("", got, expected, default_tolerance(Precision::Fp32, false)).passed);
+  EXPECT_TRUE(compare("", got, expected, default_tolerance(Precision::Fp32)).passed);
 }
 
 TEST(Engine, AnInputStaysInFp32IfMoreThanProductsReadIt) {
@@ -154,7 +154,7 @@ TEST(Check, OneBitMakesTwoRunsDiffer) {
 
 TEST(Check, IndicesMustBeExactAtAnyPrecision) {
   const Tensor got = Tensor::of_ints({2}, std::array{1000, 7}), expected = Tensor::of_ints({2}, std::array{1001, 7});
-  EXPECT_FALSE(compare("", got, expected, default_tolerance(Precision::Bf16, true)).passed);
+  EXPECT_FALSE(compare("", got, expected, kAfterInt8Layers).passed);
   EXPECT_TRUE(compare("", got, expected, {.absolute = 1}).passed);
 }
 

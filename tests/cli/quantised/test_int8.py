@@ -86,6 +86,8 @@ def test_offline_quantiser_op_by_op(runner, tmp_path, method):
     (report,) = runner.json("bench", model, "--profile", "--warmup", "0", "--duration", "0.01")
     assert sum(row["kernel"].startswith("product_int8") for row in report["profile"]) >= 4
 
+    runner("check", model)
+
     inputs = cut_apart(text, values)
     (tmp_path / "text").write_text(json.dumps(text))
     apart = mnn_tools.convert(tmp_path / "text", tmp_path / "apart.mnn", framework="JSON")
@@ -127,6 +129,30 @@ def test_sizes_in_an_annotated_graph_are_not_rounded(runner, tmp_path):
     net.fields["extraTensorDescribe"] = [{"index": index, "quantInfo": annotation} for index in range(len(net.tensors))]
     (got,) = run_model(runner, net.convert(tmp_path), net.inputs, "--precision", "fp32").values()
     np.testing.assert_allclose(got, net.inputs[x].repeat(3, axis=2).repeat(3, axis=3), atol=1e-6)
+
+
+def test_check_holds_each_int8_layer_to_a_step(runner, tmp_path):
+    """The int8 layers add little to one output, and nothing to the other."""
+    net, source = OnnxGraph(), tmp_path / "mixed.onnx"
+    x = net.input(1, 6, 32, low=-0.5)
+    branch = net.Tanh(net.MatMul(net.Tanh(net.MatMul(x, net.values(32, 32))), net.values(32, 32)))
+    net.check(net.Add(x, net.Mul(branch, np.float32(0.01))), plain := net.Exp(x))
+    floats = onnx.load(net.save(source))
+    for output in floats.graph.output:
+        output.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    quantization.quantize_dynamic(floats, source)
+    model = mnn_tools.convert(source, tmp_path / "mixed.mnn")
+
+    (verdict,) = runner.json("check", model)
+    assert "within a step" in verdict["checks"][-1]["detail"]
+    layers = runner.json("info", model)[0]["layers"]
+    victim = next(layer["name"] for layer in layers if layer["type"] == "ConvInt8")
+    (verdict,) = runner.json("check", model, env={"RUNNER_OVERRIDES": f"corrupt={victim}"}, status=1)
+    assert [check["name"] for check in verdict["checks"] if not check["passed"]] == ["int8 layers"]
+
+    np.save(tmp_path / "x.npy", net.inputs[x])
+    np.save(tmp_path / "off.npy", 1.1 * np.exp(net.inputs[x]))
+    runner("check", model, "x.npy", "--tensor", plain, "--expect", "off.npy", status=1)
 
 
 def test_onnx_dynamic_quantisation(runner, tmp_path):

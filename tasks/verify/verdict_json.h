@@ -1,7 +1,7 @@
 #pragma once
 
-#include "app/check/verdict.h"
 #include "tasks/files/json.h"
+#include "tasks/verify/verdict.h"
 
 namespace runner {
 

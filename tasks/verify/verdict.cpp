@@ -1,10 +1,10 @@
-#include "app/check/verdict.h"
+#include "tasks/verify/verdict.h"
 
 #include <algorithm>
 
-#include "app/check/verdict_json.h"
 #include "core/base/format.h"
 #include "core/base/text.h"
+#include "tasks/verify/verdict_json.h"
 
 namespace runner {
 namespace {
@@ -61,6 +61,7 @@ Json to_json(const Verdict& verdict) {
     if (finding.relative_error) check["relative_error"] = json_number(static_cast<float>(*finding.relative_error));
     json["checks"].push_back(check);
   }
+  if (!verdict.fp32_layers.empty()) json["fp32_layers"] = verdict.fp32_layers;
   if (!verdict.first_divergence.empty()) json["first_divergence"] = verdict.first_divergence;
   if (!verdict.error.empty()) json["error"] = verdict.error;
   return json;

@@ -9,7 +9,8 @@ namespace runner {
 
 struct Verdict {
   std::string subject, device, precision;
-  std::string reference;  ///< What the device was compared with.
+  std::vector<std::string> fp32_layers;  ///< The products that ran in fp32, though others had 16 bits.
+  std::string reference;                 ///< What the device was compared with.
   std::vector<Finding> findings;
   std::string first_divergence;  ///< A layer's name.
   std::string error;             ///< What stopped the check from finishing.

@@ -1,13 +1,11 @@
-#include "app/check/test_case.h"
+#include "tasks/verify/test_case.h"
 
 #include <algorithm>
 
-#include "app/inputs.h"
 #include "core/reference/reference.h"
 #include "tasks/files/file.h"
 #include "tasks/files/json.h"
 #include "tasks/files/tensor_file.h"
-#include "tasks/input/sample.h"
 #include "tasks/limits.h"
 
 namespace runner {
@@ -31,41 +29,13 @@ void use_json(const fs::path& path, const std::function<void(const Json&)>& use)
   });
 }
 
-bool has_tensor(const Model& model, const std::string& name) {
-  return std::ranges::any_of(model.summary().layers,
-                             [&](const ModelLayer& layer) { return std::ranges::count(layer.outputs, name) > 0; });
-}
-
 Tensor read_text_values(const fs::path& path, DType dtype) {
   return naming_errors(path.string(), [&] { return parse_text_values(read_file(path, kMaxTensorFileBytes), dtype); });
 }
 
-/// Every one of `names` must be in the file. Its other arrays are compared too, unless `--tensor` chose the names.
-std::vector<Expectation> read_expected_file(const fs::path& path, const Model& model, const Options& options) {
-  const std::vector<std::string>& names =
-      options.tensors.wanted.empty() ? model.summary().outputs : options.tensors.wanted;
-  std::vector<NamedTensor> arrays;
-  std::string problem = format("{} has no array of this name", path.string());
-  try {
-    arrays = extension_of(path) == "txt" ? std::vector<NamedTensor>{{"", read_text_values(path, DType::Float32)}}
-                                         : read_arrays(path);
-  } catch (const Error& error) {
-    problem = error.what();
-  }
-  if (arrays.size() == 1 && names.size() == 1 && !has_tensor(model, arrays.front().name))
-    arrays.front().name = names.front();
-
-  std::vector<Expectation> expectations;
-  for (const std::string& name : names) {
-    const auto array = std::ranges::find(arrays, name, &NamedTensor::name);
-    expectations.push_back(array == arrays.end() ? Expectation{name, {}, problem} : Expectation{name, array->tensor});
-  }
-  for (const auto& [name, tensor] : arrays) {
-    if (!options.tensors.wanted.empty() || std::ranges::count(names, name) > 0) continue;
-    expectations.push_back(has_tensor(model, name) ? Expectation{name, tensor}
-                                                   : Expectation{name, {}, "the model has no tensor of this name"});
-  }
-  return expectations;
+Expectation expecting_text(const std::string& name, const fs::path& path) {
+  // A quantised tensor may be written as the floats that it stands for.
+  return {name, [path](DType dtype) { return read_text_values(path, dtype == DType::Int32 ? dtype : DType::Float32); }};
 }
 
 void read_strides(const Json& notes, std::vector<Expectation>& expectations) {
@@ -117,14 +87,9 @@ Tensor read_mnn_input(const fs::path& folder, const ModelInput& input, const Jso
 Expectation read_mnn_output(const fs::path& folder, const Model& model, const std::string& name, std::size_t position) {
   if (!has_tensor(model, name)) return {name, {}, "the model has no tensor of this name"};
   const fs::path named = text_file_for(folder, name), numbered = folder / format("{}.txt", position);
+  Expectation expectation = expecting_text(name, is_present(named) || !is_present(numbered) ? named : numbered);
   // MNN writes a packed tensor in the order of the model's source framework.
-  Expectation expectation{.name = name, .channels_last = is_from_tensorflow(model)};
-  try {
-    expectation.values =
-        read_text_values(is_present(named) || !is_present(numbered) ? named : numbered, DType::Float32);
-  } catch (const Error& error) {
-    expectation.problem = error.what();
-  }
+  expectation.channels_last = is_from_tensorflow(model);
   return expectation;
 }
 
@@ -134,7 +99,7 @@ void read_mnn_case(const fs::path& folder, const Json& listing, const Model& mod
     const auto entry =
         std::find_if(entries.begin(), entries.end(), [&](const Json& one) { return one.at("name") == input.name; });
     const Tensor values = read_mnn_input(folder, input, entry == entries.end() ? Json::object() : *entry);
-    test.inputs.push_back(is_from_tensorflow(model) ? in_declared_order(values, input) : values);
+    test.feeds.emplace_back(is_from_tensorflow(model) ? in_declared_order(values, input) : values);
   }
   for (const std::string& name : listing.value("outputs", model.summary().outputs)) {
     test.expectations.push_back(read_mnn_output(folder, model, name, test.expectations.size()));
@@ -143,28 +108,58 @@ void read_mnn_case(const fs::path& folder, const Json& listing, const Model& mod
 
 }  // namespace
 
-TestCase load_test_case(const Model& model, const Options& options, Engine& engine) {
-  const fs::path path = options.inputs.empty() ? "" : options.inputs.front();
+Expectation expecting(const std::string& name, const Tensor& values) {
+  return {name, [values](DType) { return values; }};
+}
+
+bool has_tensor(const Model& model, const std::string& name) {
+  return std::ranges::any_of(model.summary().layers,
+                             [&](const ModelLayer& layer) { return std::ranges::count(layer.outputs, name) > 0; });
+}
+
+std::vector<Expectation> read_expected_file(const fs::path& path, const Model& model,
+                                            std::span<const std::string> wanted) {
+  const std::span<const std::string> names = wanted.empty() ? std::span(model.summary().outputs) : wanted;
+  if (extension_of(path) == "txt" && names.size() == 1) return {expecting_text(names.front(), path)};
+  std::vector<NamedTensor> arrays;
+  std::string problem = format("{} has no array of this name", path.string());
+  try {
+    require(extension_of(path) != "txt", "{} holds one tensor, and there are {}", path.string(), names.size());
+    arrays = read_arrays(path);
+  } catch (const Error& error) {
+    problem = error.what();
+  }
+  if (arrays.size() == 1 && names.size() == 1 && !has_tensor(model, arrays.front().name))
+    arrays.front().name = names.front();
+
+  std::vector<Expectation> expectations;
+  for (const std::string& name : names) {
+    const auto array = std::ranges::find(arrays, name, &NamedTensor::name);
+    expectations.push_back(array == arrays.end() ? Expectation{name, {}, problem} : expecting(name, array->tensor));
+  }
+  for (const auto& [name, tensor] : arrays) {
+    if (!wanted.empty() || std::ranges::count(names, name) > 0) continue;
+    expectations.push_back(has_tensor(model, name) ? expecting(name, tensor)
+                                                   : Expectation{name, {}, "the model has no tensor of this name"});
+  }
+  return expectations;
+}
+
+TestCase read_case_folder(const fs::path& folder, const Model& model, const SampleReader& reader,
+                          std::span<const std::string> wanted) {
   TestCase test;
-  std::error_code ignored;
-  if (!fs::is_directory(path, ignored)) {
-    test.inputs = given_or_seeded_inputs(model, options, path, engine);
-  } else if (is_present(path / "inputs.npz")) {
-    test.inputs = load_inputs(model, options, path / "inputs.npz", engine);
-    test.source = path / "expected.npz";
-    test.expectations = read_expected_file(test.source, model, options);
-    if (is_present(path / "case.json"))
-      use_json(path / "case.json", [&](const Json& notes) { read_strides(notes, test.expectations); });
-  } else {
-    require(is_present(path / "input.json"), "{} is not a case: it has neither inputs.npz nor input.json",
-            path.string());
-    test.source = path;
-    use_json(path / "input.json", [&](const Json& listing) { read_mnn_case(path, listing, model, test); });
+  if (const std::string inputs = folder / "inputs.npz"; is_present(inputs)) {
+    test.feeds = naming_errors(inputs, [&] { return reader.read(inputs).feeds; });
+    test.source = folder / "expected.npz";
+    test.expectations = read_expected_file(test.source, model, wanted);
+    if (is_present(folder / "case.json"))
+      use_json(folder / "case.json", [&](const Json& notes) { read_strides(notes, test.expectations); });
+    return test;
   }
-  if (!options.check.expect.empty()) {
-    test.source = options.check.expect;
-    test.expectations = read_expected_file(test.source, model, options);
-  }
+  require(is_present(folder / "input.json"), "{} is not a case: it has neither inputs.npz nor input.json",
+          folder.string());
+  test.source = folder;
+  use_json(folder / "input.json", [&](const Json& listing) { read_mnn_case(folder, listing, model, test); });
   return test;
 }
 

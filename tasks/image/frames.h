@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace runner {
+
+/// Cuts a stream of joined JPEGs or PNGs, or a Y4M video, into files that `decode_picture` reads. It decodes nothing,
+/// so that many threads can, and it gives each frame as soon as its last byte has come.
+class FrameSplitter {
+ public:
+  /// "jpg", "png" or "y4m" for a stream that starts so, and otherwise empty. It looks at `kSignatureBytes`.
+  static std::string_view format_of(std::string_view start);
+  static constexpr std::size_t kSignatureBytes = 12;
+
+  void add(std::string_view bytes) { pending_ += bytes; }
+  /// The next whole frame, if it has come. Once the stream has `ended`, what is left of it counts as one, so that
+  /// decoding it says what is missing. Fails on bytes that start no frame.
+  std::optional<std::string> next(bool ended);
+
+ private:
+  // Each gives the length of the first frame, and goes on from where it had to stop.
+  std::optional<std::size_t> jpeg_length();
+  std::optional<std::size_t> png_length();
+  std::optional<std::size_t> y4m_length();
+
+  std::string pending_;
+  std::size_t scanned_ = 0;
+  std::string y4m_header_;  ///< Each frame gets a copy.
+  std::size_t y4m_frame_bytes_ = 0;
+};
+
+}  // namespace runner
