@@ -1,4 +1,5 @@
-# Every library is header-only or static, so that the binary is one file. The Vulkan loader is opened at run time.
+# Every library is header-only or static, so that the binary is one file. The Vulkan loader and libsndfile are
+# opened at run time.
 find_package(Threads REQUIRED)
 find_program(GLSLANG glslang REQUIRED)
 find_program(FLATC flatc REQUIRED)
@@ -35,6 +36,7 @@ use_library(json_headers nlohmann-json HEADER nlohmann/json.hpp)
 
 # Each comes before those that it uses. libtiff's JBIG and LERC codecs are left out: see tasks/image/tiff.cpp.
 use_library(codecs stb HEADER stb_image.h IN stb)
+use_library(codecs libsndfile HEADER sndfile.h)
 use_library(codecs libtiff HEADER tiffio.h ARCHIVES tiff)
 use_library(codecs zstd ARCHIVES zstd)
 use_library(codecs liblzma ARCHIVES lzma)

@@ -8,7 +8,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/runner
 toolchain=$cache/toolchain
 
 debian_packages=(g++ cmake ninja-build libstb-dev libjpeg-dev libwebp-dev zlib1g-dev libminizip-dev libxxhash-dev
-  libtiff-dev libicu-dev libprotozero-dev libgtest-dev fonts-dejavu-core)
+  libtiff-dev libsndfile1-dev libicu-dev libprotozero-dev libgtest-dev fonts-dejavu-core)
 # Debian 12's Vulkan packages are too old for cooperative matrices.
 toolchain_packages=(glslang=16.6.0 libvulkan-headers=1.4.341.0 libvulkan-loader=1.4.341.0 mesa-lavapipe=26.2.3
   vulkan-validation-layers=1.4.341.0 vulkan-memory-allocator=3.3.0 flatbuffers=25.12.19 cli11=2.7.2

@@ -16,7 +16,7 @@ struct Sound {
 };
 
 bool looks_like_wav(std::string_view file);
-/// Reads integers of 8 to 32 bits and floats of 32 or 64. A file that is cut short is an error.
+/// Reads every coding that libsndfile does. A file that is cut short is an error.
 Sound decode_wav(std::string_view file);
 /// As 16-bit integers, which everything plays. A sound that they would clip is written as floats, with a warning.
 std::string encode_wav(const Sound& sound, const Listener& warn);

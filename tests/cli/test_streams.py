@@ -133,12 +133,20 @@ def test_a_sound_goes_through_a_model_and_keeps_its_rate(runner, models):
         assert (np.frombuffer(sound.readframes(99), "<i2") / 32768).tolist() == STEREO.mean(1).tolist()
 
 
+def test_a_loud_sound_is_written_as_floats_and_reads_back(runner, models, tmp_path):
+    np.save(tmp_path / "x.npy", loud := np.float32([[[0, 1.5, -2, 0.1]]]))
+    assert "written as floats" in runner(models["mono"], "x.npy", "-o", "y.wav", "--sample-rate", 8000).stderr
+    assert (tmp_path / "y.wav").read_bytes().endswith(loud.tobytes())
+    runner(models["mono"], "y.wav", "-o", "y.npy", "--sample-rate", 8000)
+    assert np.load(tmp_path / "y.npy").tolist() == loud.tolist()
+
+
 def test_a_sound_that_would_give_a_wrong_result_is_refused(runner, models, tmp_path):
     (tmp_path / "in").mkdir()
     files = {
         "ends after": wav()[:-4],
         "at 8000 Hz": wav(rate=8000),
-        "compressed": wav().replace(b"\1\0\2\0", b"\2\0\2\0"),
+        "unusual coding": wav().replace(b"\1\0\2\0", b"\xff\0\2\0"),
     }
     for index, content in enumerate(files.values()):
         (tmp_path / f"in/{index}.wav").write_bytes(content)
