@@ -25,7 +25,8 @@ once() {
   (
     flock 9
     if [[ ! -f $stamp || $(<"$stamp") != "$wanted" ]]; then
-      "$@" >&2 </dev/null
+      rm -f "$stamp"
+      "$@" >&2 </dev/null || exit # `set -e` is off wherever a caller tests the outcome.
       echo "$wanted" >"$stamp"
     fi
   ) 9>"$lock"
