@@ -7,6 +7,7 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/graph/seeded.h"
+#include "tasks/files/tensor_file.h"
 
 namespace runner {
 namespace {
@@ -74,9 +75,36 @@ InputSettings input_settings(const Model& model, const Options& options) {
     const auto [name, shape] = parse_assignment(model, "--shape", assignment);
     settings.shapes[name] = parse_shape(shape);
   }
+  const auto* stateful = dynamic_cast<const StatefulModel*>(&model);
   for (const std::string& assignment : options.tensors.files) {
+    const auto starts = [&](const StateLink& link) { return assignment.starts_with(link.input + '='); };
+    if (stateful != nullptr && std::ranges::any_of(stateful->links(), starts)) continue;
     const auto [entry, is_new] = settings.shared.insert(parse_assignment(model, "-i", assignment));
     if (!is_new) fail(Fault::Usage, "-i gives input '{}' twice", entry->first);
+  }
+  return settings;
+}
+
+StateSettings state_settings(const Model& model, const Options& options) {
+  StateSettings settings{.cache_length = options.state.cache_length};
+  const std::vector<ModelInput>& inputs = model.summary().inputs;
+  for (const std::string& text : options.state.links) {
+    const auto input =
+        std::ranges::find_if(inputs, [&](const ModelInput& each) { return text.ends_with('=' + each.name); });
+    if (input == inputs.end()) {
+      fail(Fault::Usage, "--state takes OUTPUT=INPUT, not '{}'; the inputs are {}", text, describe_inputs(inputs));
+    }
+    StateLink& link = settings.links.emplace_back(text.substr(0, text.size() - input->name.size() - 1), input->name);
+    for (const std::string& assignment : options.tensors.files) {
+      if (!assignment.starts_with(link.input + '=')) continue;
+      const std::vector<NamedTensor> arrays = read_arrays(assignment.substr(link.input.size() + 1));
+      require(arrays.size() == 1, "-i {} must give one array, as it is a first state", assignment);
+      link.first = converted(arrays.front().tensor, input->dtype);
+    }
+  }
+  if ((options.dataset.resume || !options.dataset.shard.empty()) &&
+      (!settings.links.empty() || settings.cache_length > 0)) {
+    fail(Fault::Usage, "--resume and --shard skip items, and with state each depends on all the earlier ones");
   }
   return settings;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/options.h"
+#include "core/model/stateful_model.h"
 #include "runtime/engine/engine.h"
 #include "tasks/input/sample.h"
 
@@ -11,6 +12,8 @@ namespace runner {
 std::vector<ModelNotes> gather_notes(const Model& model, const Options& options);
 /// From `--shape` and `-i`.
 InputSettings input_settings(const Model& model, const Options& options);
+/// From `--state` and `--cache-length`, with the first state that `-i` gives.
+StateSettings state_settings(const Model& model, const Options& options);
 
 /// For commands that need a single sample. Errors name the file.
 Sample read_sample(const SampleReader& reader, const std::string& path);

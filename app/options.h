@@ -59,6 +59,11 @@ struct DatasetFlags {
   bool decode_only = false;
 };
 
+struct StateFlags {
+  std::vector<std::string> links;  ///< OUTPUT=INPUT
+  std::int64_t cache_length = 0;
+};
+
 struct CheckFlags {
   std::string expect, junit;
   std::optional<double> absolute_tolerance, relative_tolerance;
@@ -91,6 +96,7 @@ struct Options {
   PictureSettings image;
   ResultFlags results;
   DatasetFlags dataset;
+  StateFlags state;
   CheckFlags check;
   BenchFlags bench;
 };

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "app/inputs.h"
 #include "app/log.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
@@ -83,7 +84,7 @@ ModelPtr load_runnable_model(const Options& options) {
   model->require_supported();
   require(!model->summary().weightless || options.random_weights,
           "{} has no weights, so it can only be timed: runner bench --random-weights", options.model);
-  return model;
+  return with_state(model, state_settings(*model, options));
 }
 
 void announce(const Engine& engine) {

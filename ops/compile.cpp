@@ -26,6 +26,20 @@ void digest_large_constants(const Graph& graph, const Target& target) {
   });
 }
 
+/// The host writes no resident input, and gets an empty tensor for each resident output.
+void bind_residents(Program& program, const Graph& graph, std::size_t first_output) {
+  const std::size_t first_input = graph.inputs.size() - graph.resident_inputs.size();
+  for (std::size_t i = 0; i < graph.resident_inputs.size(); ++i) {
+    program.buffers[program.inputs[first_input + i]].resident = graph.resident_inputs[i];
+  }
+  program.inputs.resize(first_input);
+  program.input_types.resize(first_input);
+  for (std::size_t i = 0; i < graph.resident_outputs.size(); ++i) {
+    program.buffers[program.outputs[first_output + i]].resident = graph.resident_outputs[i];
+    program.output_types[first_output + i].shape = {0};
+  }
+}
+
 void lower_node(Lowering& lowering, const Node& node) {
   std::visit(
       [&](const auto& primitive) {
@@ -41,6 +55,7 @@ void lower_node(Lowering& lowering, const Node& node) {
 }  // namespace
 
 Program compile(Graph graph, const Target& target, const Caution& caution) {
+  const std::size_t first_resident_output = graph.outputs.size() - graph.resident_outputs.size();
   remove_dead_nodes(graph);
   if (target.fuse) recognise_patterns(graph);
   if (target.int8_activations) quantise_activations(graph);
@@ -66,6 +81,7 @@ Program compile(Graph graph, const Target& target, const Caution& caution) {
   }
   Program program = lowering.finish();
   program.precision = std::move(precisions.plan);
+  bind_residents(program, graph, first_resident_output);
   return program;
 }
 

@@ -52,6 +52,7 @@ std::optional<TileGrid> Answerer::tiles_for(const Sample& sample, const DevicePo
   const std::string& task = settings().task;
   const bool may_give_picture = settings().wants_picture && gives_outputs_ && (task == "image" || task.empty());
   if (!may_give_picture || !sample.picture || sample.feeds.size() != 1 || settings().tile == 0) return std::nullopt;
+  if (dynamic_cast<const StatefulModel*>(&model_) != nullptr) return std::nullopt;  // Its state is of a whole frame.
   const Preprocessing& preprocessing = *sample.preprocessing;
   const Pair size{sample.framing->height(), sample.framing->width()};
   if (!may_need_tiles(preprocessing, size, settings().tile)) return std::nullopt;

@@ -19,9 +19,12 @@ std::optional<Index> parse_batch(const std::string& flag) {
 
 class Pipeline::Item : public StreamItem {
  public:
-  Item(Pipeline& pipeline, std::string path) : pipeline_(pipeline), job_{std::move(path)} {}
+  Item(Pipeline& pipeline, std::string path) : pipeline_(pipeline), job_{std::move(path)} {
+    if (pipeline.batcher_) turn_ = pipeline.batcher_->take_turn();
+  }
 
   bool start(Batcher::Finished finished) override {
+    Sequence::Turn turn = std::move(turn_);
     const Responder& responder = pipeline_.responder_;
     record = responder.recall(job_.path);
     if (record) return false;
@@ -35,7 +38,7 @@ class Pipeline::Item : public StreamItem {
       respond();
       return false;
     }
-    pipeline_.batcher_->add(sample.feeds, std::move(finished));
+    pipeline_.batcher_->add(sample.feeds, std::move(finished), std::move(turn));
     return true;
   }
 
@@ -59,6 +62,7 @@ class Pipeline::Item : public StreamItem {
 
   Pipeline& pipeline_;
   Job job_;
+  Sequence::Turn turn_;
 };
 
 Pipeline::Pipeline(const Model& model, const Options& options, Items& items, const SampleReader& reader,
@@ -69,6 +73,7 @@ Pipeline::Pipeline(const Model& model, const Options& options, Items& items, con
   if (items.is_dataset() && devices != nullptr) request.inputs = reader.types();
   StreamPlan plan = plan_stream(request, devices);
   plan.batches.tail = responder.tail();
+  plan.batches.warn = warn_once;
   plan.batches.explain = [](const std::string& message) { log_detail("{}", message); };
   if (devices != nullptr) batcher_.emplace(model, options.tensors.wanted, *devices, plan.batches);
   stream_ = std::make_unique<Stream<Item>>(batcher_ ? &*batcher_ : nullptr, plan.stream);

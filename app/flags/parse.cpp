@@ -164,6 +164,14 @@ void add_dataset(CLI::App& command, DatasetFlags& flags) {
   section.flag("--decode-only", flags.decode_only, "Only read the inputs, to find bad files or time decoding");
 }
 
+void add_state(CLI::App& command, StateFlags& flags) {
+  Section section(command, "State");
+  section.value("--state", "OUTPUT=INPUT", flags.links,
+                "Each item's output feeds this input of the next, on the device");
+  section.number("--cache-length", "N", flags.cache_length, 0, 1e9,
+                 "Attention keeps up to N positions from item to item");
+}
+
 void add_seed(Section& section, Options& options) {
   section.flag("--random-weights", options.random_weights, "Fill a model that has no weights");
   section.number("--seed", "N", options.seed, 0, 9e18,
@@ -230,6 +238,7 @@ void add_commands(CLI::App& app, Options& options) {
   add_results(run, options.results);
   Section(run, "Results").number("--seed", "N", options.seed, 0, 9e18, "For the random numbers that a model draws (0)");
   add_dataset(run, options.dataset);
+  add_state(run, options.state);
   Section(info, "Reporting").flag("--layers", options.list_layers, "List every layer, with its weights and tensors");
   add_check(check, options);
   add_bench(bench, options);

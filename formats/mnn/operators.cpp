@@ -3,10 +3,11 @@
 namespace runner::from_mnn {
 
 std::vector<Family> all_families() {
-  return {source_family(),       convolution_family(), pooling_family(),       sampling_family(),  matrix_family(),
-          arithmetic_family(),   activation_family(),  normalisation_family(), reduction_family(), shape_family(),
-          slicing_family(),      movement_family(),    indexing_family(),      recurrent_family(), detection_family(),
-          control_flow_family(), tensor_list_family(), lowered_family(),       int8_family(),      uint8_family()};
+  return {source_family(),    convolution_family(),  pooling_family(),     sampling_family(),      matrix_family(),
+          language_family(),  arithmetic_family(),   activation_family(),  normalisation_family(), reduction_family(),
+          shape_family(),     slicing_family(),      movement_family(),    indexing_family(),      recurrent_family(),
+          detection_family(), control_flow_family(), tensor_list_family(), lowered_family(),       int8_family(),
+          uint8_family()};
 }
 
 const Operator* find_operator(OpType type) {

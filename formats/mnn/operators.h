@@ -27,6 +27,7 @@ Family convolution_family();
 Family detection_family();
 Family indexing_family();
 Family int8_family();
+Family language_family();
 Family lowered_family();
 Family matrix_family();
 Family movement_family();

@@ -80,6 +80,18 @@ std::map<std::string, std::string> read_metadata(const mnn::Net& net) {
   return metadata;
 }
 
+/// A decoder's first axes count tokens, which are not independent rows. The converter wrote them as 1.
+void note_attention_caches(const File& file, ModelSummary& summary) {
+  summary.caches_attention = std::ranges::any_of(file.main.schedule.ops, [](const mnn::Op* op) {
+    return op->type() == OpType::Attention && or_defaults(op->parameters_as_Attention()).cached();
+  });
+  if (!summary.caches_attention) return;
+  for (ModelInput& input : summary.inputs) {
+    input.may_have_rows = false;
+    if (input.shape.size() > 1 && input.shape.front() == 1) input.shape.front() = -1;
+  }
+}
+
 }  // namespace
 
 ModelSummary summarise(const File& file) {
@@ -94,6 +106,7 @@ ModelSummary summarise(const File& file) {
   for (const int tensor : file.main.outputs) summary.outputs.emplace_back(file.main.tensor_names[tensor]);
   describe_layers(file, file.main, summary);
   for (const auto& [name, scope] : file.subgraphs) describe_layers(file, scope, summary);
+  note_attention_caches(file, summary);
   return summary;
 }
 

@@ -96,14 +96,17 @@ WeightSummary summarise_integers(std::string encoding, Index weights, Index othe
   return {.encoding = std::move(encoding), .count = weights, .bytes = weights + 4 * other_words};
 }
 
+std::optional<CodedLayer> coded_convolution(const File& file, const mnn::Op& op, const mnn::Convolution& convolution) {
+  return find_coded_layer(file, op, convolution.coded(), convolution.external(),
+                          or_defaults(convolution.geometry()).output_channels());
+}
+
 /// Empty if the layer has none. The table alone may be there for the scales of activations.
 std::optional<CodedLayer> coded_layer(const File& file, const mnn::Op& op) {
   if (const auto* product = op.parameters_as_InnerProduct()) {
     return find_coded_layer(file, op, product->coded(), nullptr, product->output_channels());
   }
-  const auto& convolution = or_defaults(op.parameters_as_Convolution());
-  return find_coded_layer(file, op, convolution.coded(), convolution.external(),
-                          or_defaults(convolution.geometry()).output_channels());
+  return coded_convolution(file, op, or_defaults(op.parameters_as_Convolution()));
 }
 
 Bytes float_weights(const File& file, const mnn::Op& op) {
@@ -135,6 +138,21 @@ WeightSummary summarise_layer(const File& file, const mnn::Op& op) {
   return summary;
 }
 
+WeightSummary summarise_projections(const File& file, const mnn::Op& op, const mnn::FusedLinear& layer) {
+  const auto& norm = or_defaults(layer.norm());
+  WeightSummary total = summarise_floats(file.stored(norm.gamma(), op, norm.external(), 0).size() +
+                                         file.stored(norm.beta(), op, norm.external(), 1).size());
+  for (const mnn::Convolution* projection : each(layer.projections())) {
+    const auto coded = coded_convolution(file, op, *projection);
+    const WeightSummary one =
+        coded ? summarise_coded(*coded)
+              : summarise_floats(file.stored(projection->weights(), op, projection->external(), 0).size());
+    const Index bias = convolution_bias(file, op, *projection).size();
+    total = {one.encoding, total.count + one.count + bias / 4, total.bytes + one.bytes + bias};
+  }
+  return total;
+}
+
 WeightSummary summarise_blob(const File& file, const mnn::Op& op, const mnn::Blob& blob) {
   require(size_of(blob.shape()) <= kMaxRank, "rank {} is past the limit of {}", size_of(blob.shape()), kMaxRank);
   const ElementFormat element = format_of(blob.element_type());
@@ -152,6 +170,7 @@ WeightSummary summarise_weights(const File& file, const mnn::Op& op) {
   if (op.parameters_as_Convolution() != nullptr || op.parameters_as_InnerProduct() != nullptr) {
     return summarise_layer(file, op);
   }
+  if (const auto* fused = op.parameters_as_FusedLinear()) return summarise_projections(file, op, *fused);
   if (const auto* blob = op.parameters_as_Blob()) return summarise_blob(file, op, *blob);
   if (const auto* scale = op.parameters_as_Scale()) {
     return summarise_floats(two_pieces(scale->scale(), scale->bias(), scale->external()), true);
@@ -201,6 +220,14 @@ ConstantPtr layer_weights(const File& file, const mnn::Op& op) {
     return file.constant(&op, kDecoded, [&] { return decode_weights(*coded); });
   }
   const Bytes floats = float_weights(file, op);
+  return floats.empty() ? nullptr : float_constant(file, floats);
+}
+
+ConstantPtr projection_weights(const File& file, const mnn::Op& op, const mnn::Convolution& projection) {
+  if (const auto coded = coded_convolution(file, op, projection)) {
+    return file.constant(&projection, kDecoded, [&] { return decode_weights(*coded); });
+  }
+  const Bytes floats = file.stored(projection.weights(), op, projection.external(), 0);
   return floats.empty() ? nullptr : float_constant(file, floats);
 }
 

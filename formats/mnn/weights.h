@@ -22,6 +22,8 @@ ConstantPtr blob_constant(const File& file, const mnn::Op& op, const mnn::Blob& 
 
 /// A vector of a Convolution's or an InnerProduct's weights, in any encoding. Null if the file leaves them out.
 ConstantPtr layer_weights(const File& file, const mnn::Op& op);
+/// The same for one of a FusedLinear's projections.
+ConstantPtr projection_weights(const File& file, const mnn::Op& op, const mnn::Convolution& projection);
 /// Empty without a bias.
 Bytes convolution_bias(const File& file, const mnn::Op& op, const mnn::Convolution& convolution);
 

@@ -95,7 +95,7 @@ Storage operand_storage(const Target& target, bool integers) {
 std::vector<Need> find_needs(const Graph& graph, const Target& target, std::span<const Width> widths) {
   const std::vector<Demand> demands = find_demands(graph, widths);
   std::vector<Need> needs(graph.values.size());
-  for (const ValueId input : graph.inputs) {
+  for (const ValueId input : std::span(graph.inputs).first(graph.inputs.size() - graph.resident_inputs.size())) {
     if (!widths[input].stored && is_uploaded_in_half(graph.type(input), demands[input], target)) {
       needs[input].storage = Storage::Fp16;
     }

@@ -19,6 +19,7 @@ void lower(Lowering& lowering, const Node& node, const Convolution& convolution)
 void lower(Lowering& lowering, const Node& node, const MatMul& matmul);
 void lower(Lowering& lowering, const Node& node, const Pool& pool);
 void lower(Lowering& lowering, const Node& node, const Attention& attention);
+void lower(Lowering& lowering, const Node& node, const CachedAttention& attention);
 /// Whether the fused kernel takes this node. `expand_attention` rewrites the others.
 bool can_fuse_attention(const Graph& graph, const Node& node, const Target& target);
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/base/hash.h"
-#include "core/graph/tensor.h"
+#include "core/graph/graph.h"
 #include "ops/plan/precision.h"
 
 namespace runner {
@@ -27,6 +27,7 @@ struct Buffer {
   Digest content;
   /// Writes every byte of the weights. It may read them too, and runs beside other buffers' fills.
   std::function<void(std::span<std::byte>)> fill;
+  ResidentPtr resident;  ///< The memory of an input or an output that the host doesn't see.
 };
 
 enum class Access : std::uint8_t {

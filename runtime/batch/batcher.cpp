@@ -57,10 +57,19 @@ CompiledGraph::Batch run_batch(CompiledGraph& graph, const BatchPlan& plan, std:
 
 }  // namespace
 
-Batcher::Batcher(const Model& model, std::vector<std::string> wanted, const DevicePool& devices, BatchSettings settings)
+Batcher::Batcher(const Model& model, std::vector<std::string> wanted, const DevicePool& devices,
+                 const BatchSettings& settings)
     : lanes_per_device_(settings.lanes_per_device),
-      planner_(model, std::move(wanted), std::move(settings)),
-      devices_(devices) {}
+      wanted_(std::move(wanted)),
+      planner_(model, wanted_, settings),
+      devices_(devices) {
+  const auto* stateful = dynamic_cast<const StatefulModel*>(&model);
+  if (stateful == nullptr) return;
+  if (settings.size > 1 && !settings.automatic) {
+    fail(Fault::Usage, {"batch", ", so {} can only be 1"}, "each item takes the state that the last one left");
+  }
+  sequence_ = std::make_unique<Sequence>(*stateful, devices, settings.warn);
+}
 
 Batcher::~Batcher() {
   const Lock lock(mutex_);
@@ -77,7 +86,12 @@ Batcher::Site& Batcher::next_site() {
   return sites_[turn_++ % sites_.size()];
 }
 
-void Batcher::add(Feeds item, Finished finished) {
+Sequence::Turn Batcher::take_turn() const {
+  return sequence_ ? sequence_->take_turn() : nullptr;
+}
+
+void Batcher::add(Feeds item, Finished finished, Sequence::Turn turn) {
+  if (sequence_) return finished(sequence_->run(turn ? std::move(turn) : take_turn(), item, wanted_));
   const Digest key = shapes_key(item);
   const Index picture_bytes = picture_bytes_of(item);
   Lock lock(mutex_);
@@ -189,6 +203,7 @@ void Batcher::run_group(Site& site, const Group& group, Pace pace, std::vector<O
 }
 
 Outcome Batcher::run(Feeds item) {
+  if (sequence_) return sequence_->run(take_turn(), item, wanted_);
   planner_.plan_for(item, Planner::Company::Alone, picture_bytes_of(item));  // While the devices open.
   return run_alone(next_site(), item);
 }

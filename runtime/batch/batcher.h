@@ -5,6 +5,7 @@
 
 #include "runtime/batch/device_pool.h"
 #include "runtime/batch/graph_shelf.h"
+#include "runtime/batch/sequence.h"
 
 namespace runner {
 
@@ -17,12 +18,17 @@ class Batcher {
   /// It is called on a lane's thread, so it should be quick. For a model with host steps, `add` itself calls it.
   using Finished = std::function<void(Outcome)>;
 
-  Batcher(const Model& model, std::vector<std::string> wanted, const DevicePool& devices, BatchSettings settings);
+  Batcher(const Model& model, std::vector<std::string> wanted, const DevicePool& devices,
+          const BatchSettings& settings);
   /// Items that still wait are dropped.
   ~Batcher();
 
+  /// Null unless the model is stateful. Its items are never batched, and run in the order of their turns.
+  Sequence* sequence() const { return sequence_.get(); }
+  Sequence::Turn take_turn() const;
+
   /// Calls `finished` once, unless it throws. Waits while the lanes are behind.
-  void add(std::span<const Feed> item, Finished finished);
+  void add(std::span<const Feed> item, Finished finished, Sequence::Turn turn = nullptr);
   /// Starts every group, full or not.
   void flush();
   /// Between these two, a lane with nothing else to do starts the oldest group, full or not. They nest.
@@ -61,7 +67,9 @@ class Batcher {
   void start(std::list<Group>::iterator group);
 
   const int lanes_per_device_;
+  const std::vector<std::string> wanted_;
   Planner planner_;
+  std::unique_ptr<Sequence> sequence_;
   const DevicePool& devices_;
   std::once_flag opened_;
   std::deque<Site> sites_;

@@ -14,6 +14,7 @@ struct BatchSettings {
   int lanes_per_device = 1;
   Tail tail;
   Listener explain;  ///< Told how items will be batched.
+  Listener warn;
 };
 
 using PlanPtr = std::shared_ptr<const BatchPlan>;

@@ -65,7 +65,7 @@ struct Executable::State {
     for (const Buffer& buffer : program.buffers) {
       if (buffer.role == Buffer::Role::Weights) {
         if (contents.insert(buffer.content).second) statistics.weight_bytes += buffer.bytes;
-      } else if (buffer.role != Buffer::Role::Scratch) {
+      } else if (buffer.role != Buffer::Role::Scratch && !buffer.resident) {
         statistics.exchange_bytes += buffer.bytes;
       }
     }

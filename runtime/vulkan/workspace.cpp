@@ -6,6 +6,7 @@
 #include "core/base/arithmetic.h"
 #include "core/base/byte_size.h"
 #include "core/base/error.h"
+#include "runtime/vulkan/resident.h"
 #include "runtime/vulkan/state.h"
 
 namespace runner {
@@ -49,6 +50,7 @@ Workspace::Workspace(Device::State& device, const Program& program, std::span<co
 void Workspace::check_limits() const {
   Index needed = arena_.bytes + device_.weights.missing_bytes(program_.buffers);
   for (const Buffer& buffer : program_.buffers) {
+    if (buffer.resident) continue;
     if (buffer.role == Buffer::Role::Input || buffer.role == Buffer::Role::Output) needed += buffer.bytes;
   }
   const Index in_use = device_.allocator.allocated_bytes(), installed = device_.info.memory_bytes;
@@ -79,11 +81,16 @@ bool Workspace::lands(BufferId id) const {
   const Buffer& buffer = program_.buffers[id];
   // Where the host can only copy an output, and can do so from where it is written, a landing would be a detour.
   const bool detour = device_.limits.unified_memory && device_.limits.import_alignment == 0;
-  return buffer.role == Buffer::Role::Output && buffer.bytes >= kSmallestLandingOutput && !detour;
+  return buffer.role == Buffer::Role::Output && !buffer.resident && buffer.bytes >= kSmallestLandingOutput && !detour;
 }
 
 void Workspace::allocate_exchange(BufferId id) {
   const Buffer& buffer = program_.buffers[id];
+  if (buffer.resident) {
+    on_device_[id] = buffer.resident->range().part(0, buffer.bytes);
+    on_host_[id] = on_device_[id].part(0, 0);
+    return;
+  }
   if (lands(id)) {
     on_device_[id] = add(Memory::Outgoing, buffer.bytes, margin_);
     return;

@@ -138,7 +138,7 @@ constexpr Operator kMatrixOps[] = {
     {OpType::BatchMatMul, matrix_product<mnn::BatchMatMul>},
     {OpType::InnerProduct, inner_product},
     {OpType::Attention, attention,
-     "Grouped heads, and causal or given masks. Every run starts with an empty key-value cache.",
+     "Grouped heads, and causal or given masks. It can keep its keys and values from run to run.",
      unsupported_attention},
     {OpType::FmhaV2, self_attention},
     {OpType::Fmhca, cross_attention},

@@ -46,5 +46,31 @@ TEST_P(Attentions, EveryVariant) {
   check_variants();
 }
 
+KERNEL_SUITE(CachedAttentions, kFp32, kLeastDevice, kFp16);
+
+TEST_P(CachedAttentions, LengthsMasksAndWidths) {
+  const auto add = [&](const Shape& q, const Shape& v, Index capacity, const Shape& mask,
+                       const std::vector<Index>& lengths) {
+    const Tensor terms = random_floats(mask);
+    for (float& term : terms.floats().subspan(1)) term = term > 0.5F ? -INFINITY : term;
+    const std::vector<ValueId> operands{activation(q, -1, -2, 2),
+                                        activation({v[0], v[1], v[2], q[3]}, -1, -2, 2),
+                                        activation(v, -1),
+                                        input(terms),
+                                        input(random_floats({v[0], v[1], capacity, q[3]})),
+                                        input(random_floats({v[0], v[1], capacity, v[3]}))};
+    for (const Index length : lengths) {
+      std::vector<ValueId> inputs = operands;
+      inputs.push_back(input(random_ints({1}, length, length)));
+      const ValueId y = b.add(CachedAttention{0.3F}, inputs, {DType::Float32, {q[0], q[1], q[2], v[3]}});
+      expect_activation(to_string(q) + " after " + std::to_string(length), y, -1);
+    }
+  };
+  roundings = 3;
+  add({1, 4, 1, 16}, {1, 2, 1, 16}, 600, {1, 1, 1, 1}, {-1, 0, 1, 32, 577, 601});
+  add({2, 3, 35, 5}, {2, 1, 35, 131}, 9, {2, 1, 35, 39}, {4, 7});
+  check();
+}
+
 }  // namespace
 }  // namespace runner::kernel_test
