@@ -1,9 +1,13 @@
 cmake_minimum_required(VERSION 3.25)
+if(SKBUILD)
+  include(cmake/pip.cmake)
+endif()
 project(runner VERSION 0.1.0 DESCRIPTION "Runs MNN models on any Vulkan GPU" LANGUAGES CXX)
 
 option(RUNNER_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(RUNNER_UNITY "Compile each folder as one unit, which makes a first build far quicker" ON)
 option(RUNNER_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
+option(RUNNER_BUILD_PYTHON "Build the Python package. Its Python_EXECUTABLE needs nanobind" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -49,6 +53,10 @@ add_library(runner::library ALIAS runner_library)
 add_executable(runner::runner ALIAS runner)
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/install.cmake)
+endif()
+
+if(RUNNER_BUILD_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(RUNNER_BUILD_TESTS)

@@ -114,6 +114,15 @@ build() {
     sed -u '/^ninja: \(Entering\|no work\)/d' >&2
 }
 
+# Adds the Python package to the build folder, from the objects that are there. It is then in build/python.
+build_python_package() {
+  need_python
+  if ! grep -qx RUNNER_BUILD_PYTHON:BOOL=ON "$root/build/CMakeCache.txt"; then
+    configure build -DRUNNER_BUILD_PYTHON=ON -DPython_EXECUTABLE="$cache/python/bin/python"
+  fi
+  build build runner_python
+}
+
 # Adds lavapipe and the validation layer to the machine's own drivers, so a real GPU is still found, and still wins.
 use_vulkan() {
   # Only these two libraries: the rest of the toolchain must not shadow what a GPU's driver links to.
