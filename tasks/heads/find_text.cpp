@@ -1,6 +1,7 @@
 // Differentiable Binarization (Liao and others, 2019) marks a shrunken core of each line of text. As in PaddleOCR,
 // boxes here join the centres of pixels, and have whole coordinates.
 #include <algorithm>
+#include <numbers>
 
 #include "tasks/heads/planes.h"
 
@@ -64,6 +65,27 @@ float mean_inside(const Planes& map, const Quad& corners) {
   return static_cast<float>(total / std::max(count, 1.0));
 }
 
+/// The pixels on the rounded corners of an outline that runs at a distance around a box.
+std::vector<Point> grown(const Quad& corners, float margin) {
+  constexpr float kTurn = 2 * std::numbers::pi_v<float>, kSag = 0.25F;  // How far a chord may lie from its arc.
+  const float step = 2 * std::acos(1 - kSag / std::max(margin, 1.0F));
+  const auto outwards = [&](std::size_t edge) {
+    const Point from = corners[edge % 4], to = corners[(edge + 1) % 4];
+    return std::atan2(from.x - to.x, to.y - from.y);
+  };
+  std::vector<Point> outline;
+  for (std::size_t i = 0; i < corners.size(); ++i) {
+    const float first = outwards(i + 3), sweep = std::remainder(outwards(i) - first, kTurn);
+    const long steps = std::max(std::lround(std::abs(sweep) / step), 1L);
+    for (long k = 0; k <= steps; ++k) {
+      const float angle = first + (k < steps ? k * step : sweep);
+      outline.push_back(
+          {std::round(corners[i].x + margin * std::cos(angle)), std::round(corners[i].y + margin * std::sin(angle))});
+    }
+  }
+  return outline;
+}
+
 /// The median of the lines' angles, by their lengths, so that a stamp or a caption at another angle doesn't count.
 float slant_of(std::span<const TextLine> lines) {
   std::vector<std::pair<float, float>> angles;
@@ -119,11 +141,8 @@ std::vector<TextLine> find_text(const Inference& inference, const HeadContext& c
     const float score = mean_inside(*map, corners);
     if (score < head.box_score) continue;
 
-    TurnedBox box = smallest_box_around({corners.begin(), corners.end()});
     const auto margin = static_cast<float>(head.grow) * core.width * core.height / (2 * (core.width + core.height));
-    box.width += 2 * margin;
-    box.height += 2 * margin;
-    corners = box.corners();
+    corners = smallest_box_around(grown(corners, margin)).corners();
     for (Point& corner : corners) {
       const auto [x, y] = inside_picture({corner.x * zoom_x, corner.y * zoom_y}, framing);
       corner = {std::round(x), std::round(y)};

@@ -1,6 +1,7 @@
 // Heads that give a number for each pixel.
 #include <algorithm>
 
+#include "core/base/format.h"
 #include "tasks/heads/planes.h"
 
 namespace runner {
@@ -42,6 +43,19 @@ bool holds_probabilities(const Planes& planes) {
   return true;
 }
 
+/// Which of two channels it is. Publishers differ, but a subject seldom covers the top of its picture.
+Index foreground_of(const Planes& planes, const HeadContext& context) {
+  const HeadSettings::Background said = context.head.background;
+  if (said != HeadSettings::Background::Unknown) return said == HeadSettings::Background::Last ? 0 : 1;
+  Index votes = 0;
+  for (Index x = 0; x < planes.width(); ++x) votes += planes.at(0, 0, x) >= planes.at(1, 0, x) ? 1 : -1;
+  if (context.settings.warn) {
+    context.settings.warn(format("the matte has two channels, so background={} is assumed, which leads at the top edge",
+                                 votes >= 0 ? "first" : "last"));
+  }
+  return votes >= 0 ? 1 : 0;
+}
+
 }  // namespace
 
 ValueMap read_matte(const Inference& inference, const HeadContext& context) {
@@ -50,9 +64,7 @@ ValueMap read_matte(const Inference& inference, const HeadContext& context) {
   const HeadSettings& head = context.head;
   const bool is_pair = planes.channels() == 2, is_unsaid = head.scores == HeadSettings::Scores::Unknown;
   const bool are_logits = is_unsaid ? !holds_probabilities(planes) : head.scores != HeadSettings::Scores::Probabilities;
-  const Index front = is_pair && head.background != HeadSettings::Background::Last ? 1 : 0;
-  if (is_pair && head.background == HeadSettings::Background::Unknown && context.settings.warn)
-    context.settings.warn("the matte has two channels, and background=first is assumed; if it is inverted, give last");
+  const Index front = is_pair ? foreground_of(planes, context) : 0;
   return over_picture(framing, planes, [&](Index y, Index x) {
     const float value = planes.at(front, y, x);
     if (planes.holds_integers()) return std::clamp(are_logits ? value / 255 : value, 0.0F, 1.0F);

@@ -77,7 +77,7 @@ def ramp(tmp_path):
 
 
 def test_a_matte_becomes_the_alpha_of_a_cut_out(runner, tmp_path, ramp):
-    [command] = documented(vision_models.red_channel(tmp_path, "matting").name)
+    [command] = documented(vision_models.first_channels(tmp_path, "matting").name)
     [record] = runner.json(*command)
     cutout = levels(tmp_path / "cutout.png")
     np.testing.assert_array_equal(cutout[..., :3], levels(tmp_path / "photo.png"))
@@ -87,8 +87,19 @@ def test_a_matte_becomes_the_alpha_of_a_cut_out(runner, tmp_path, ramp):
     np.testing.assert_array_equal(levels(tmp_path / "cutout.png"), cutout[..., 3])
 
 
+def test_the_background_of_two_channels_is_the_one_at_the_top(runner, tmp_path):
+    picture = np.full((32, 32, 3), (0, 255, 0), np.uint8)
+    picture[8:, 4:28] = (255, 0, 0)
+    Image.fromarray(picture).save(tmp_path / "photo.png")
+    flags = [vision_models.first_channels(tmp_path, "m", 2), "photo.png", "--task", "matte", "-o", "cutout.png"]
+    assert "background=last is assumed" in runner(*flags).stderr
+    np.testing.assert_array_equal(levels(tmp_path / "cutout.png")[..., 3], picture[..., 0])
+    assert "assumed" not in runner(*flags, "--head", "background=first").stderr
+    np.testing.assert_array_equal(levels(tmp_path / "cutout.png")[..., 3], picture[..., 1])
+
+
 def test_a_depth_map_spans_the_colour_scale_whatever_its_range(runner, tmp_path, ramp):
-    [command] = documented(vision_models.red_channel(tmp_path, "midas").name)
+    [command] = documented(vision_models.first_channels(tmp_path, "midas").name)
     [record] = runner.json(*command, "--pixel-mean", -100, "--pixel-scale", 10)
     assert record["depth"]["mean"] == pytest.approx(10 * (ramp.mean() + 100), abs=10)
     brightness = np.asarray(Image.open(tmp_path / "depth.jpg").convert("L"), int)[32, 4::8]

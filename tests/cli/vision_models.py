@@ -226,7 +226,7 @@ def upscaler(folder, name="upscaler", size=("h", "w"), padding=1, halves=False, 
     return small_models.build(folder, name, nodes, {"x": [1, 3, *size]}, ["y"], constants)
 
 
-def red_channel(folder, name):
-    constants = {"from": [0], "to": [1], "axis": [1]}
+def first_channels(folder, name, count=1):
+    constants = {"from": [0], "to": [count], "axis": [1]}
     nodes = [node("Slice", ["x", "from", "to", "axis"], ["y"])]
     return small_models.build(folder, name, nodes, {"x": [1, 3, 32, 32]}, ["y"], constants)
