@@ -15,7 +15,7 @@ struct PictureMapping {
 
   /// A picture that moves by this much gives the same result, moved. It is the stride of the coarsest layer.
   Index period = 1;
-  /// How far away a pixel can still change a result. Unknown if some layer looks at the whole picture.
+  /// How far away a pixel can still change a result. Unknown if it depends on the whole picture, or on its place.
   std::optional<Index> reach;
 
   /// Bounds for each pixel: on all activations that exist at once, and on the largest.

@@ -121,6 +121,8 @@ std::string describe_coding(const HeadSettings& head) {
   add("scores", kScoreCodings, head.scores);
   if (head.background != HeadSettings::Background::None) add("background", kBackgrounds, head.background);
   if (head.objectness == true) words.emplace_back("objectness=true");
+  if (head.shared_classes == true) words.emplace_back("shared_classes=true");
+  if (head.scores_first) words.emplace_back("scores_first=true");
   if (head.bins > 1) words.push_back(format("bins={}", head.bins));
   if (head.keypoints > 0) words.push_back(format("keypoints={}x{}", head.keypoints, head.keypoint_width));
   if (head.angle) words.emplace_back("angle=true");

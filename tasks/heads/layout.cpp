@@ -354,12 +354,15 @@ class LayoutFinder {
       Field row = level.box;
       if (anchors > level.anchors) {  // They lie side by side in a cell's row.
         level.anchors = anchors;
-        if (!head_.shared_classes)
-          head_.shared_classes =
-              row.width % anchors != 0 || (label_count_ > 0 && row.width == 5 * anchors + label_count_);
+        if (!head_.shared_classes) head_.shared_classes = label_count_ > 0 && row.width == 5 * anchors + label_count_;
         if (*head_.shared_classes) {
           divide_shared_row(level, row);
           continue;
+        }
+        if (row.width % anchors != 0) {
+          fail_to_find_boxes(
+              signature_,
+              format("{} anchors a grid don't suit {} numbers a cell, unless shared_classes=true", anchors, row.width));
         }
         row.width /= anchors;
         row.anchor_step = row.width * row.column_step;

@@ -34,15 +34,6 @@ ValueMap over_picture(const Framing& framing, const Planes& planes, Value value)
   return map;
 }
 
-bool holds_probabilities(const Planes& planes) {
-  for (Index channel = 0; channel < planes.channels(); ++channel) {
-    for (Index i = 0; i < planes.height() * planes.width(); ++i) {
-      if (!is_probability(planes.at(channel, 0, i))) return false;
-    }
-  }
-  return true;
-}
-
 /// Which of two channels it is. Publishers differ, but a subject seldom covers the top of its picture.
 Index foreground_of(const Planes& planes, const HeadContext& context) {
   const HeadSettings::Background said = context.head.background;
@@ -62,13 +53,21 @@ ValueMap read_matte(const Inference& inference, const HeadContext& context) {
   const Framing& framing = framing_for("matte", inference);
   const Planes planes = find_map(inference, 2, "a matte of one channel, or of a background and a foreground");
   const HeadSettings& head = context.head;
-  const bool is_pair = planes.channels() == 2, is_unsaid = head.scores == HeadSettings::Scores::Unknown;
-  const bool are_logits = is_unsaid ? !holds_probabilities(planes) : head.scores != HeadSettings::Scores::Probabilities;
+  const bool is_pair = planes.channels() == 2;
+  Coverage coverage = coverage_of(planes);
+  if (head.scores == HeadSettings::Scores::Probabilities) {
+    coverage = Coverage::Shares;
+  } else if (head.scores != HeadSettings::Scores::Unknown) {
+    coverage = Coverage::Logits;
+  } else if (context.settings.explain) {
+    constexpr std::array kWords{"from 0 to 1", "from 0 to 255", "logits"};
+    context.settings.explain(format("matte: its values are {}", kWords[static_cast<std::size_t>(coverage)]));
+  }
   const Index front = is_pair ? foreground_of(planes, context) : 0;
   return over_picture(framing, planes, [&](Index y, Index x) {
     const float value = planes.at(front, y, x);
-    if (planes.holds_integers()) return std::clamp(are_logits ? value / 255 : value, 0.0F, 1.0F);
-    return are_logits ? sigmoid(value - (is_pair ? planes.at(1 - front, y, x) : 0)) : std::clamp(value, 0.0F, 1.0F);
+    if (coverage == Coverage::Logits) return sigmoid(value - (is_pair ? planes.at(1 - front, y, x) : 0));
+    return std::clamp(coverage == Coverage::Levels ? value / 255 : value, 0.0F, 1.0F);
   });
 }
 

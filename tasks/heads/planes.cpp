@@ -59,6 +59,22 @@ Projection::Projection(const Framing& framing, Index height, Index width) {
     columns.push_back(locate(framing.input_x(x + 0.5), framing.input_size[1], width));
 }
 
+Coverage coverage_of(const Planes& planes) {
+  const Index cells = planes.height() * planes.width(), count = planes.channels() * cells;
+  Index negative = 0, large = 0;
+  float least = 0, most = 0;
+  for (Index i = 0; i < count; ++i) {
+    const float value = planes.at(i / cells, 0, i % cells);
+    negative += value < -0.5F ? 1 : 0;
+    large += value > 1.5F ? 1 : 0;
+    least = std::min(least, value);
+    most = std::max(most, value);
+  }
+  if (planes.holds_integers()) return most > 1 ? Coverage::Levels : Coverage::Shares;
+  if (most > 64 && least > -most / 8) return Coverage::Levels;
+  return negative * 50 > count || large * 2 > count ? Coverage::Logits : Coverage::Shares;
+}
+
 Between::Between(double position, Index cells) {
   const double centred = std::clamp(position - 0.5, 0.0, static_cast<double>(cells - 1));
   low = static_cast<Index>(centred);

@@ -37,6 +37,11 @@ class Planes {
   Index channel_stride_ = 0, pixel_stride_ = 0;
 };
 
+/// How a map says how much of a pixel is foreground: from 0 to 1, from 0 to 255, or before a sigmoid.
+enum class Coverage : std::uint8_t { Shares, Levels, Logits };
+/// Goes by the bulk of the values, since a head that doesn't clamp them overshoots at edges.
+Coverage coverage_of(const Planes& planes);
+
 /// The two cells on either side of a position along one axis.
 struct Between {
   /// Cell p covers p to p + 1. Positions beyond the outer centres take the edge.

@@ -24,15 +24,10 @@ Mask empty_mask(const Framing& framing) {
   return {framing.width(), framing.height(), std::vector(Index{framing.width()} * framing.height(), Mask::kNone)};
 }
 
-/// What the values of a single plane are.
-enum class Values : std::uint8_t { Classes, Probabilities, Logits };
-
-Values kind_of_values(const Tensor& tensor) {
-  if (is_integer(tensor.dtype())) return Values::Classes;
-  const auto all = [&](auto test) { return std::ranges::all_of(tensor.floats(), test); };
-  if (all([](float value) { return value >= 0 && value <= 1; })) return Values::Probabilities;
-  const bool whole = all([](float value) { return value >= 0 && value < 65536 && value == std::floor(value); });
-  return whole ? Values::Classes : Values::Logits;
+bool holds_class_numbers(const Tensor& tensor) {
+  if (is_integer(tensor.dtype())) return true;
+  const auto is_class = [](float value) { return value >= 0 && value < 65536 && value == std::floor(value); };
+  return std::ranges::all_of(tensor.floats(), is_class) && std::ranges::max(tensor.floats()) > 1;
 }
 
 std::vector<std::int32_t> best_channels(const Planes& planes) {
@@ -101,9 +96,11 @@ Mask segment(const Inference& inference) {
   const Box whole{0, 0, static_cast<float>(mask.width), static_cast<float>(mask.height)};
 
   if (planes->channels() == 1) {
-    const Values values = kind_of_values(inference.outputs.front().tensor);
+    const bool has_classes = holds_class_numbers(inference.outputs.front().tensor);
+    const Coverage coverage = coverage_of(*planes);
+    const float half = coverage == Coverage::Logits ? 0 : coverage == Coverage::Levels ? 127.5F : 0.5F;
     paint(mask, projection, whole, [&](const Between& y, const Between& x, std::int32_t) -> std::int32_t {
-      if (values != Values::Classes) return sample(*planes, 0, y, x) > (values == Values::Logits ? 0 : 0.5F) ? 1 : 0;
+      if (!has_classes) return sample(*planes, 0, y, x) > half ? 1 : 0;
       const float nearest = planes->at(0, y.weight < 0.5F ? y.low : y.high, x.weight < 0.5F ? x.low : x.high);
       return static_cast<std::int32_t>(std::clamp(nearest, -1.0F, 65535.0F));
     });

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "core/builder/builder.h"
 #include "tasks/heads/heads.h"
 
@@ -43,6 +44,12 @@ Steps read_steps(const Inference& inference) {
   return steps;
 }
 
+/// Whether an alphabet's entry stands for the blank, as "blank", "<blank>" and "[PAD]" do.
+bool names_blank(const std::string& entry) {
+  const std::string word = lower_case(entry);
+  return word.find("blank") != std::string::npos || word.find("pad") != std::string::npos;
+}
+
 }  // namespace
 
 bool gives_letters(const Signature& signature) {
@@ -73,7 +80,11 @@ TextLine transcribe(const Inference& inference, const HeadContext& context) {
   }
   // An alphabet may leave out the blank, and as PaddleOCR's do, a space that follows its last letter.
   const bool blank_is_last = context.head.background == HeadSettings::Background::Last;
-  const Index blank = blank_is_last ? letters - 1 : 0, first = spare > 0 && !blank_is_last ? 1 : 0;
+  const Index blank = blank_is_last ? letters - 1 : 0,
+              first = spare > 0 && !blank_is_last && !names_blank(alphabet.front()) ? 1 : 0;
+  if (std::ssize(alphabet) + first + 1 < letters && !blank_is_last)
+    fail(Fault::Usage, "the alphabet has {} letters with its blank, and the model has {} classes", alphabet.size(),
+         letters);
 
   const Steps steps = read_steps(inference);
   const bool are_probabilities = std::ranges::all_of(steps.sums, [](float sum) { return std::abs(sum - 1) < 0.1F; });

@@ -10,8 +10,8 @@ from scripts import mnn_tools
 node = helper.make_node
 
 
-def build(folder, name, nodes, inputs, outputs, constants=None, flags=(), metadata=None):
-    """`inputs` maps names to shapes, or to a type and a shape. Returns the path of the .mnn file."""
+def save_onnx(folder, name, nodes, inputs, outputs, constants=None, metadata=None):
+    """`inputs` maps names to shapes, or to a type and a shape. Returns the file's path."""
     typed = {
         key: value if isinstance(value, tuple) else (onnx.TensorProto.FLOAT, value) for key, value in inputs.items()
     }
@@ -26,6 +26,12 @@ def build(folder, name, nodes, inputs, outputs, constants=None, flags=(), metada
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
     helper.set_model_props(model, metadata or {})
     onnx.save(model, source)
+    return source
+
+
+def build(folder, name, nodes, inputs, outputs, constants=None, flags=(), metadata=None):
+    """The same, converted to an .mnn file."""
+    source = save_onnx(folder, name, nodes, inputs, outputs, constants, metadata)
     return mnn_tools.convert(source, folder / f"{name}.mnn", *flags)
 
 

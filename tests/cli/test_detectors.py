@@ -52,6 +52,12 @@ def test_priors_are_applied_only_once(runner, tmp_path):
     found_by(runner, model, "street.jpg", "--preset", "ultraface")
 
 
+def test_a_sidecar_lists_priors_by_grid(runner, tmp_path):
+    head = {"priors": [[10, 16, 24], [32, 48], [64, 96], [128, 192, 256]]}
+    (tmp_path / "RFB-320.json").write_text(json.dumps({"version": 1, "task": "detect", "head": head}))
+    found_by(runner, detector(tmp_path, "RFB-320"), "street.jpg")
+
+
 def test_what_cannot_be_inferred_is_asked_for_and_a_sidecar_can_give_it(runner, tmp_path):
     model = detector(tmp_path, "yolo-fastest")
     assert "give the anchors" in runner(model, "street.jpg", "--task", "detect", status=2).stderr
@@ -60,7 +66,9 @@ def test_what_cannot_be_inferred_is_asked_for_and_a_sidecar_can_give_it(runner, 
     model.with_suffix(".json").write_text(json.dumps(sidecar))
     assert "boxes=darknet" in runner(model, "street.jpg", status=2).stderr
     found_by(runner, model, "street.jpg", "--head", "boxes=darknet")
-    for setting, said in [("anchors=1,2", "don't suit"), ("boxes=round", "corners|centres"), ("box", "KEY=VALUE")]:
+    mistakes = {"anchors=1,2": "don't suit", "boxes=round": "corners|centres", "box": "KEY=VALUE"}
+    mistakes["boxes=darknet anchors=1,2,3,4,5,6,7,8"] = "2 anchors a grid don't suit 21 numbers"
+    for setting, said in mistakes.items():
         assert said in runner(model, "street.jpg", "--head", setting, status=2).stderr
 
 

@@ -37,6 +37,18 @@ def test_tiles_match_the_whole_picture(runner, tmp_path, kind):
     assert np.abs(levels(tmp_path / "large.png") - expected).max() <= 1
 
 
+@pytest.mark.parametrize("name", vision_models.MOVERS)
+def test_tiles_pass_for_exact_only_if_they_are(runner, tmp_path, name):
+    flags = [vision_models.mover(tmp_path, name), "photo.png", "--task", "image", "-o", "x.png", "--tile"]
+    scene(96, 96).save(tmp_path / "photo.png")
+    said = runner(*flags, 48).stderr
+    assert "tiles: " in said and ("blended" not in said) == (name in {"shift", "mirror", "blocks"})
+    if "blended" not in said:
+        tiled = levels(tmp_path / "x.png")
+        runner(*flags, 0)
+        assert np.abs(levels(tmp_path / "x.png") - tiled).max() <= 1
+
+
 def test_a_model_of_fixed_size_runs_in_tiles_unless_a_fit_is_given(runner, tmp_path):
     model = upscaler(tmp_path, size=(40, 48))
     runner(model, "photo.png", "--fit", "none", "-o", "whole.png")
@@ -85,6 +97,22 @@ def test_a_matte_becomes_the_alpha_of_a_cut_out(runner, tmp_path, ramp):
     assert record["matte"]["mean"] == pytest.approx(0.5, abs=0.01)
     runner(*command, "--plain-mask")
     np.testing.assert_array_equal(levels(tmp_path / "cutout.png"), cutout[..., 3])
+
+
+@pytest.mark.parametrize(
+    ("black", "white", "said"), [(-0.02, 1.02, "from 0 to 1"), (0, 255, "from 0 to 255"), (-9, 9, "logits")]
+)
+def test_a_matte_is_read_by_the_bulk_of_its_values(runner, tmp_path, black, white, said):
+    picture = np.zeros((32, 32), np.uint8)
+    picture[8:16, 8:16] = 255
+    Image.fromarray(picture).save(tmp_path / "photo.png")
+    scale = (white - black) / 255
+    flags = [vision_models.first_channels(tmp_path, "m"), "photo.png", "--plain-mask", "-o", "x.png"]
+    flags += [f"--pixel-mean={-black / scale}", "--pixel-scale", scale, "--task"]
+    assert said in runner(*flags, "matte").stderr
+    np.testing.assert_array_equal(levels(tmp_path / "x.png"), picture)
+    runner(*flags, "segment")
+    np.testing.assert_array_equal(levels(tmp_path / "x.png") > 0, picture > 0)
 
 
 def test_the_background_of_two_channels_is_the_one_at_the_top(runner, tmp_path):

@@ -56,6 +56,13 @@ def test_a_recogniser_alone_merges_repeats_and_knows_a_space(runner, tmp_path):
     assert "the model has 5 classes" in runner(*command, status=2).stderr
 
 
+@pytest.mark.parametrize(("keys", "text"), [("б\n\nr\n\n", "б r"), ("<blank>\nб\ng\nr\n", "бgr")])
+def test_every_line_of_an_alphabet_keeps_its_place(runner, tmp_path, keys, text):
+    line("бgr").save(tmp_path / "line.png")
+    (tmp_path / "keys.txt").write_text(keys)
+    assert runner.json(*documented("rec.mnn")[0])[0]["lines"][0]["text"] == text
+
+
 def test_swapped_models_are_refused(runner):
     said = runner("rec.mnn", "page.jpg", "--recogniser", "det.mnn", "--labels", "keys.txt", status=2).stderr
     assert "the first model must find the text" in said

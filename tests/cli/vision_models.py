@@ -226,6 +226,49 @@ def upscaler(folder, name="upscaler", size=("h", "w"), padding=1, halves=False, 
     return small_models.build(folder, name, nodes, {"x": [1, 3, *size]}, ["y"], constants)
 
 
+def columns(source, result, first, end, step="one"):
+    return node("Slice", [source, first, end, "last_axis", step], [result])
+
+
+# Models that move pixels about, or read their places.
+MOVERS = {
+    "shift": [node("Pad", ["x", "left"], ["wide"]), columns("wide", "y", "zero", "five_back")],
+    "mirror": [
+        node("Pad", ["x", "around"], ["wide"], mode="reflect"),
+        node("MaxPool", ["wide"], ["y"], kernel_shape=[5, 5]),
+    ],
+    "blocks": [
+        node("SpaceToDepth", ["x"], ["deep"], blocksize=2),
+        node("Mul", ["deep", "gains"], ["dimmed"]),
+        node("DepthToSpace", ["dimmed"], ["y"], blocksize=2),
+    ],
+    "flip": [columns("x", "y", "back", "before_all", "back")],
+    "roll": [
+        columns("x", "front", "zero", "five_back"),
+        columns("x", "rear", "five_back", "after_all"),
+        node("Concat", ["rear", "front"], ["y"], axis=3),
+    ],
+    "transpose": [node("Transpose", ["x"], ["y"], perm=[0, 1, 3, 2])],
+    "cubic": [node("Resize", ["x", "", "twice"], ["y"], mode="cubic", cubic_coeff_a=-0.5)],
+    "places": [
+        node("Shape", ["x"], ["shape"]),
+        node("Gather", ["shape", "three"], ["width"]),
+        node("Range", ["start", "width", "step"], ["places"]),
+        node("Cast", ["places"], ["ramp"], to=1),
+        node("Min", ["x", "ramp"], ["y"]),
+    ],
+}
+
+
+def mover(folder, name):
+    """As ONNX, which keeps each op as it is written here."""
+    constants = {"zero": [0], "one": [1], "back": [-1], "five_back": [-5], "before_all": [-9999], "after_all": [9999]}
+    constants |= {"last_axis": [3], "three": 3, "start": 0, "step": 1, "twice": floats([1, 1, 2, 2])}
+    constants |= {"left": [0, 0, 0, 5, 0, 0, 0, 0], "around": [0, 0, 2, 2] * 2}
+    constants["gains"] = floats(np.linspace(0.2, 1, 12)).reshape(12, 1, 1)
+    return small_models.save_onnx(folder, name, MOVERS[name], {"x": [1, 3, "h", "w"]}, ["y"], constants)
+
+
 def first_channels(folder, name, count=1):
     constants = {"from": [0], "to": [count], "axis": [1]}
     nodes = [node("Slice", ["x", "from", "to", "axis"], ["y"])]
