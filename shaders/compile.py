@@ -7,6 +7,7 @@ the SPIR-V back.
 """
 
 import hashlib
+import itertools
 import re
 import subprocess
 import sys
@@ -16,6 +17,7 @@ SHADERS = Path(__file__).parent
 # Kernels with such names read 8- or 16-bit values, so they have no build for a device that lacks those.
 ONLY_NARROW = re.compile("half|int8|_matrix|_emulated")
 CONSTANT = re.compile(r"constant_id\s*=\s*(REQUIRED|OPTIONAL)(\s*\)\s*const\s+\w+\s+(\w+))")
+SIZE_SUFFIX = "_setting"  # What a generic build adds to the name of a size.
 TENSOR = re.compile(r"binding\s*=\s*(\d+)\s*\)[^{]*\{[^}]*\}\s*(\w+)_words\b")
 
 
@@ -32,7 +34,8 @@ def number_constants(source: str) -> tuple[str, list[str]]:
 
     def number(match: re.Match[str]) -> str:
         need, declaration, name = match.groups()
-        constants.append(f'{{"{name}", {str(need == "REQUIRED").lower()}}}')
+        flags = f"{need == 'REQUIRED'}, {name.endswith(SIZE_SUFFIX)}".lower()
+        constants.append(f'{{"{name.removesuffix(SIZE_SUFFIX)}", {flags}}}')
         return f"constant_id = {len(constants) - 1}{declaration}"
 
     return CONSTANT.sub(number, source), constants
@@ -46,11 +49,11 @@ def tensors_by_slot(source: str) -> list[str]:
 def main(glslang: str, kernel: Path, folder: Path) -> None:
     name = kernel.stem
     rows, included = [], set()
-    for narrow in (1,) if ONLY_NARROW.search(name) else (0, 1):
-        settings = [f"-DNARROW={narrow}", "-DGENERIC=0", f"-I{SHADERS}", f"-I{SHADERS.parent}"]
+    for narrow, generic in itertools.product((1,) if ONLY_NARROW.search(name) else (0, 1), (0, 1)):
+        settings = [f"-DNARROW={narrow}", f"-DGENERIC={generic}", f"-I{SHADERS}", f"-I{SHADERS.parent}"]
         source, constants = number_constants(run(glslang, "-E", *settings, kernel))
         included |= set(re.findall(r'#line \d+ "(.+)"', source))
-        build = f"{name}_{narrow}"
+        build = f"{name}_{narrow}{generic}"
         spirv = folder / f"{build}.spv"
         run(glslang, "--stdin", "-S", "comp", "--target-env", "vulkan1.2", "-g0", "-o", spirv, source=source)
         # A compiler cache doesn't see what the assembler includes, so the row has to change with it.
@@ -58,7 +61,7 @@ def main(glslang: str, kernel: Path, folder: Path) -> None:
         rows.append(
             f'KERNEL({build}, "{spirv}", "{digest}", {spirv.stat().st_size},\n'
             f"       ({{{', '.join(constants)}}}),\n       ({{{', '.join(tensors_by_slot(source))}}}),\n"
-            f'       "{name}", {narrow} != 0)\n'
+            f'       "{name}", {narrow} != 0, {generic} != 0)\n'
         )
     table = folder / f"{name}.inc"
     table.write_text("".join(rows))

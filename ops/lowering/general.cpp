@@ -12,7 +12,7 @@ bool general_takes_epilogue(const Op& op) {
 
 Dispatch over_units(Launch& launch, Shape extents, int lanes) {
   extents.insert(extents.begin(), 6 - extents.size(), 1);
-  launch.set_each("EXTENT", extents).set("LANES", lanes);
+  launch.set_extents(extents).set("LANES", lanes).hold("LANES");
   extents.back() = divide_up(extents.back(), lanes);
   return launch.over_items(element_count(extents));
 }

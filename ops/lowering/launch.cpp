@@ -31,29 +31,46 @@ Launch& Launch::set_threads(Index threads) {
   return set("THREADS", threads);
 }
 
-Launch& Launch::set_bits(std::string name, std::uint32_t bits) {
-  const auto earlier = std::ranges::find(dispatch_.parameters, name, &Parameter::name);
-  if (earlier == dispatch_.parameters.end()) {
-    dispatch_.parameters.push_back({std::move(name), bits});
-  } else {
-    earlier->bits = bits;
-  }
+Launch& Launch::set_bits(const ParameterName& name, std::uint32_t bits) {
+  dispatch_.parameters.push_back({name, bits});
   return *this;
 }
 
-Launch& Launch::set(std::string name, Index value) {
+Launch& Launch::set(const ParameterName& name, Index value) {
   if (value > kMaxElements || value < -kMaxElements - 1) {
-    fail(Fault::BadInput, "{} is {}, past the 32-bit limit of kernels", name, value);
+    fail(Fault::BadInput, "{} is {}, past the 32-bit limit of kernels", name.text(), value);
   }
-  return set_bits(std::move(name), static_cast<std::uint32_t>(value));
+  return set_bits(name, static_cast<std::uint32_t>(value));
 }
 
-Launch& Launch::set_float(std::string name, float value) {
-  return set_bits(std::move(name), std::bit_cast<std::uint32_t>(value));
+Launch& Launch::set_float(const ParameterName& name, float value) {
+  return set_bits(name, std::bit_cast<std::uint32_t>(value));
 }
 
-Launch& Launch::set_each(const std::string& name, std::span<const Index> values) {
-  for (std::size_t i = 0; i < values.size(); ++i) set(name + std::to_string(i), values[i]);
+Launch& Launch::set_each(const ParameterName& name, std::span<const Index> values) {
+  for (std::size_t i = 0; i < values.size(); ++i) set(name.numbered(i), values[i]);
+  return *this;
+}
+
+Launch& Launch::set_extent(const ParameterName& name, Index extent) {
+  set(name, extent).dispatch_.parameters.back().held = extent == 1;
+  return *this;
+}
+
+Launch& Launch::set_extents(std::span<const Index> extents) {
+  for (std::size_t i = 0; i < extents.size(); ++i) set_extent(ParameterName("EXTENT").numbered(i), extents[i]);
+  return *this;
+}
+
+Launch& Launch::hold(std::string_view start) {
+  for (Parameter& parameter : dispatch_.parameters) parameter.held |= parameter.name.text().starts_with(start);
+  return *this;
+}
+
+Launch& Launch::hold_alignments() {
+  for (Parameter& parameter : dispatch_.parameters) {
+    parameter.held |= parameter.name.text().ends_with("_vector") || parameter.name.text().ends_with("_wide");
+  }
   return *this;
 }
 
@@ -71,10 +88,11 @@ Launch& Launch::bind(const std::string& name, const View& view, Access access, i
   }
   constexpr Index kLongestLoad = 64;
   require(last < kMaxElements - kLongestLoad, "tensor {} reaches past the 32-bit limit of kernels", name);
-  set(name + "_type", static_cast<Index>(view.storage));
-  set(name + "_vector", lanes == 4 && strides.back() == 1 && view.has_vectors(view.rank() - 1, 4));
-  set(name + "_wide", lanes == 4 && strides.back() == 1 && view.has_vectors(view.rank() - 1, 8));
-  set_each(name + "_stride", strides);
+  set({name, "_type"}, static_cast<Index>(view.storage));
+  set({name, "_vector"}, lanes == 4 && strides.back() == 1 && view.has_vectors(view.rank() - 1, 4));
+  set({name, "_wide"}, lanes == 4 && strides.back() == 1 && view.has_vectors(view.rank() - 1, 8));
+  set_each({name, "_stride"}, strides);
+  for (Parameter& stride : std::span(dispatch_.parameters).last(kAxes)) stride.held = stride.bits <= 1;
   dispatch_.bindings.push_back({name, view.buffer, view.offset, access});
   dispatch_.bytes += elements * static_cast<double>(bytes_per_element(view.storage));
   return *this;
@@ -92,9 +110,9 @@ Launch& Launch::result(const Result& result, int lanes, Access access) {
   for (std::size_t i = 0; i < result.expression.size(); ++i) {
     const Step& step = result.expression[i];
     used_ops |= std::uint64_t{1} << static_cast<int>(step.op);
-    set(format("code{}", i),
+    set(ParameterName("code").numbered(i),
         static_cast<int>(step.op) | step.on_integers << 7 | step.a << 8 | step.b << 16 | step.c << 24);
-    if (step.op == ScalarOp::Constant) set_bits(format("bits{}", i), step.bits);
+    if (step.op == ScalarOp::Constant) set_bits(ParameterName("bits").numbered(i), step.bits);
   }
   return set_bits("USED_OPS0", used_ops).set_bits("USED_OPS1", used_ops >> 32);
 }
@@ -112,11 +130,14 @@ Launch& Launch::results(const Result& inner, const Result& last) {
   return result(both).set("INNER_STEPS", steps).set("INNER_OPERANDS", operands);
 }
 
-Dispatch Launch::in_groups(Index groups) const {
+Dispatch Launch::in_groups(Index groups) {
   if (groups > kMaxElements) fail(Fault::BadInput, "{} workgroups are past the limit of {}", groups, kMaxElements);
-  Dispatch dispatch = dispatch_;
-  dispatch.groups = groups;
-  return dispatch;
+  dispatch_.groups = groups;
+  return std::move(dispatch_);
+}
+
+GenericForm Launch::as_generic(Index groups) {
+  return {in_groups(groups).parameters, groups};
 }
 
 Dispatch Launch::over_items(Index items) {

@@ -29,10 +29,13 @@ class Launch {
 
   Launch& set_threads(Index threads);
   /// A later value for the same name replaces the earlier.
-  Launch& set(std::string name, Index value);
-  Launch& set_float(std::string name, float value);
+  Launch& set(const ParameterName& name, Index value);
+  Launch& set_float(const ParameterName& name, float value);
   /// Sets NAME0, NAME1 and so on.
-  Launch& set_each(const std::string& name, std::span<const Index> values);
+  Launch& set_each(const ParameterName& name, std::span<const Index> values);
+  /// As `set` and `set_each`, but an extent of 1 is held, as most such axes are only there to fill the rank.
+  Launch& set_extent(const ParameterName& name, Index extent);
+  Launch& set_extents(std::span<const Index> extents);
   Launch& read(const std::string& name, const View& view, int lanes = 4) {
     return bind(name, view, Access::Read, lanes);
   }
@@ -42,12 +45,20 @@ class Launch {
   /// For a kernel that runs two layers. The output of `inner` is not bound.
   Launch& results(const Result& inner, const Result& last);
 
-  Dispatch in_groups(Index groups) const;
+  /// Makes `Parameter::held` those so far whose names start so.
+  Launch& hold(std::string_view start);
+  /// Holds whether the tensors so far are aligned. That suits those whose last axis has a fixed length.
+  Launch& hold_alignments();
+
+  // Each of these ends the launch.
+  Dispatch in_groups(Index groups);
   /// One thread an item. It sets WORK_ITEMS.
   Dispatch over_items(Index items);
+  /// Its parameters, as changes to those of another launch.
+  GenericForm as_generic(Index groups);
 
  private:
-  Launch& set_bits(std::string name, std::uint32_t bits);
+  Launch& set_bits(const ParameterName& name, std::uint32_t bits);
 
   Dispatch dispatch_;
   Index threads_ = 1;

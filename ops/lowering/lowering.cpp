@@ -210,6 +210,11 @@ void Lowering::start(const Node& node) {
 void Lowering::add(Dispatch dispatch) {
   require(program_.dispatches.size() < kMaxDispatches, "the model is past the limit of {} dispatches", kMaxDispatches);
   dispatch.layer = layer_;
+  if (!target_.sizes_vary) {
+    dispatch.generic.reset();
+  } else if (!dispatch.generic) {
+    dispatch.generic = GenericForm{.groups = dispatch.groups};
+  }
   program_.dispatches.push_back(std::move(dispatch));
 }
 

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "core/graph/uses.h"
-#include "ops/lowering/gemm/tiling.h"
+#include "ops/lowering/gemm/tiler.h"
 #include "ops/lowering/launch.h"
 #include "ops/lowering/needs.h"
 

@@ -8,9 +8,6 @@ namespace runner {
 inline constexpr Index kSliceBytes = 64;
 inline constexpr Index kFragmentLines = 4;
 
-/// Whether every finite value survives rounding to fp16.
-bool fits_half(const Constant& constant);
-
 /// Writes values as a kernel reads them. Integer storage takes the nearest integers.
 void encode(std::span<const float> values, Storage storage, std::byte* memory);
 

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/base/hash.h"
 #include "core/graph/graph.h"
+#include "ops/plan/parameter.h"
 #include "ops/plan/precision.h"
 
 namespace runner {
@@ -44,11 +46,11 @@ struct Binding {
   Access access = Access::Read;
 };
 
-/// A specialization constant, by its name in the shader.
-struct Parameter {
-  std::string name;
-  std::uint32_t bits = 0;
-  auto operator<=>(const Parameter&) const = default;
+/// How a dispatch runs on its kernel's generic build, which serves all sizes with one pipeline and gives the same bits.
+/// See shaders/common/kernel.glsl.
+struct GenericForm {
+  std::vector<Parameter> changes;  ///< They come after the dispatch's own parameters.
+  Index groups = 1;
 };
 
 /// One kernel launch, over a one-dimensional grid.
@@ -57,6 +59,7 @@ struct Dispatch {
   std::vector<Parameter> parameters;
   std::vector<Binding> bindings;
   Index groups = 1;
+  std::optional<GenericForm> generic;  ///< Set if `Target::sizes_vary`.
 
   // For messages, profiles and tuning.
   std::string layer;
@@ -80,7 +83,8 @@ struct Program {
 
 /// Every kernel shares one layout: this many storage buffers, and `PushConstants`.
 /// Slot 0 is the dispatch's own status word, which the kernel sets to 1 if a finite value overflowed fp16.
-inline constexpr int kBindingSlots = 12;
+/// The last holds the sizes of a generic build.
+inline constexpr int kBindingSlots = 13;
 
 struct PushConstants {
   std::int32_t first_group;  ///< A large grid is launched in pieces.

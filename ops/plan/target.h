@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 
 #include "core/graph/tensor.h"
@@ -42,6 +43,8 @@ struct Capabilities {
 /// How float activations and weights are stored. Sums are always fp32.
 enum class Precision : std::uint8_t { Fp32, Fp16, Bf16 };
 
+class TilingMemo;
+
 /// Everything that decides what a graph compiles to.
 struct Target {
   Capabilities device;
@@ -54,6 +57,10 @@ struct Target {
   bool fold_all_strides = false;  ///< Even in first layers that are too small to gain by it, as tests need.
   /// Measured kernel variants that override the cost model: `Dispatch::problem` to one of `Dispatch::variants`.
   std::map<std::string, std::string> tuned;
+
+  // Neither of these changes a result.
+  bool sizes_vary = false;                  ///< Each dispatch gets a `GenericForm`, and products list no variants.
+  std::shared_ptr<TilingMemo> tiling_memo;  ///< What ranking found at other sizes, on the same device. May be null.
 };
 
 }  // namespace runner

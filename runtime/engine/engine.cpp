@@ -5,8 +5,10 @@
 #include "core/base/error.h"
 #include "core/base/half.h"
 #include "core/graph/describe.h"
+#include "ops/lowering/gemm/ranking.h"
 #include "runtime/engine/guard.h"
 #include "runtime/engine/plan_cache.h"
+#include "runtime/engine/size_history.h"
 #include "runtime/engine/tuning.h"
 
 namespace runner {
@@ -50,6 +52,8 @@ struct Engine::State {
   Target target = target_for(device, options);
   std::shared_ptr<GuardHistory> history = std::make_shared<GuardHistory>();
   PlanCache plans{kCachedGraphs};
+  SizeHistory sizes;
+  std::shared_ptr<TilingMemo> tiling_memo = std::make_shared<TilingMemo>();
 
   std::mutex tuning_mutex;
   Target tuned_target = target;  ///< With what has been tuned since. `target` never changes, as callers refer to it.
@@ -82,6 +86,8 @@ const Target& Engine::target() const {
 
 std::unique_ptr<CompiledGraph> Engine::compile(Graph graph, Index items) const {
   Target target = state_->options.tune ? state_->tune_for(graph) : state_->target;
+  target.sizes_vary = state_->sizes.is_new_size(graph, items);
+  target.tiling_memo = state_->tiling_memo;
   return std::make_unique<CompiledGraph>(state_->device, std::move(graph), std::move(target), state_->options, items,
                                          state_->history);
 }

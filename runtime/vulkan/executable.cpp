@@ -52,12 +52,13 @@ struct Executable::State {
   void load() {
     const Stopwatch clock;
     std::future<void> compiled = std::async(std::launch::async, [&] {
-      pipelines = device.pipelines.acquire(program.dispatches);
+      pipelines.acquire();
       statistics.pipelines_ms = clock.milliseconds();
     });
     workspace.allocate();
     statistics.weights_ms = clock.milliseconds();
     compiled.get();
+    pipelines.upload_sizes();
   }
 
   void count() {
@@ -71,7 +72,18 @@ struct Executable::State {
     }
     statistics.arena_bytes = workspace.arena().bytes;
     statistics.largest_live_bytes = workspace.arena().largest_live_bytes;
-    statistics.pipelines = std::ssize(std::set(pipelines.begin(), pipelines.end()));
+    count_pipelines();
+  }
+
+  void count_pipelines() {
+    statistics.pipelines = pipelines.distinct_count();
+    statistics.generic_dispatches = pipelines.generic_count();
+  }
+
+  void take_specialised_pipelines() {
+    for (std::unique_ptr<Commands>* commands : {&untimed, &timed, &profiled, &profiled_in_sequence}) commands->reset();
+    pipelines.take_specialised();
+    count_pipelines();
   }
 
   LoadedProgram loaded() const { return {program, waves, pipelines, workspace}; }
@@ -116,7 +128,7 @@ struct Executable::State {
   const std::vector<Wave> waves;
   Workspace workspace;
   Download download;
-  std::vector<PipelinePtr> pipelines;
+  ProgramPipelines pipelines{device, program};
   std::optional<Poison> poison;
   std::unique_ptr<Commands> untimed, timed, profiled, profiled_in_sequence;
   std::vector<int> repeats;     ///< Of each dispatch in `profiled`.
@@ -187,6 +199,7 @@ void Executable::copy_inputs_from(const Executable& other) {
 }
 
 void Executable::submit(Timing timing, const Delivery& delivery) {
+  if (state_->pipelines.count_run()) state_->take_specialised_pipelines();
   state_->inference(timing).submit(Commands::Purpose::Inference);
   state_->timing = timing;
   try {
@@ -235,7 +248,7 @@ Digest digest_of_kernels() {
 }
 
 std::shared_ptr<const void> prepare_pipelines(Device& device, std::span<const Dispatch> dispatches) {
-  return std::make_shared<std::vector<PipelinePtr>>(device.state().pipelines.acquire(dispatches));
+  return std::make_shared<std::vector<DispatchPipeline>>(device.state().pipelines.acquire(dispatches));
 }
 
 }  // namespace runner

@@ -24,6 +24,7 @@ class Executable {
     Index largest_live_bytes = 0;  ///< The least that any arena could be.
     Index exchange_bytes = 0;      ///< Inputs and outputs.
     Index pipelines = 0;
+    Index generic_dispatches = 0;  ///< Those that read their sizes from memory. None, once the program stays in use.
     /// Pipelines are compiled while weights are uploaded, so those two times overlap, within `load_ms`.
     double plan_ms = 0, load_ms = 0, pipelines_ms = 0, weights_ms = 0, record_ms = 0;
 

@@ -3,8 +3,14 @@
 #include "core/base/error.h"
 
 namespace runner {
+namespace {
 
-KernelInterface::KernelInterface(const KernelCode& code) : constants_(code.constants) {
+/// As in shaders/common/kernel.glsl.
+constexpr std::uint32_t kFirstPlace = 0x80000000, kPlaces = 256;
+
+}  // namespace
+
+KernelInterface::KernelInterface(const KernelCode& code) : code_(code) {
   for (std::uint32_t id = 0; id < code.constants.size(); ++id) constant_ids_[code.constants[id].name] = id;
   for (std::uint32_t slot = 0; slot < code.tensors.size(); ++slot) slots_[code.tensors[slot]] = slot;
 }
@@ -21,15 +27,27 @@ std::uint32_t KernelInterface::slot(std::string_view tensor) const {
   return found->second;
 }
 
-std::map<std::uint32_t, std::uint32_t> KernelInterface::constants(std::span<const Parameter> parameters) const {
-  std::map<std::uint32_t, std::uint32_t> values;
-  for (const auto& [name, bits] : parameters) values[constant_id(name)] = bits;
-  for (std::uint32_t id = 0; id < constants_.size(); ++id) {
-    if (constants_[id].required && !values.contains(id)) {
-      fail(Fault::Internal, "nobody set the kernel's parameter {}", constants_[id].name);
+KernelSettings KernelInterface::settings(const Dispatch& dispatch) const {
+  std::vector<const Parameter*> latest(code_.constants.size());
+  for (const Parameter& parameter : dispatch.parameters) latest[constant_id(parameter.name.text())] = &parameter;
+  if (code_.generic) {
+    for (const Parameter& change : dispatch.generic.value().changes) latest[constant_id(change.name.text())] = &change;
+  }
+  KernelSettings settings;
+  settings.constants.resize(latest.size());
+  for (std::size_t id = 0; id < latest.size(); ++id) {
+    const KernelConstant& constant = code_.constants[id];
+    const Parameter* parameter = latest[id];
+    if (parameter == nullptr) {
+      if (constant.required) fail(Fault::Internal, "nobody set the kernel's parameter {}", constant.name);
+    } else if (constant.is_size && (!parameter->held || parameter->bits - kFirstPlace < kPlaces)) {
+      settings.constants[id] = kFirstPlace + static_cast<std::uint32_t>(settings.sizes.size());
+      settings.sizes.push_back(parameter->bits);
+    } else {
+      settings.constants[id] = parameter->bits;
     }
   }
-  return values;
+  return settings;
 }
 
 }  // namespace runner

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <string_view>
 #include <unordered_map>
 
@@ -8,6 +7,12 @@
 #include "shaders/kernels.h"
 
 namespace runner {
+
+/// What a pipeline is made from, and what it reads when it runs.
+struct KernelSettings {
+  std::vector<std::optional<std::uint32_t>> constants;  ///< By id.
+  std::vector<std::uint32_t> sizes;                     ///< Those that a generic build reads from memory.
+};
 
 /// The names that a kernel gives to its specialization constants and its buffers.
 class KernelInterface {
@@ -17,12 +22,12 @@ class KernelInterface {
   // All fail with `Fault::Internal` on a name that the kernel lacks.
   std::uint32_t constant_id(std::string_view parameter) const;
   std::uint32_t slot(std::string_view tensor) const;
-  /// The constants that these set, by id, with the last value of each. It also fails if a required one is unset.
-  std::map<std::uint32_t, std::uint32_t> constants(std::span<const Parameter> parameters) const;
+  /// It also fails if a required parameter is unset.
+  KernelSettings settings(const Dispatch& dispatch) const;
 
  private:
+  const KernelCode& code_;
   std::unordered_map<std::string_view, std::uint32_t> constant_ids_, slots_;
-  std::span<const KernelConstant> constants_;
 };
 
 }  // namespace runner

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <set>
+#include <utility>
 
 namespace runner {
 namespace {
@@ -18,6 +19,7 @@ constexpr Word kSpecId = 1, kNoContraction = 42;
 enum Opcode : Word {
   kName = 5, kExtInst = 12, kEntryPoint = 15, kTrue = 41, kFalse = 42, kConstant = 43, kSpecTrue = 48, kSpecFalse = 49,
   kSpecConstant = 50, kSpecOp = 52, kFunction = 54, kCall = 57, kDecorate = 71, kFirstArithmetic = 126,
+  kFloatAdd = 129, kFloatSubtract = 131, kFloatMultiply = 133, kVectorTimesScalar = 142, kDot = 148,
   kAdd = 128, kSubtract = 130, kMultiply = 132, kDivide = 135, kModulo = 139, kLastArithmetic = 152, kOr = 166,
   kAnd = 167, kNot = 168, kSelect = 169, kEqual = 170, kNotEqual = 171, kGreater = 173, kGreaterEqual = 175,
   kLess = 177, kLessEqual = 179, kShiftRight = 194, kBitAnd = 199, kPhi = 245, kLoopMerge = 246, kSelectionMerge = 247,
@@ -31,6 +33,11 @@ Word opcode_of(Instruction instruction) {
 
 Word first_word(Opcode opcode, std::size_t words) {
   return static_cast<Word>(words << 16) | opcode;
+}
+
+bool can_be_fused(Word opcode) {
+  return opcode == kFloatAdd || opcode == kFloatSubtract || opcode == kFloatMultiply || opcode == kVectorTimesScalar ||
+         opcode == kDot;
 }
 
 std::optional<Word> evaluate(Word opcode, std::span<const Word> operands) {
@@ -79,10 +86,16 @@ class Pruner {
       if (opcode_of(instruction) == kFunction && live_[entry_blocks_.at(instruction[2])]) write_function(&instruction);
     }
     // Names are dropped, as are the decorations of arithmetic that is gone.
+    const std::set<Word> replaced(fusable_.begin(), fusable_.end());
     std::vector<Word> result(header_.begin(), header_.end());
     for (const Instruction& instruction : globals_) {
       const bool precise = opcode_of(instruction) == kDecorate && instruction[2] == kNoContraction;
-      if (opcode_of(instruction) == kName || (precise && !live_[instruction[1]])) continue;
+      if (opcode_of(instruction) == kName || (precise && (!live_[instruction[1]] || replaced.contains(instruction[1]))))
+        continue;
+      if (opcode_of(instruction) == kDecorate) {
+        for (const Word id : std::exchange(fusable_, {}))
+          result.insert(result.end(), {first_word(kDecorate, 3), id, kNoContraction});
+      }
       result.insert(result.end(), instruction.begin(), instruction.end());
     }
     result.insert(result.end(), code_.begin(), code_.end());
@@ -148,6 +161,7 @@ class Pruner {
         const Word opcode = opcode_of(instruction);
         if (opcode == kExtInst || (opcode >= kFirstArithmetic && opcode <= kLastArithmetic))
           live_[instruction[2]] = true;
+        if (can_be_fused(opcode) && !std::getenv("FUSE")) fusable_.push_back(instruction[2]);
         if (opcode == kCall) pending.push_back(entry_blocks_.at(instruction[3]));
         if (opcode == kSelectionMerge || opcode == kLoopMerge) stubs_[instruction[1]] = {first_word(kUnreachable, 1)};
         if (opcode == kLoopMerge) stubs_[instruction[2]] = {first_word(kBranch, 2), label};
@@ -204,6 +218,7 @@ class Pruner {
   std::set<std::pair<Word, Word>> edges_;
   /// A loop or an `if` names the blocks that end it, which must then exist even if nothing reaches them.
   std::map<Word, std::vector<Word>> stubs_;
+  std::vector<Word> fusable_;  ///< The results of live float sums and products.
   std::vector<Word> code_;
 };
 

@@ -32,7 +32,7 @@ class Recorder {
 
   void dispatch(int index) {
     const Dispatch& dispatch = loaded_.program.dispatches[index];
-    launch(dispatch, naming_errors(dispatch.kernel, [&] { return bind(index); }));
+    launch(dispatch, loaded_.pipelines.groups(index), naming_errors(dispatch.kernel, [&] { return bind(index); }));
     const std::string& victim = device_.overrides.corrupt;
     if (!victim.empty() && (victim == dispatch.layer || victim == dispatch.kernel)) corrupt(dispatch);
   }
@@ -61,7 +61,7 @@ class Recorder {
 
   PushConstants bind(int index) {
     const Workspace& workspace = loaded_.workspace;
-    const Pipeline& pipeline = *loaded_.pipelines[index];
+    const Pipeline& pipeline = loaded_.pipelines.pipeline(index);
     std::array<Range, kBindingSlots> slots;
     slots.fill(workspace.placeholder(index));
     slots[0] = workspace.status(index);
@@ -73,19 +73,23 @@ class Recorder {
       range.bytes = std::min(range.bytes + workspace.margin(), device_.info.capabilities.max_binding_bytes);
       constants.offsets[slot] = static_cast<std::int32_t>(binding.offset);
     }
+    if (const auto sizes = loaded_.pipelines.sizes(index)) {
+      slots.back() = sizes->first;
+      constants.offsets[kBindingSlots - 1] = static_cast<std::int32_t>(sizes->second);
+    }
     commands_->bind(pipeline, slots);
     return constants;
   }
 
   /// In pieces, if the grid is too large for one command or the work too long for one submission.
-  void launch(const Dispatch& dispatch, PushConstants constants) {
+  void launch(const Dispatch& dispatch, Index group_count, PushConstants constants) {
     const double budget = device_.limits.work_budget;
-    const auto groups = static_cast<double>(dispatch.groups);
+    const auto groups = static_cast<double>(group_count);
     const double group_work = (dispatch.flops + kOperationsPerByte * dispatch.bytes) / groups;
     const auto affordable = static_cast<Index>(std::max(1.0, std::min(groups, budget / group_work)));
     const Index piece = std::min(affordable, device_.info.capabilities.max_groups);
-    for (Index first = 0; first < dispatch.groups; first += piece) {
-      const Index count = std::min(piece, dispatch.groups - first);
+    for (Index first = 0; first < group_count; first += piece) {
+      const Index count = std::min(piece, group_count - first);
       const double work = group_work * static_cast<double>(count);
       if (submitted_work_ > 0 && submitted_work_ + work > budget) {
         commands_->split();

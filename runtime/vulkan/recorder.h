@@ -2,6 +2,7 @@
 
 #include "runtime/vulkan/commands.h"
 #include "runtime/vulkan/poison.h"
+#include "runtime/vulkan/program_pipelines.h"
 #include "runtime/vulkan/workspace.h"
 
 namespace runner {
@@ -10,7 +11,7 @@ namespace runner {
 struct LoadedProgram {
   const Program& program;
   std::span<const Wave> waves;
-  std::span<const PipelinePtr> pipelines;
+  const ProgramPipelines& pipelines;
   const Workspace& workspace;
 };
 

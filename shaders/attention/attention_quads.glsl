@@ -7,21 +7,30 @@
 #include "attention/attention.glsl"
 
 PARAMETER(int, QUERY_BLOCKS);  // Of a subgroup.
-PARAMETER(int, KEY_BLOCKS);    // In one of its steps.
-PARAMETER(int, SPLIT);        // Subgroups that divide the keys.
+SIZE(int, KEY_BLOCKS);         // In one of its steps.
+SIZE(int, SPLIT);              // Subgroups that divide the keys.
+#if GENERIC
+PARAMETER(int, MOST_KEY_BLOCKS);
+PARAMETER(int, MOST_SPLIT);
+#define IF_USED(block) if ((block) < KEY_BLOCKS)
+#else
+#define MOST_KEY_BLOCKS KEY_BLOCKS
+#define MOST_SPLIT SPLIT
+#define IF_USED(block)
+#endif
 
 const int ROWS = 2 * QUERY_BLOCKS;  // The queries that a lane has a part of.
 const int SLICES = DIVIDE_UP(DEPTH, 32);
 const int SPANS = DIVIDE_UP(WIDTH, 64);  // A quad loads 8 features of a span, and a lane's sums are 16 neighbours.
 const int ITEMS = ROWS * SPANS * 4;      // Fours of those.
-const int STEP_KEYS = SPLIT * KEY_BLOCKS * 16;
+DERIVED int STEP_KEYS = SPLIT * KEY_BLOCKS * 16;
 
-shared vec4 met_sums[SPLIT > 1 ? ITEMS * THREADS : 1];
-shared vec2 met_totals[SPLIT > 1 ? ROWS * THREADS / 4 : 1];
+shared vec4 met_sums[MOST_SPLIT > 1 ? ITEMS * THREADS : 1];
+shared vec2 met_totals[MOST_SPLIT > 1 ? ROWS * THREADS / 4 : 1];
 
 int first_query, part, quad, quad_lane;
-uvec4 queries[ROWS * SLICES], keys[2 * KEY_BLOCKS * SLICES], values[4 * KEY_BLOCKS * SPANS];
-vec4 weights[ROWS * KEY_BLOCKS];
+uvec4 queries[ROWS * SLICES], keys[2 * MOST_KEY_BLOCKS * SLICES], values[4 * MOST_KEY_BLOCKS * SPANS];
+vec4 weights[ROWS * MOST_KEY_BLOCKS];
 float largest[ROWS], totals[ROWS];
 QuadSums(float) sums[QUERY_BLOCKS * SPANS * 4];
 
@@ -37,19 +46,19 @@ int query_of(int row) { return first_query + row * 8 + quad; }
 // Keys are dealt to a fragment's lines in the order that gives each lane four neighbours. Those past the end repeat it.
 void fetch(int first_key) {
   int key_head = quotient(head, HEADS_PER_KEY);
-  UNROLL for (int i = 0; i < 2 * KEY_BLOCKS * SLICES; ++i) {
+  UNROLL for (int i = 0; i < 2 * MOST_KEY_BLOCKS * SLICES; ++i) IF_USED(i / (2 * SLICES)) {
     int line = i / SLICES, key = first_key + line / 2 * 16 + quad / 2 * 4 + line % 2 * 2 + quad % 2;
     LOAD_SLICE(keys[i], k, key_head, min(key, KEYS - 1), i % SLICES)
   }
-  UNROLL for (int i = 0; i < 4 * KEY_BLOCKS * SPANS; ++i) {
+  UNROLL for (int i = 0; i < 4 * MOST_KEY_BLOCKS * SPANS; ++i) IF_USED(i / (4 * SPANS)) {
     int key = first_key + i / (4 * SPANS) * 16 + quad_lane * 4 + i % 4, feature = i / 4 % SPANS * 64 + quad * 8;
     values[i] = v_quads.data[quotient(v_index(at(batch, key_head, min(key, KEYS - 1), min(feature, WIDTH - 8))), 8)];
   }
 }
 
 void score(int first_key) {
-  UNROLL for (int i = 0; i < QUERY_BLOCKS * KEY_BLOCKS; ++i) {
-    int row = i / KEY_BLOCKS * 2, block = i % KEY_BLOCKS;
+  UNROLL for (int i = 0; i < QUERY_BLOCKS * MOST_KEY_BLOCKS; ++i) IF_USED(i % MOST_KEY_BLOCKS) {
+    int row = i / MOST_KEY_BLOCKS * 2, block = i % MOST_KEY_BLOCKS;
     QuadSums(float) products = no_sums(float);
     UNROLL for (int d = 0; d < 2 * SLICES; ++d) {
       QuadLeft(float16_t, 16) left;
@@ -59,7 +68,7 @@ void score(int first_key) {
       products = multiply_add(left, right, products);
     }
     UNROLL for (int j = 0; j < 2; ++j) {
-      weights[(row + j) * KEY_BLOCKS + block] =
+      weights[(row + j) * MOST_KEY_BLOCKS + block] =
           scores_of(row_of(products, j), query_of(row + j), first_key + block * 16 + quad_lane * 4, KEYS % STEP_KEYS != 0);
     }
   }
@@ -67,13 +76,13 @@ void score(int first_key) {
 
 void weigh(int row) {
   float most = largest[row];
-  UNROLL for (int i = 0; i < KEY_BLOCKS; ++i) most = largest_of(most, weights[row * KEY_BLOCKS + i]);
+  UNROLL for (int i = 0; i < MOST_KEY_BLOCKS; ++i) IF_USED(i) most = largest_of(most, weights[row * MOST_KEY_BLOCKS + i]);
   UNROLL for (int distance = 1; distance < 4; distance *= 2) most = max(most, exchange(most, distance));
   float rescale = exp(largest[row] - most);
   largest[row] = most;
   totals[row] *= rescale;
   UNROLL for (int i = 0; i < 16 * SPANS; ++i) sums[row / 2 * 4 * SPANS + i / 4][row % 2 * 4 + i % 4] *= rescale;
-  UNROLL for (int i = row * KEY_BLOCKS; i < (row + 1) * KEY_BLOCKS; ++i) {
+  UNROLL for (int i = row * MOST_KEY_BLOCKS; i < (row + 1) * MOST_KEY_BLOCKS; ++i) IF_USED(i % MOST_KEY_BLOCKS) {
     weights[i] = exp(weights[i] - most);
     totals[row] += weights[i].x + weights[i].y + weights[i].z + weights[i].w;
   }
@@ -88,7 +97,7 @@ void mix_values(int block) {
     fill(right, uvec4(even & 0xFFFFu | odd << 16, even >> 16 | odd & 0xFFFF0000u));
     UNROLL for (int m = 0; m < QUERY_BLOCKS; ++m) {
       QuadLeft(float16_t, 16) left;
-      fill(left, uvec4(narrow(as_word(weights[2 * m * KEY_BLOCKS + block]), FP16), narrow(as_word(weights[(2 * m + 1) * KEY_BLOCKS + block]), FP16)));
+      fill(left, uvec4(narrow(as_word(weights[2 * m * MOST_KEY_BLOCKS + block]), FP16), narrow(as_word(weights[(2 * m + 1) * MOST_KEY_BLOCKS + block]), FP16)));
       sums[m * 4 * SPANS + e] = multiply_add(left, right, sums[m * 4 * SPANS + e]);
     }
   }
@@ -147,7 +156,7 @@ void main() {
     if (SPLIT > 1) barrier();  // The compiler puts no load off past it.
     score(first_key);
     UNROLL for (int row = 0; row < ROWS; ++row) weigh(row);
-    UNROLL for (int block = 0; block < KEY_BLOCKS; ++block) mix_values(block);
+    UNROLL for (int block = 0; block < MOST_KEY_BLOCKS; ++block) IF_USED(block) mix_values(block);
   }
 
   UNROLL for (int i = 0; i < 2 * ROWS; ++i) totals[i / 2] += exchange(totals[i / 2], 1 + i % 2);

@@ -3,13 +3,20 @@
 #define BLOCKS_ADD_UP_GLSL
 #include "common/kernel.glsl"
 
+// The order of the sums follows from how many threads bring terms, so a generic workgroup may have some to spare.
+#if GENERIC
+SIZE(int, ADDERS);
+#else
+#define ADDERS THREADS
+#endif
+
 shared vec4 terms[THREADS];
 
-int parts_of(int width) { return min(THREADS / width, 8); }
+int parts_of(int width) { return min(ADDERS / width, 8); }
 
 // Every thread must call it. A barrier must come between `column_total` and the next call.
 void add_up(vec4 term, int seat, int width) {
-  int stride = parts_of(width) * width, end = THREADS / width * width;
+  int stride = parts_of(width) * width, end = ADDERS / width * width;
   terms[seat] = term;
   barrier();
   if (stride == end) return;

@@ -36,7 +36,7 @@ uvec4 x_vectors[LINES * SLICES], w_vectors[2 * SLICES], tap;
 Operands inner_operands[LINES], operands[ITEMS];
 
 int span_pixel(int line) { return line * (THREADS / 4) + quad; }
-int tile_pixel(int item) { return item * (THREADS / 4) + quad; }
+int tile_pixel(int item) { return item * (ADDERS / 4) + quad; }
 
 // Whether the input has this pixel of the span. Otherwise it is padding, or past the span.
 bool find_span_pixel(int pixel, out ivec2 position) {
@@ -132,7 +132,11 @@ void main() {
   barrier();  // The compiler puts no load off past it.
   expand();
   barrier();
+#if GENERIC
+  vec4 total = quad < ADDERS / 4 ? convolve() : vec4(0);
+#else
   vec4 total = convolve();
+#endif
   if (SQUEEZES) squeeze(total, quad * 4 + quad_lane, image, workgroup);
 }
 

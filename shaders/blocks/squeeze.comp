@@ -10,6 +10,7 @@ PARAMETER(int, CHANNELS);
 SIZE(int, TURNS);  // Pixels a thread.
 
 const int SLICES = DIVIDE_UP(CHANNELS, 16);
+const int MOST_TURNS = AT_MOST(TURNS, 16);
 DERIVED int CHUNK = THREADS / 4 * TURNS;
 
 void main() {
@@ -18,15 +19,15 @@ void main() {
   int first_channel = remainder(workgroup, SLICES) * 16, channel = first_channel + thread_index() % 4 * 4;
   int first_pixel = quotient(workgroup, SLICES) * CHUNK + thread_index() / 4;
   fetch_squeeze_weights(first_channel, CHANNELS);
-  uvec4 fetched[AT_MOST(TURNS, 16)];
-  UNROLL for (int turn = 0; turn < TURNS; ++turn) {
+  uvec4 fetched[MOST_TURNS];
+  UNROLL for (int turn = 0; turn < MOST_TURNS; ++turn) {
     int pixel = min(first_pixel + turn * (THREADS / 4), PIXELS - 1);
     fetched[turn] = x_fetch4(x_index(at(image, quotient(pixel, WIDTH), remainder(pixel, WIDTH), min(channel, CHANNELS - 4))), 4);
   }
   barrier();  // The compiler puts no load off past it.
   vec4 sum = vec4(0);
-  UNROLL for (int turn = 0; turn < TURNS; ++turn) {
-    if (channel < CHANNELS && first_pixel + turn * (THREADS / 4) < PIXELS) sum += as_float(x_unpack4(fetched[turn]));
+  UNROLL for (int turn = 0; turn < MOST_TURNS; ++turn) {
+    if (turn < TURNS && channel < CHANNELS && first_pixel + turn * (THREADS / 4) < PIXELS) sum += as_float(x_unpack4(fetched[turn]));
   }
   squeeze(sum, thread_index(), image, workgroup);
 }

@@ -9,7 +9,7 @@ SIZE(int, EXTENT2);
 SIZE(int, EXTENT3);
 SIZE(int, EXTENT4);
 SIZE(int, EXTENT5);
-PARAMETER(int, LANES);  // 1 or 4.
+SIZE(int, LANES);  // 1 or 4.
 SIZE(uint, WORK_ITEMS);
 
 int units_along(int axis) {

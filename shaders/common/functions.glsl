@@ -1,5 +1,6 @@
 // Elementary functions, good to about 1e-6. Vulkan promises its own trigonometry only 11 bits, and its hyperbolic
 // functions may overflow, so these use nothing but exp, log, sqrt and division.
+// No kernel lets the driver fuse a product with a sum (see runtime/vulkan/prune.h), so those that matter say `fma`.
 #ifndef COMMON_FUNCTIONS_GLSL
 #define COMMON_FUNCTIONS_GLSL
 #include "common/kernel.glsl"
@@ -34,15 +35,19 @@ float fmod(float a, float b) {
   return with_sign_of(a, rest);
 }
 
+// Coefficients run from the constant term up.
+float polynomial(float x, float a, float b, float c, float d) { return fma(x, fma(x, fma(x, d, c), b), a); }
+float polynomial(float x, float a, float b, float c, float d, float e) { return fma(x, polynomial(x, b, c, d, e), a); }
+
 float expm1(float x) {
-  float series = x + x * x * (1.0 / 2 + x * (1.0 / 6 + x * (1.0 / 24 + x * (1.0 / 120 + x * (1.0 / 720 + x / 5040)))));
+  float series = fma(x * x, polynomial(x, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, fma(x, 1.0 / 5040, 1.0 / 720)), x);
   return abs(x) < 0.4 ? series : exp(x) - 1.0;
 }
 
 // Twice the inverse hyperbolic tangent of a small number.
 float log_of_ratio(float s) {
   float z = s * s;
-  return 2.0 * s * (1.0 + z * (1.0 / 3 + z * (1.0 / 5 + z * (1.0 / 7 + z * (1.0 / 9 + z / 11)))));
+  return 2.0 * s * polynomial(z, 1.0, 1.0 / 3, 1.0 / 5, 1.0 / 7, fma(z, 1.0 / 11, 1.0 / 9));
 }
 
 float log1p(float x) { return x > -0.4 && x < 0.7 ? log_of_ratio(x / (2.0 + x)) : log(1.0 + x); }
@@ -70,8 +75,8 @@ float turned_sine(float x, int quarters) {
   // Half of pi, in parts short enough for their products with `turns` to be exact.
   precise float r = x - turns * 1.5703125 - turns * 4.837512969970703125e-4 - turns * 7.549789954891882e-8;
   float t = clamp(r, -1.0, 1.0), z = t * t;
-  float sine = t + t * z * (-1.0 / 6 + z * (1.0 / 120 + z * (-1.0 / 5040 + z / 362880)));
-  float cosine = 1.0 + z * (-1.0 / 2 + z * (1.0 / 24 + z * (-1.0 / 720 + z / 40320)));
+  float sine = fma(t * z, polynomial(z, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880), t);
+  float cosine = polynomial(z, 1.0, -1.0 / 2, 1.0 / 24, -1.0 / 720, 1.0 / 40320);
   int quadrant = int(mod(turns, 4.0)) + quarters;
   float result = (quadrant & 1) == 0 ? sine : cosine;
   return !is_finite(x) ? NOT_A_NUMBER : (quadrant & 2) == 0 ? result : -result;
@@ -83,7 +88,7 @@ float atan2(float y, float x) {
   float base = t > 0.41421356 ? PI / 4 : 0.0;
   if (base > 0.0) t = (t - 1.0) / (t + 1.0);
   float series = 0.0;
-  UNROLL for (int n = 15; n > 0; n -= 2) series = 1.0 / float(n) - t * t * series;
+  UNROLL for (int n = 15; n > 0; n -= 2) series = fma(-t * t, series, 1.0 / float(n));
   float angle = base + t * series;
   if (abs(y) > abs(x)) angle = PI / 2 - angle;
   return is_nan(x) || is_nan(y) ? NOT_A_NUMBER : with_sign_of(y, has_sign(x) ? PI - angle : angle);
@@ -123,8 +128,8 @@ float safe_atanh(float x) {
 
 // For x >= 0, within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
 float erfc_of_positive(float x) {
-  float t = 1.0 / (1.0 + 0.3275911 * x);
-  float series = 0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)));
+  float t = 1.0 / fma(0.3275911, x, 1.0);
+  float series = polynomial(t, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429);
   return t * series * exp(-x * x);
 }
 
@@ -137,7 +142,7 @@ float erfc_with_tail(float x) {
 
 float erf(float x) {
   float z = x * x;
-  float series = x * (1.0 + z * (-1.0 / 3 + z * (1.0 / 10 + z * (-1.0 / 42 + z * (1.0 / 216 + z * (-1.0 / 1320))))));
+  float series = x * polynomial(z, 1.0, -1.0 / 3, 1.0 / 10, -1.0 / 42, fma(z, -1.0 / 1320, 1.0 / 216));
   return z < 0.3 ? series * (2.0 / sqrt(PI)) : with_sign_of(x, 1.0 - erfc_of_positive(abs(x)));
 }
 

@@ -19,7 +19,7 @@ layout(local_size_x_id = 0) in;  // The first constant.
 
 layout(push_constant) uniform Launch {
   int first_group;
-  int offsets[12];  // Of the tensor in each slot.
+  int offsets[13];  // Of the tensor in each slot.
 } launch;
 
 layout(binding = 0) writeonly buffer Status { uint overflowed; };
@@ -29,7 +29,9 @@ layout(binding = 0) writeonly buffer Status { uint overflowed; };
 // serves every size with one pipeline. What is computed from a size is DERIVED. Where a constant is needed, as for an
 // array's length, AT_MOST gives the size itself to the specialised build, and a bound on it to the generic one.
 #if GENERIC
-// From this setting on, settings count places in `sizes_words`. Any other is the size itself.
+layout(binding = 12) readonly buffer Sizes { uint data[]; } sizes_words;
+
+// A size's constant is the size itself, if the host holds it steady, or else names its place in `sizes_words`.
 const uint FIRST_PLACE = 0x80000000u, PLACES = 256u;
 uint size_word(uint setting) {
   if (setting - FIRST_PLACE < PLACES) return sizes_words.data[launch.offsets[12] + int(setting - FIRST_PLACE)];
@@ -60,6 +62,9 @@ uint global_index() { return uint(group_index()) * uint(THREADS) + gl_LocalInvoc
 void await(uint word) {
   if (launch.first_group < -int(word >> 2)) overflowed = 1u;
 }
+
+// The same number, hidden from the compiler. It would divide by a constant size otherwise than by one in memory.
+float as_variable(float x) { return uintBitsToFloat(floatBitsToUint(x) | uint(launch.first_group >> 31)); }
 
 #define DIVIDE_UP(value, divisor) (((value) + (divisor) - 1) / (divisor))
 #define UNROLL [[unroll]]

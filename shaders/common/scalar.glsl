@@ -54,9 +54,9 @@ float float_op(uint op, float a, float b) {
   WHEN(Sigmoid) y = sigmoid(a);
   WHEN(Softplus) y = max(a, 0.0) + log1p(exp(-abs(a)));
   WHEN(Silu) y = a * sigmoid(a);
-  WHEN(HardSwish) y = a * clamp(a * (1.0 / 6) + 0.5, 0.0, 1.0);
+  WHEN(HardSwish) y = a * clamp(fma(a, 1.0 / 6, 0.5), 0.0, 1.0);
   WHEN(Gelu) y = gelu(a);
-  WHEN(GeluTanh) y = a * sigmoid(a * (1.5957691216 + 0.0713548163 * a * a));
+  WHEN(GeluTanh) y = a * sigmoid(a * fma(0.0713548163 * a, a, 1.5957691216));
   WHEN(Add) y = a + b;
   WHEN(Subtract) y = a - b;
   WHEN(Multiply) y = a * b;

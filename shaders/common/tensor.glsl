@@ -49,14 +49,14 @@ void guard_half(uvec4 words) {
 // the same of eight.
 #define TENSOR_LAYOUT(t, slot, need)                                                                            \
   CONSTANT(need, int, t##_type, int(1));                                                                        \
-  CONSTANT(need, bool, t##_vector, bool(1));                                                                    \
+  DECLARE_SIZE(need, bool, t##_vector);                                                                         \
   DECLARE_SIZE(need, int, t##_stride0);                                                                         \
   DECLARE_SIZE(need, int, t##_stride1);                                                                         \
   DECLARE_SIZE(need, int, t##_stride2);                                                                         \
   DECLARE_SIZE(need, int, t##_stride3);                                                                         \
   DECLARE_SIZE(need, int, t##_stride4);                                                                         \
   DECLARE_SIZE(need, int, t##_stride5);                                                                         \
-  CONSTANT(need, bool, t##_wide, bool(1));                                                                      \
+  DECLARE_SIZE(need, bool, t##_wide);                                                                           \
   int t##_index(Coordinates c) {                                                                                \
     return launch.offsets[slot] + c[0] * t##_stride0 + c[1] * t##_stride1 + c[2] * t##_stride2 +                \
            c[3] * t##_stride3 + c[4] * t##_stride4 + c[5] * t##_stride5;                                        \

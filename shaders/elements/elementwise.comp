@@ -10,7 +10,7 @@ SIZE(int, EXTENT2);
 SIZE(int, EXTENT3);
 SIZE(int, EXTENT4);
 SIZE(int, EXTENT5);
-PARAMETER(int, LANES);  // Elements a thread: 1 or 4.
+SIZE(int, LANES);  // Elements a thread: 1 or 4.
 SIZE(uint, WORK_ITEMS);
 
 void main() {

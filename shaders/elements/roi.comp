@@ -18,7 +18,7 @@ ivec2 source_size() { return ivec2(SOURCE_WIDTH, SOURCE_HEIGHT); }
 
 uvec4 pool_samples(Coordinates c, vec2 start, vec2 end) {
   vec2 size = ALIGNED ? end - start : max(end - start, 1.0);
-  vec2 bin_size = vec2(divide(size.x, float(EXTENT4)), divide(size.y, float(EXTENT3)));
+  vec2 bin_size = vec2(divide(size.x, as_variable(float(EXTENT4))), divide(size.y, as_variable(float(EXTENT3))));
   ivec2 samples = SAMPLES > 0 ? ivec2(SAMPLES) : ivec2(clamp(ceil(bin_size), vec2(0), 4.0 * vec2(source_size())));
   if (samples.x == 0 || samples.y == 0) return uvec4(0);
   uvec4 total = neutral(HOW, false);

@@ -41,12 +41,10 @@ SIZE(int, SHARES);
 SIZE(int, SHARE_RUN);
 int share = 0;
 int STEPS = DIVIDE_UP(DIVIDE_UP(DEPTH, SHARE_RUN * SHARES) * SHARE_RUN, TILE_K);
-int run_of_share(int run) { return run * SHARES + share; }
-int depth_of_share(int k) { return run_of_share(quotient(k, SHARE_RUN)) * SHARE_RUN + remainder(k, SHARE_RUN); }
+int depth_of_share(int k) { return (quotient(k, SHARE_RUN) * SHARES + share) * SHARE_RUN + remainder(k, SHARE_RUN); }
 #else
 #define REPLAYS_SHARES 0
 DERIVED int STEPS = DIVIDE_UP(DEPTH, TILE_K);
-#define run_of_share(run) (run)
 #define depth_of_share(k) (k)
 #endif
 const int MOST_STEPS = AT_MOST(STEPS, 0x7FFFFFFF);

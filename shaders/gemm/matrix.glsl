@@ -120,6 +120,7 @@ void run_shares() {
     }
     if (++share == SHARES) break;
     fetch(0);
+    if (SLABS > 1) barrier();  // The next share starts in the first slab, wherever this one ended.
   }
   UNROLL for (int i = 0; i < FRAGMENTS_M * FRAGMENTS_N; ++i) sums[i] = totals[i];
 }

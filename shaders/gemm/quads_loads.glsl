@@ -59,8 +59,8 @@ void fetch_w(int slot, int slice) {
 }
 
 void fetch(int slot, int slice) {
-  fetch_w(slot, run_of_share(slice));
-  fetch_x(slot, run_of_share(slice));
+  fetch_w(slot, slice);
+  fetch_x(slot, slice);
 }
 
 uvec4 x_fragment(int slot, int block, int second) {

@@ -18,6 +18,30 @@ void multiply_fetched(int slot) {
   }
 }
 
+#if REPLAYS_SHARES
+// A share's run is one slice. Its last turn of the slots starts the loads of the next share.
+void run_shares() {
+  QuadSums(SUM) totals[PART_M * PART_N];
+  UNROLL for (int i = 0; i < PART_M * PART_N; ++i) totals[i] = no_sums(SUM);
+  UNROLL for (int slot = 0; slot < STEPS_AHEAD; ++slot) fetch(slot, slot * SHARES);
+  barrier();
+  [[dont_unroll]] for (share = 0; share < SHARES; ++share) {
+    [[dont_unroll]] for (int first = 0; first < STEPS; first += STEPS_AHEAD) {
+      int next = first + STEPS_AHEAD < STEPS ? (first + STEPS_AHEAD) * SHARES + share : share + 1;
+      UNROLL for (int slot = 0; slot < STEPS_AHEAD; ++slot) {
+        multiply_fetched(slot);
+        fetch(slot, next + slot * SHARES);
+      }
+    }
+    UNROLL for (int i = 0; i < PART_M * PART_N; ++i) {
+      UNROLL for (int j = 0; j < 8; ++j) totals[i][j] += sums[i][j];
+      sums[i] = no_sums(SUM);
+    }
+  }
+  UNROLL for (int i = 0; i < PART_M * PART_N; ++i) sums[i] = totals[i];
+}
+#endif
+
 void run_direct() {
   // Without it the compiler saves registers by putting loads off, and each then waits on its own.
   barrier();
@@ -48,24 +72,15 @@ void start_product() {
   UNROLL for (int i = 0; i < 2 * W_BLOCKS; ++i) columns[i] = find_w_line(i);
   UNROLL for (int i = 0; i < PART_M * PART_N; ++i) sums[i] = no_sums(SUM);
 
+#if !REPLAYS_SHARES
   if (STAGED) start_staged();
   else UNROLL for (int slot = 0; slot < STEPS_AHEAD; ++slot) fetch(slot, slot);
+#endif
 }
 
 void run_product() {
 #if REPLAYS_SHARES
-  QuadSums(SUM) totals[PART_M * PART_N];
-  UNROLL for (int i = 0; i < PART_M * PART_N; ++i) totals[i] = no_sums(SUM);
-  [[dont_unroll]] while (true) {
-    run_direct();
-    UNROLL for (int i = 0; i < PART_M * PART_N; ++i) {
-      UNROLL for (int j = 0; j < 8; ++j) totals[i][j] += sums[i][j];
-      sums[i] = no_sums(SUM);
-    }
-    if (++share == SHARES) break;
-    UNROLL for (int slot = 0; slot < STEPS_AHEAD; ++slot) fetch(slot, slot);
-  }
-  UNROLL for (int i = 0; i < PART_M * PART_N; ++i) sums[i] = totals[i];
+  run_shares();
 #else
   if (STAGED) run_staged();
   else run_direct();

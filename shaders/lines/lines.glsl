@@ -15,18 +15,21 @@ INPUT(x, 7)
 PARAMETER(int, LINE_AXES);  // One bit an axis.
 SIZE(int, LINES);
 SIZE(int, UNITS);  // In a line.
-PARAMETER(int, TEAM);
-SIZE(int, TURNS);
+SIZE(int, TEAM);
+PARAMETER(int, TURNS);
 SIZE(int, ROUNDS);
 PARAMETER(int, SUBGROUP);  // 1 if shuffles aren't to be used.
 
-const int MOST_TURNS = AT_MOST(TURNS, 8);
 const bool ACROSS = (LINE_AXES & 32) == 0;
-const bool FOUR_LINES = ACROSS ? LANES > 1 : false;
+DERIVED bool FOUR_LINES = ACROSS ? LANES > 1 : false;
+#if GENERIC
+SIZE(int, TEAMS);  // In a workgroup of the specialised build. One of this build does the work of several.
+#else
 const int TEAMS = THREADS / TEAM;
+#endif
 // Adjacent threads take adjacent memory, so members of a team are this far apart.
-const int SPACING = ACROSS ? TEAMS : 1;
-const int NEAR = SUBGROUP >= TEAM * SPACING ? TEAM : SUBGROUP > SPACING ? SUBGROUP / SPACING : 1;  // In one subgroup.
+DERIVED int SPACING = ACROSS ? TEAMS : 1;
+DERIVED int NEAR = SUBGROUP >= TEAM * SPACING ? TEAM : SUBGROUP > SPACING ? SUBGROUP / SPACING : 1;  // In one subgroup.
 
 int seat() {
 #if NARROW
@@ -36,7 +39,14 @@ int seat() {
 }
 
 int member() { return remainder(quotient(seat(), SPACING), TEAM); }
+#if GENERIC
+int team_index() {
+  int place = seat(), within = peel(place, TEAM * TEAMS);
+  return group_index() * quotient(THREADS, TEAM) + place * TEAMS + (ACROSS ? remainder(within, TEAMS) : quotient(within, TEAM));
+}
+#else
 int team_index() { return group_index() * TEAMS + (ACROSS ? remainder(seat(), TEAMS) : quotient(seat(), TEAM)); }
+#endif
 // Spare teams repeat others' work, since every thread must reach each barrier.
 bool team_has_work() { return uint(team_index()) < WORK_ITEMS; }
 // There are more teams than lines if each takes only a chunk of one.
@@ -54,7 +64,7 @@ Coordinates locate(int unit) {
   return c;
 }
 
-uvec4 held[MOST_TURNS];
+uvec4 held[TURNS];
 
 void fetch(int round) {
   UNROLL for (int turn = 0; turn < TURNS; ++turn) {
@@ -86,7 +96,7 @@ uvec4 combine_near(int how, bool integers, uvec4 words) {
   return words;
 }
 
-shared uvec4 partial[TEAM > NEAR ? THREADS : 1];
+shared uvec4 partial[AT_MOST(TEAM > NEAR ? THREADS : 1, THREADS)];
 
 // Gives every member the whole line's total.
 uvec4 combine_team(int how, bool integers, uvec4 total) {
@@ -116,7 +126,7 @@ void emit_line(uvec4 result, Operands operands, int offset) {
 }
 
 // For kernels with one result an element.
-Operands held_operands[MOST_TURNS];
+Operands held_operands[TURNS];
 
 void fetch_operands(int round) {
   EACH_TURN {

@@ -18,7 +18,7 @@ vec4 line_mean() {
     fetch_again(round);
     EACH_TURN accumulate(SUM, false, sum, held[turn], unit_at(round, turn));
   }
-  return as_float(combine_team(SUM, false, sum)) / LENGTH;
+  return as_float(combine_team(SUM, false, sum)) / as_variable(LENGTH);
 }
 
 vec4 line_variance(vec4 mean) {
@@ -31,7 +31,7 @@ vec4 line_variance(vec4 mean) {
       accumulate(SUM, false, squares, as_word(deviation * deviation), unit_at(round, turn));
     }
   }
-  return as_float(combine_team(SUM, false, squares)) / LENGTH;
+  return as_float(combine_team(SUM, false, squares)) / as_variable(LENGTH);
 }
 
 void main() {

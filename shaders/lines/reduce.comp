@@ -29,7 +29,7 @@ void main() {
   if (DIVISOR != 1) {
     UNROLL for (int i = 0; i < 4; ++i) {
       if (INTEGERS) total[i] = uint(truncated_quotient(int(total[i]), DIVISOR));
-      else total[i] = as_word(divide(as_float(total[i]), float(DIVISOR)));
+      else total[i] = as_word(divide(as_float(total[i]), as_variable(float(DIVISOR))));
     }
   }
   emit_line(total, operands, chunk() * CHUNK_STRIDE);

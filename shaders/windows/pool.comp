@@ -54,6 +54,6 @@ void main() {
   } else {
     for (int i = 0; i < TAPS; ++i) add_tap(ivec2(remainder(i, KERNEL_W), quotient(i, KERNEL_W)));
   }
-  if (AVERAGE) total = INTEGERS ? uvec4(ivec4(total) / max(counted, 1)) : as_word(as_float(total) / float(max(counted, 1)));
+  if (AVERAGE) total = INTEGERS ? uvec4(ivec4(total) / max(counted, 1)) : as_word(as_float(total) / as_variable(float(max(counted, 1))));
   emit4(at(image, y, x, channel), count, any_found && (counted > 0 || !AVERAGE) ? total : uvec4(0u));
 }

@@ -39,7 +39,7 @@ class Copies {
 
   void copy(BufferId from, BufferId to, Index count, Index to_offset = 0) {
     Launch launch("elementwise", 32);
-    launch.set_each("EXTENT", Shape{1, 1, 1, 1, 1, count}).set("LANES", 1);
+    launch.set_extents(Shape{1, 1, 1, 1, 1, count}).set("LANES", 1);
     launch.read("x", {from, Storage::Fp32, 0, {count}, {1}}, 1);
     Dispatch dispatch = launch.result({{{to, Storage::Fp32, to_offset, {count}, {1}}}, {}}, 1).over_items(count);
     dispatch.layer = format("copy{}", program.dispatches.size());
@@ -196,7 +196,7 @@ TEST(Executable, RefusesOnlyBuffersPastTheBindingLimit) {
 
 TEST(Executable, StatesItsNeedWhenPastTheMemoryBudget) {
   Device device({.max_memory = 1 << 20});
-  expect_fault(Fault::DeviceFailed, "needs 2.0 MiB on the device, and --max-memory allows 1.0 MiB",
+  expect_fault(Fault::DeviceFailed, "needs 2.0 MiB on the device, and max_memory allows 1.0 MiB",
                [&] { const Executable executable(device, concatenation(65536)); });
   Executable smaller(device, concatenation(16384));
   EXPECT_EQ(run_on_counting(smaller), counting(32768));

@@ -42,17 +42,32 @@ std::vector<AttentionBlocking> blockings(const Shape& query, const Shape& value,
 }
 
 /// A kernel, and the queries that each of its workgroups takes.
-using Plan = std::pair<Launch, Index>;
+struct Plan {
+  Launch launch;
+  Index group_queries;
+};
 
-Plan on_matrices(const Shape& query, const Shape& value, const Target& target, Choice& choice) {
+struct Plans {
+  Plan specialised, generic;
+};
+
+Plan plan_blocking(const AttentionBlocking& way, const Capabilities& device) {
+  const Index fragment = device.half_matrix.m;
+  Launch launch("attention_matrix", way.subgroups * device.subgroup_size);
+  launch.set("FRAGMENT", fragment).set("SUBGROUPS", way.subgroups).set("CHUNK", way.chunk);
+  return {launch.set("OWN_PITCH", way.own_pitch), way.subgroups * fragment};
+}
+
+Plans on_matrices(const Shape& query, const Shape& value, const Target& target, Choice& choice) {
   const Index fragment = target.device.half_matrix.m;
   const std::vector<AttentionBlocking> ways = blockings(query, value, target.device);
   for (const AttentionBlocking& way : ways)
     choice.variants.push_back(format("{}x{}", way.subgroups * fragment, way.chunk));
   const AttentionBlocking& way = ways[choice.pick(target)];
-  Launch launch("attention_matrix", way.subgroups * target.device.subgroup_size);
-  launch.set("FRAGMENT", fragment).set("SUBGROUPS", way.subgroups).set("CHUNK", way.chunk);
-  return {launch.set("OWN_PITCH", way.own_pitch), way.subgroups * fragment};
+  // Only the chunk decides the order of sums, so the generic form takes what a single query would.
+  const std::vector<AttentionBlocking> for_one = blockings({1, 1, 1, query[3]}, value, target.device);
+  const auto alike = std::ranges::find(for_one, way.chunk, &AttentionBlocking::chunk);
+  return {plan_blocking(way, target.device), plan_blocking(alike == for_one.end() ? way : *alike, target.device)};
 }
 
 /// How subgroups share the work in shaders/attention/attention_quads.glsl.
@@ -60,6 +75,18 @@ struct Sharing {
   Index query_blocks, key_blocks;  ///< Of a subgroup's step.
   Index owners, split;             ///< Subgroups that divide the queries, and the keys.
 };
+
+Index registers_of(const Sharing& way, const Shape& query, const Shape& value) {
+  const Index slices = divide_up(query[3], 32), spans = divide_up(value[3], 64), rows = 2 * way.query_blocks;
+  return 30 + (rows + 2 * way.key_blocks) * slices * 4 + (rows + way.key_blocks) * spans * 16 +
+         rows * way.key_blocks * 4;
+}
+
+bool fits_workgroup(const Sharing& way, const Shape& value, const Capabilities& device) {
+  const Index threads = way.owners * way.split * quads::kLanes, rows = 2 * way.query_blocks;
+  return threads <= device.max_threads &&
+         (way.split == 1 || threads * rows * (round_up(value[3], 64) + 2) <= device.max_shared_bytes);
+}
 
 /// The ways that fit the device, best first.
 std::vector<Sharing> sharings(const Shape& query, const Shape& value, const Capabilities& device) {
@@ -69,20 +96,26 @@ std::vector<Sharing> sharings(const Shape& query, const Shape& value, const Capa
                             {2, 1, 2, 1}, {2, 1, 4, 1}, {2, 2, 2, 1}, {1, 1, 4, 1}};
   const Index blocks_each = divide_up(query[0] * query[1] * divide_up(query[2], kFragment), device.compute_units);
   if (blocks_each > 4) std::ranges::rotate(ways, ways.begin() + (blocks_each > 12 ? 5 : 3));
-  const Index slices = divide_up(query[3], 32), spans = divide_up(value[3], 64);
   std::erase_if(ways, [&](const Sharing& way) {
-    const Index threads = way.owners * way.split * kLanes, rows = 2 * way.query_blocks;
-    const Index registers = 30 + (rows + 2 * way.key_blocks) * slices * 4 + (rows + way.key_blocks) * spans * 16 +
-                            rows * way.key_blocks * 4;
     const bool has_idlers =
         (way.split - 1) * way.key_blocks * kFragment >= value[2] || (way.query_blocks > 1 && query[2] <= kFragment);
-    return has_idlers || registers > 255 || threads > device.max_threads ||
-           (way.split > 1 && threads * rows * (spans * 64 + 2) > device.max_shared_bytes);
+    return has_idlers || registers_of(way, query, value) > 255 || !fits_workgroup(way, value, device);
   });
   return ways;
 }
 
-Plan on_quads(const Shape& query, const Shape& value, const Target& target, Choice& choice) {
+/// Key blocks and their split decide the order of sums, so they arrive at run time, in a workgroup with room for any.
+Plan generic_sharing(const Sharing& own, const Shape& query, const Shape& value, const Capabilities& device) {
+  Sharing room{1, 4, 1, 4};
+  while (room.key_blocks > own.key_blocks && registers_of(room, query, value) > 255) room.key_blocks /= 2;
+  if (!fits_workgroup(room, value, device)) room.split = own.split;
+  const Index subgroups = room.split > 1 ? room.split : own.owners;
+  Launch launch({}, subgroups * quads::kLanes);
+  launch.set("QUERY_BLOCKS", 1).set("MOST_KEY_BLOCKS", room.key_blocks).set("MOST_SPLIT", room.split);
+  return {launch, subgroups / own.split * quads::kFragment};
+}
+
+Plans on_quads(const Shape& query, const Shape& value, const Target& target, Choice& choice) {
   const std::vector<Sharing> ways = sharings(query, value, target.device);
   for (const auto& [query_blocks, key_blocks, owners, split] : ways) {
     choice.variants.push_back(
@@ -91,7 +124,8 @@ Plan on_quads(const Shape& query, const Shape& value, const Target& target, Choi
   const Sharing& way = ways[choice.pick(target)];
   Launch launch(quads::kernel_name("attention_quads", target.device), way.owners * way.split * quads::kLanes);
   launch.set("QUERY_BLOCKS", way.query_blocks).set("KEY_BLOCKS", way.key_blocks).set("SPLIT", way.split);
-  return {launch, way.owners * way.query_blocks * quads::kFragment};
+  return {{launch, way.owners * way.query_blocks * quads::kFragment},
+          generic_sharing(way, query, value, target.device)};
 }
 
 View as_half_vectors(Lowering& lowering, ValueId value) {
@@ -124,15 +158,17 @@ void lower(Lowering& lowering, const Node& node, const Attention& attention) {
   const auto [batch, heads, queries, keys] = std::array{q.shape[0], q.shape[1], q.shape[2], k.shape[2]};
 
   Choice choice{format("attention {} {}", to_string(q.shape), to_string(v.shape))};
-  auto [launch, group_queries] = quads::take_halves(device) ? on_quads(q.shape, v.shape, lowering.target(), choice)
-                                                            : on_matrices(q.shape, v.shape, lowering.target(), choice);
-  launch.bind("y", y, Access::Write).read("q", q).read("k", k).read("v", v);
+  auto [specialised, generic] = quads::take_halves(device) ? on_quads(q.shape, v.shape, lowering.target(), choice)
+                                                           : on_matrices(q.shape, v.shape, lowering.target(), choice);
+  Launch& launch = specialised.launch;
+  launch.bind("y", y, Access::Write).read("q", q).read("k", k).read("v", v).hold_alignments();
   launch.set("MASKED", node.inputs.size() > 3).set_float("SCALE", attention.scale);
   if (node.inputs.size() > 3)
     launch.read("mask", lowering.view(node.inputs[3]).broadcast({batch, heads, queries, keys}));
   launch.set("HEADS", heads).set("HEADS_PER_KEY", heads / k.shape[1]).set("QUERIES", queries).set("KEYS", keys);
   launch.set("DEPTH", q.shape[3]).set("WIDTH", v.shape[3]);
-  Dispatch dispatch = launch.in_groups(batch * heads * divide_up(queries, group_queries));
+  Dispatch dispatch = launch.in_groups(batch * heads * divide_up(queries, specialised.group_queries));
+  dispatch.generic = generic.launch.as_generic(batch * heads * divide_up(queries, generic.group_queries));
   dispatch.flops =
       2.0 * static_cast<double>(batch * heads * queries) * static_cast<double>(keys * (q.shape[3] + v.shape[3]));
   choice.record(dispatch);

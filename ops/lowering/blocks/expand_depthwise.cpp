@@ -13,6 +13,7 @@ namespace runner {
 namespace {
 
 constexpr Index kChannels = 16, kSliceDepth = 32;
+constexpr Index kMostTileTurns = 6;  ///< The pixels of a span, or of a tile, that one thread has a part of.
 
 struct Layers {
   Shape y;  ///< N,C,H,W.
@@ -39,23 +40,38 @@ constexpr double kPerLine = 23, kPerSlice = 2.7, kPerItem = 76, kPerTap = 5.4, k
 constexpr double kStartDelay = 860, kIssueDelay = 1.4, kLoadCycles = 0.038, kLargeGroupFactor = 1.2;
 }  // namespace fitted
 
+/// The input pixels that a tile's windows cover.
+Index span_of(const Window& window, const Pair& size) {
+  const auto spanned = [&](int i) { return (size[i] - 1) * window.stride[i] + window.size[i]; };
+  return spanned(0) * spanned(1);
+}
+
+Index groups_of(const Layers& layers, const Pair& size) {
+  return divide_up(layers.y[1], kChannels) * divide_up(layers.y[2], size[0]) * divide_up(layers.y[3], size[1]);
+}
+
+Index registers_for(const Layers& layers, Index lines) {
+  return 32 + (lines + 2) * divide_up(layers.depth, kSliceDepth) * 4 + (layers.hidden_units > 0 ? 8 : 0);
+}
+
+Index register_limit(Index threads) {
+  return std::min<Index>(224, kRegisterFile / threads);
+}
+
 /// None if it doesn't fit the device.
 std::optional<Tile> tile_of(const Layers& layers, const Pair& size, Index threads, const Capabilities& device) {
   const Window& window = layers.window;
-  const auto spanned = [&](int i) { return (size[i] - 1) * window.stride[i] + window.size[i]; };
-  const Index span = spanned(0) * spanned(1), taps = window.size[0] * window.size[1];
+  const Index span = span_of(window, size), taps = window.size[0] * window.size[1];
   const Index slices = divide_up(layers.depth, kSliceDepth), lines = 2 * divide_up(span, threads / 2);
   const Index items = divide_up(size[0] * size[1], threads / 4);
-  const Index groups =
-      divide_up(layers.y[1], kChannels) * divide_up(layers.y[2], size[0]) * divide_up(layers.y[3], size[1]);
+  const Index groups = groups_of(layers, size);
   const bool squeezes = layers.hidden_units > 0;
   const Index shared_bytes = (span + taps) * kChannels * 4 + (squeezes ? threads * 16 : 0);
-  const Index registers = 32 + (lines + 2) * slices * 4 + (squeezes ? 8 : 0);
-  constexpr Index kMostRegisters = 224, kMostTurns = 6;
-  const bool has_threads = threads >= std::max(4 * taps, layers.hidden_units) && std::max(lines, items) <= kMostTurns;
+  const Index registers = registers_for(layers, lines);
+  const bool has_threads =
+      threads >= std::max(4 * taps, layers.hidden_units) && std::max(lines, items) <= kMostTileTurns;
   const bool fits = threads <= device.max_threads && shared_bytes <= device.max_shared_bytes &&
-                    registers <= std::min(kMostRegisters, kRegisterFile / threads) &&
-                    can_add_up(groups, layers.hidden_units, device);
+                    registers <= register_limit(threads) && can_add_up(groups, layers.hidden_units, device);
   if (!has_threads || !fits) return std::nullopt;
 
   using namespace fitted;
@@ -92,6 +108,36 @@ std::vector<Tile> tiles_for(const Layers& layers, const Capabilities& device) {
   std::ranges::stable_sort(tiles, {}, &Tile::cycles);
   tiles.resize(std::min(tiles.size(), kWorthMeasuring));
   return tiles;
+}
+
+/// With no squeeze, the tile has no bearing on the results, so one serves every size.
+GenericForm generic_expansion(const Layers& layers, const Tile& own, const Capabilities& device) {
+  Layers typical = layers;
+  typical.y = {1, layers.y[1], 28, 56};
+  const std::vector<Tile> tiles = tiles_for(typical, device);
+  const Tile& tile = tiles.empty() ? own : tiles.front();
+  Launch launch({}, tile.threads);
+  launch.set("TILE_H", tile.size[0]).set("TILE_W", tile.size[1]).set("ADDERS", tile.threads).hold("");
+  launch.set("MOST_SPAN_PIXELS", span_of(layers.window, tile.size))
+      .set("MOST_TILE_PIXELS", tile.size[0] * tile.size[1]);
+  return launch.as_generic(layers.y[0] * groups_of(layers, tile.size));
+}
+
+/// A squeeze sums by tile and by thread, so both stay as they are, within a workgroup that has room for any.
+GenericForm generic_squeezing_expansion(const Layers& layers, const Tile& own, const Capabilities& device) {
+  Index threads = std::max<Index>(own.threads, std::min(256, device.max_threads));
+  Index lines = kMostTileTurns;
+  while (registers_for(layers, lines) > register_limit(threads) && lines > 0) lines -= 2;
+  const Index spare_bytes = device.max_shared_bytes - threads * 16 * (device.emulates_quads ? 3 : 1);
+  Index span =
+      std::min(lines * threads / 4, spare_bytes / (kChannels * 4) - layers.window.size[0] * layers.window.size[1]);
+  if (span < span_of(layers.window, own.size)) {
+    threads = own.threads;
+    span = span_of(layers.window, own.size);
+  }
+  Launch launch({}, threads);
+  launch.set("ADDERS", own.threads).set("MOST_SPAN_PIXELS", span).set("MOST_TILE_PIXELS", kMostTileTurns * threads / 4);
+  return launch.as_generic(layers.y[0] * own.groups);
 }
 
 }  // namespace
@@ -146,7 +192,11 @@ bool add_expand_depthwise(Lowering& lowering, const Node& pointwise, const Node&
   launch.read("taps", pack_weights(lowering, taps.permuted({1, 2, 0}), Storage::Fp16, channels));
   launch.results(lowering.inner_result(pointwise).permuted(kChannelsLast), result).set("SQUEEZES", squeezed != nullptr);
   if (squeezed != nullptr) bind_squeeze(lowering, *squeezed, tile.groups, launch);
-  Dispatch dispatch = launch.in_groups(layers.y[0] * tile.groups);
+  Dispatch dispatch =
+      launch.hold("CHANNELS").hold("w_").hold("taps_").hold_alignments().in_groups(layers.y[0] * tile.groups);
+  if (lowering.target().sizes_vary) {
+    dispatch.generic = (squeezed == nullptr ? generic_expansion : generic_squeezing_expansion)(layers, tile, device);
+  }
   dispatch.flops = 2.0 * static_cast<double>(element_count(x.shape) * channels +
                                              element_count(layers.y) * window.size[0] * window.size[1]);
   choice.record(dispatch);

@@ -99,7 +99,9 @@ void add_squeeze(Lowering& lowering, SqueezeExcite& block) {
   Launch launch("squeeze", threads);
   launch.set("PIXELS", pixels).set("WIDTH", x.shape[2]).set("CHANNELS", x.shape[3]).read("x", x);
   bind_squeeze(lowering, block, workgroups, launch.set("TURNS", divide_up(pixels, chunks * threads / 4)));
-  lowering.add(launch.in_groups(x.shape[0] * workgroups));
+  Dispatch dispatch = launch.hold_alignments().in_groups(x.shape[0] * workgroups);
+  dispatch.generic = Launch({}, threads).set("ADDERS", threads).hold("ADDERS").as_generic(dispatch.groups);
+  lowering.add(std::move(dispatch));
 }
 
 void add_excite(Lowering& lowering, const SqueezeExcite& block) {
@@ -131,7 +133,8 @@ void add_excite(Lowering& lowering, const SqueezeExcite& block) {
   launch.set_float("MEAN_FACTOR", 1 / static_cast<float>(x[2] * x[3])).read("x", block.shares);
   launch.read("w", pack_matrix(lowering, matrix_of(lowering, *block.second).permuted({1, 0})));
   launch.results(of_one_pixel(lowering.inner_result(*block.first)), result);
-  Dispatch dispatch = launch.in_groups(images * divide_up(channels, 4 * quads));
+  Dispatch dispatch = launch.hold_alignments().in_groups(images * divide_up(channels, 4 * quads));
+  dispatch.generic = Launch({}, most).set("ADDERS", threads).as_generic(dispatch.groups);
   dispatch.flops = 2.0 * static_cast<double>(images * units * channels);
   choice.record(dispatch);
   lowering.add(std::move(dispatch));

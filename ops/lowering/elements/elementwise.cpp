@@ -32,7 +32,7 @@ void map_elements(Lowering& lowering, const View& source, const Result& result, 
     const int lanes = views[0].has_vectors(5, 4) ? 4 : 1;
     const Index items = element_count(x.shape) / x.shape[5] * divide_up(x.shape[5], lanes);
     Launch launch("elementwise", 128);
-    launch.set_each("EXTENT", x.shape).set("LANES", lanes).read("x", x, lanes);
+    launch.set_extents(x.shape).set("LANES", lanes).read("x", x, lanes);
     Dispatch dispatch = launch.result({views, result.expression}, lanes, access).over_items(items);
     if (result.expression.empty()) dispatch.variant = "copy";
     lowering.add(std::move(dispatch));

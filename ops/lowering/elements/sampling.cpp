@@ -22,7 +22,7 @@ void sample_pixels(Lowering& lowering, const Node& node, Launch& launch) {
   for (View& view : result.views) view = as_volume(view);
   const View x = as_volume(source.permuted(channels_last));
   launch.set("PLANAR", result.output().strides.back() != 1);
-  launch.set("SOURCE_DEPTH", x.shape[1]).set("SOURCE_HEIGHT", x.shape[2]).set("SOURCE_WIDTH", x.shape[3]);
+  launch.set_extent("SOURCE_DEPTH", x.shape[1]).set("SOURCE_HEIGHT", x.shape[2]).set("SOURCE_WIDTH", x.shape[3]);
   lowering.add(over_units(launch.read("x", x).result(result), result.output().shape, 4));
 }
 

@@ -16,6 +16,9 @@ inline double real(Index value) {
   return static_cast<double>(value);
 }
 
+/// A kernel that replays shares holds each sum twice.
+inline constexpr Index kMostReplayedSums = 32;
+
 /// That each thread of a workgroup can have.
 inline Index most_registers(Index threads) {
   return std::min<Index>(255, kRegisterFile / threads);

@@ -4,7 +4,6 @@
 #include "core/base/format.h"
 #include "ops/lowering/gemm/codes.h"
 #include "ops/lowering/gemm/few_rows.h"
-#include "ops/lowering/gemm/tiling.h"
 #include "ops/lowering/quads.h"
 #include "ops/lowering/weights.h"
 #include "ops/lowering/windows/window.h"
@@ -120,7 +119,7 @@ ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& ke
   launch.read("x", product.x).set("CHANNEL_SPAN", span).set("PAD_VALUE", product.convolution.pad_value);
   launch.set("X_VECTORS", x_vectors).set("W_VECTORS", w_vectors).set("GATED", product.gate.has_value());
   if (product.gate) launch.read("gate", *product.gate);
-  if (w_vectors) launch.set("w_vector", true);  // Along the whole depth, however few the channels.
+  if (w_vectors) launch.set("w_vector", true).hold("w_vector");  // Along the whole depth, however few the channels.
   if (kernel.kind == Kernel::Kind::Words) launch.set("INTEGERS", holds_integers(kernel.storage));
   if (kernel.kind == Kernel::Kind::Matrix && kernel.storage == Storage::Int8) launch.set("VECTOR", kernel.vector);
   const Index element_bytes = kernel.widens() ? bytes_per_element(kernel.storage) : 16 / kernel.vector;
@@ -155,14 +154,18 @@ void add_product(Lowering& lowering, Product product) {
     return;
   }
   Launch launch(kernel.name, 1);
-  const ProductSize size = bind_operands(lowering, product, kernel, launch);
+  // Winograd's transformed weights are the only ones that are fixed without being a constant.
+  const bool fixed_weights = lowering.constant_in(product.w.buffer) != nullptr || product.is_fp32;
+  ProductSize size = bind_operands(lowering, product, kernel, launch);
+  size.fixed_weights = fixed_weights;
   set_window(launch, product.convolution.window, product.convolution.transposed, product.x, product.result.output());
-  launch.set("COLUMNS", size.columns).set("INNER_GROUPS", product.x.shape[1]);
+  launch.set("COLUMNS", size.columns).set_extent("INNER_GROUPS", product.x.shape[1]);
   bind_results(lowering, product, launch);
+  if (fixed_weights) launch.hold("COLUMNS").hold("CHANNEL").hold("w_").hold("next_").hold_alignments();
   Dispatch dispatch =
       kernel.kind == Kernel::Kind::FewRows
           ? few_rows_dispatch(lowering.target(), product, launch)
-          : lowering.tiler().tile(launch, kernel.name, kernel.kind, kernel.fragment, size, lowering.target());
+          : lowering.tiler().tile(launch, {kernel.name, kernel.kind, kernel.fragment, size}, lowering.target());
   dispatch.flops = 2.0 * static_cast<double>(size.groups * size.rows * size.columns) *
                    static_cast<double>(product.taps() * product.channels() + size.next_columns);
   lowering.add(std::move(dispatch));

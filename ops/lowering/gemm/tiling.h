@@ -12,9 +12,10 @@ struct ProductSize {
   Index element_bytes = 2;
   bool gathers = false;  ///< An operand is loaded one element at a time.
   Index taps = 1;
-  Index result_bytes = 2;    ///< Written and read for each result, the epilogue's operands included.
-  bool w_fragments = false;  ///< Weights lie as the quad kernels multiply them.
-  Index next_columns = 0;    ///< Of a 1x1 convolution that runs in the same kernel.
+  Index result_bytes = 2;      ///< Written and read for each result, the epilogue's operands included.
+  bool w_fragments = false;    ///< Weights lie as the quad kernels multiply them.
+  Index next_columns = 0;      ///< Of a 1x1 convolution that runs in the same kernel.
+  bool fixed_weights = false;  ///< Other sizes of input change only the rows.
 };
 
 /// The families of product kernels. All but FewRows work in tiles, and the first three are plain.
@@ -37,12 +38,15 @@ struct TileShape {
   Index split_k = 1;          ///< The shares of the depth that are summed apart.
   Index threads = 0;
   Index shared_vectors = 0;  ///< Of 16 bytes.
+  Index fewest_rows = 1;     ///< With fewer, most of the tile would be empty.
 };
 
 // Each of the following has the same members:
 //   `name`, as profiles and tuning show it;
 //   `cost`, if the busiest multiprocessor gets `each` workgroups;
-//   `set`, which gives the family's own parameters to a launch.
+//   `set`, which gives the family's own parameters to a launch;
+//   `share_run`, the depth that split-K deals to each share in turn;
+//   `can_replay`, whether a generic build can sum another tiling's shares with it: see shaders/gemm/geometry.glsl.
 
 /// For shaders/gemm/plain.glsl.
 struct PlainTiling : TileShape {
@@ -63,6 +67,8 @@ struct PlainTiling : TileShape {
   std::string name() const;
   GroupCost cost(const ProductSize& size, const Capabilities& device, Index each) const;
   void set(Launch& launch) const;
+  Index share_run() const { return arithmetic.vector; }
+  bool can_replay(const ProductSize& size) const;
 };
 
 /// For shaders/gemm/matrix.glsl.
@@ -75,6 +81,8 @@ struct MatrixTiling : TileShape {
   std::string name() const;
   GroupCost cost(const ProductSize& size, const Capabilities& device, Index each) const;
   void set(Launch& launch) const;
+  Index share_run() const { return k / split_k; }
+  bool can_replay(const ProductSize& size) const;
 };
 
 /// For shaders/gemm/quads_loop.glsl.
@@ -90,6 +98,8 @@ struct QuadTiling : TileShape {
   std::string name() const;
   GroupCost cost(const ProductSize& size, const Capabilities& device, Index each) const;
   void set(Launch& launch) const;
+  Index share_run() const { return k / split_k; }
+  bool can_replay(const ProductSize& size) const;
 };
 
 using Tiling = std::variant<PlainTiling, MatrixTiling, QuadTiling>;
@@ -101,15 +111,7 @@ std::vector<Tiling> quad_tilings(const ProductSize& size, const Capabilities& de
 /// These are none if a workgroup can't span all the columns.
 std::vector<Tiling> pair_tilings(const ProductSize& size, const Capabilities& device);
 
-/// Tiles the products of one program. Networks repeat their layers, so it ranks each problem's tilings only once.
-class Tiler {
- public:
-  /// Chooses the product's tiling, by measurement or else by the cost model, and completes the launch with it.
-  Dispatch tile(Launch& launch, const std::string& kernel_name, ProductKernel kernel, const FragmentSize& fragment,
-                const ProductSize& size, const Target& target);
-
- private:
-  std::map<std::string, std::vector<Tiling>> likeliest_;
-};
+/// A pair's tiling for its generic build.
+Tiling replaying_pair_tiling(const ProductSize& size, const Capabilities& device);
 
 }  // namespace runner

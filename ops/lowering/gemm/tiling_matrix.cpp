@@ -92,6 +92,10 @@ GroupCost MatrixTiling::cost(const ProductSize& size, const Capabilities& device
           .waiting = 2 * kMemoryLatency + finish + (steps - 1) * std::max(kMemoryLatency, 150 + step)};
 }
 
+bool MatrixTiling::can_replay(const ProductSize& /*size*/) const {
+  return split_k == 1 && m * n <= kMostReplayedSums * threads;
+}
+
 void MatrixTiling::set(Launch& launch) const {
   launch.set("FRAGMENT_M", fragment.m).set("FRAGMENT_N", fragment.n).set("FRAGMENT_K", fragment.k);
   launch.set("SUBGROUPS_M", subgroups_m).set("SUBGROUPS_N", subgroups_n);

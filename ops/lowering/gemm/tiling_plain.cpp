@@ -84,6 +84,10 @@ std::string PlainTiling::name() const {
                 staged ? "" : "d");
 }
 
+bool PlainTiling::can_replay(const ProductSize& size) const {
+  return staged && split_k == 1 && thread_rows * thread_columns <= kMostReplayedSums / (size.gathers ? 2 : 1);
+}
+
 void PlainTiling::set(Launch& launch) const {
   launch.set("THREAD_ROWS", thread_rows).set("ROW_ITEMS", thread_columns / 4).set("PASS_ROWS", pass_rows);
   launch.set("STAGED", staged).set("UNROLLED_ROUNDS", unrolled_rounds);
@@ -94,7 +98,8 @@ std::vector<Tiling> plain_tilings(ProductKernel kernel, const ProductSize& size,
   for (const ThreadExtent& part : kParts) {
     for (const ThreadExtent& split : kSplits) {
       PlainTiling tiling = arranged(kernel, part, split);
-      if (tiling.m > std::max<Index>(2 * size.rows, 16) || tiling.n > std::max<Index>(2 * size.columns, 16)) continue;
+      tiling.fewest_rows = tiling.m > 16 ? divide_up(tiling.m, 2) : 1;
+      if (size.rows < tiling.fewest_rows || tiling.n > std::max<Index>(2 * size.columns, 16)) continue;
       for (Index threads = std::max(kFewestThreads, split.m * split.n);
            threads <= std::min<Index>(kMostThreads, device.max_threads); threads *= 2) {
         tiling.threads = threads;

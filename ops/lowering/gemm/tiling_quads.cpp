@@ -45,8 +45,12 @@ QuadTiling shaped(const Extent& part, const Extent& split) {
   return {{.m = part.m * split.m * kFragment, .n = part.n * split.n * kFragment}, split.m, split.n};
 }
 
-bool is_oversized(const QuadTiling& tiling, const ProductSize& size) {
-  return tiling.m >= 2 * round_up(size.rows, kFragment) || tiling.n >= 2 * round_up(size.columns, kFragment);
+/// None if half of it would be empty.
+std::optional<QuadTiling> shaped_within(const Extent& part, const Extent& split, const ProductSize& size) {
+  QuadTiling tiling = shaped(part, split);
+  tiling.fewest_rows = tiling.m / (2 * kFragment) * kFragment + 1;
+  if (size.rows < tiling.fewest_rows || tiling.n >= 2 * round_up(size.columns, kFragment)) return std::nullopt;
+  return tiling;
 }
 
 void add_direct(std::vector<Tiling>& tilings, QuadTiling tiling, const ProductSize& size, const Capabilities& device) {
@@ -100,6 +104,12 @@ std::string QuadTiling::name() const {
   return format("{}x{}x{}/{}x{}x{}/{}", m, n, k, subgroups_m, subgroups_n, split_k, loads);
 }
 
+bool QuadTiling::can_replay(const ProductSize& size) const {
+  const Index sums = m * n / threads;
+  const bool is_short = size.gathers ? steps_ahead == 1 && sums <= kMostReplayedSums / 2 : sums <= kMostReplayedSums;
+  return !x_staged && split_k == 1 && is_short && registers(*this, size) + sums <= 200;
+}
+
 void QuadTiling::set(Launch& launch) const {
   launch.set("SUBGROUPS_M", subgroups_m).set("SUBGROUPS_N", subgroups_n).set("PASS_ITEMS", pass_items);
   launch.set("STAGED", x_staged).set("W_STAGED", w_staged);
@@ -110,15 +120,24 @@ std::vector<Tiling> quad_tilings(const ProductSize& size, const Capabilities& de
   std::vector<Tiling> tilings;
   for (const Extent& part : kDirectParts) {
     for (const Extent& split : kDirectSplits) {
-      if (!is_oversized(shaped(part, split), size)) add_direct(tilings, shaped(part, split), size, device);
+      if (const auto tiling = shaped_within(part, split, size)) add_direct(tilings, *tiling, size, device);
     }
   }
   for (const Extent& part : kStagedParts) {
     for (const Extent& split : kStagedSplits) {
-      if (!is_oversized(shaped(part, split), size)) add_staged(tilings, shaped(part, split), size, device);
+      if (const auto tiling = shaped_within(part, split, size)) add_staged(tilings, *tiling, size, device);
     }
   }
   return tilings;
+}
+
+Tiling replaying_pair_tiling(const ProductSize& size, const Capabilities& device) {
+  QuadTiling tiling = shaped({1, 2}, {1, size.columns / (2 * kFragment)});
+  tiling.k = kSliceBytes / size.element_bytes;
+  tiling.steps_ahead = size.gathers ? 1 : 2;
+  complete(tiling, size, device);
+  tiling.shared_vectors = tiling.pass_items * tiling.threads;  // A pair's sums meet there even with one share.
+  return tiling;
 }
 
 std::vector<Tiling> pair_tilings(const ProductSize& size, const Capabilities& device) {

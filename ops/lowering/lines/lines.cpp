@@ -88,6 +88,10 @@ Index subgroup_size(const Capabilities& device) {
   return device.narrow_storage ? std::max(device.subgroup_size, 1) : 1;
 }
 
+Index most_line_threads(const Capabilities& device) {
+  return std::bit_floor<unsigned>(std::min(device.max_threads, subgroup_size(device) > 1 ? 1024 : 128));
+}
+
 Index neighbouring_teams(const Lines& lines) {
   return lines.across() ? std::min<Index>(std::bit_ceil<std::uint64_t>(lines.count()), kNeighbours) : 1;
 }
@@ -96,7 +100,7 @@ Index neighbouring_teams(const Lines& lines) {
 Teams choose_teams(const Lines& lines, const Capabilities& device) {
   const Index units = lines.units();
   const Index busy = device.compute_units * 512;
-  const Index most = std::bit_floor<unsigned>(std::min(device.max_threads, subgroup_size(device) > 1 ? 1024 : 128));
+  const Index most = most_line_threads(device);
   Teams teams{.per_group = neighbouring_teams(lines)};
   while (teams.per_group > 2 && 2 * teams.groups(lines) < device.compute_units &&
          units * teams.per_group > most * kMaxTurns) {
@@ -123,16 +127,28 @@ std::optional<Teams> choose_chunks(const Lines& lines, const Capabilities& devic
   return teams;
 }
 
+/// Only a team's size and spacing decide the order of a sum. So workgroups and rounds can have one size for most lines.
+GenericForm generic_lines(const Lines& lines, const Teams& teams, Index loads, const Capabilities& device) {
+  const Index own_threads = teams.size * teams.per_group;
+  const Index threads = std::max(own_threads, std::min<Index>(256, most_line_threads(device)));
+  const Index turns = teams.chunks > 1 || device.software ? 1 : kMaxTurns / 2;  // A chunk must be whole rounds.
+  Launch launch({}, threads);
+  launch.set("TEAMS", teams.per_group).set("TURNS", turns).set("ROUNDS", divide_up(loads, turns));
+  return launch.as_generic(divide_up(teams.groups(lines), threads / own_threads));
+}
+
 void add_dispatch(Lowering& lowering, std::string kernel, const Lines& lines, const Teams& teams,
                   const std::function<void(Launch&)>& configure) {
   const Index rounds = divide_up(teams.loads_each(lines), kMaxTurns);
+  const Index turns = divide_up(teams.loads_each(lines), rounds);
   Launch launch(std::move(kernel), teams.size * teams.per_group);
-  launch.set_each("EXTENT", lines.x.shape).set("LANES", lines.lanes()).set("LINE_AXES", lines.axes);
+  launch.set_extents(lines.x.shape).set("LANES", lines.lanes()).set("LINE_AXES", lines.axes);
   launch.set("LINES", lines.count()).set("UNITS", lines.units()).set("WORK_ITEMS", lines.count() * teams.chunks);
-  launch.set("TEAM", teams.size).set("ROUNDS", rounds).set("TURNS", divide_up(teams.loads_each(lines), rounds));
+  launch.set("TEAM", teams.size).set("ROUNDS", rounds).set("TURNS", turns);
   launch.set("SUBGROUP", subgroup_size(lowering.device()));
   configure(launch.read("x", lines.x, lines.lanes()).result(lines.result, lines.lanes()));
   Dispatch dispatch = launch.in_groups(teams.groups(lines));
+  dispatch.generic = generic_lines(lines, teams, rounds * turns, lowering.device());
   dispatch.variant = format("{}x{}", teams.per_group, teams.size);
   lowering.add(std::move(dispatch));
 }

@@ -46,6 +46,16 @@ std::vector<Blocking> depthwise_blockings(const Capabilities& device, const Conv
   return blockings;
 }
 
+/// Every blocking sums a window in the same order.
+GenericForm generic_depthwise(const Capabilities& device, const Convolution& convolution, const Shape& y) {
+  const Shape long_row{1, 1, kMaxElements, 4};
+  const auto [block, eager] = depthwise_blockings(device, convolution, long_row).front();
+  const Index items = block_items(y, block);
+  Launch launch({}, kWindowThreads);
+  launch.set("BLOCK_H", block[0]).set("BLOCK_W", block[1]).set("EAGER", eager).set("WORK_ITEMS", items);
+  return launch.set("LEAVES_INPUT", true).hold("LEAVES_INPUT").as_generic(divide_up(items, kWindowThreads));
+}
+
 }  // namespace
 
 void set_window(Launch& launch, const Window& window, bool transposed, const View& x, const View& y) {
@@ -55,13 +65,18 @@ void set_window(Launch& launch, const Window& window, bool transposed, const Vie
   for (int i = 0; i < 2; ++i) {
     const Index last = (out[i + 1] - 1) * window.stride[i] - window.pad[i] + (window.size[i] - 1) * window.dilation[i];
     leaves_input |= window.pad[i] > 0 || last >= in[i + 1];
-    const std::string side = i == 0 ? "_H" : "_W";
-    launch.set("IN" + side, in[i + 1]).set("OUT" + side, out[i + 1]).set("KERNEL" + side, window.size[i]);
-    launch.set("STRIDE" + side, window.stride[i])
-        .set("DILATION" + side, window.dilation[i])
-        .set("PAD" + side, window.pad[i]);
+    const std::string_view side = i == 0 ? "_H" : "_W";
+    launch.set_extent({"IN", side}, in[i + 1])
+        .set_extent({"OUT", side}, out[i + 1])
+        .set({"KERNEL", side}, window.size[i]);
+    launch.set({"STRIDE", side}, window.stride[i]).set({"DILATION", side}, window.dilation[i]);
+    launch.set({"PAD", side}, window.pad[i]);
   }
-  launch.set("IMAGES", in[0]).set("CHANNELS", in[3]).set("TRANSPOSED", transposed).set("LEAVES_INPUT", leaves_input);
+  launch.set_extent("IMAGES", in[0])
+      .set("CHANNELS", in[3])
+      .set("TRANSPOSED", transposed)
+      .set("LEAVES_INPUT", leaves_input);
+  if (window == Window{}) launch.hold("PAD_").hold("LEAVES_INPUT");
 }
 
 bool is_pointwise(const Graph& graph, const Node& node) {
@@ -85,7 +100,8 @@ bool can_share_kernel(const Graph& graph, const Node& first, const Node& second,
 
 void add_depthwise(Lowering& lowering, const Convolution& convolution, const View& x, View w, const Result& result) {
   const bool integers = holds_integers(x.storage);
-  if (lowering.constant_in(w.buffer)) {
+  const bool has_fixed_channels = lowering.constant_in(w.buffer) != nullptr;
+  if (has_fixed_channels) {
     w = pack_weights(lowering, w, operand_storage(lowering.target(), integers), round_up(w.shape[2], 4));
   }
   const Shape& y = result.output().shape;
@@ -106,7 +122,10 @@ void add_depthwise(Lowering& lowering, const Convolution& convolution, const Vie
       .set("BLOCK_W", block[1])
       .set("INTEGERS", integers)
       .set("PAD_VALUE", convolution.pad_value);
-  Dispatch dispatch = launch.read("x", x).read("w", w).result(result).over_items(block_items(y, block));
+  launch.read("x", x).read("w", w).result(result);
+  if (has_fixed_channels) launch.hold("CHANNELS").hold("w_").hold_alignments();
+  Dispatch dispatch = launch.over_items(block_items(y, block));
+  dispatch.generic = generic_depthwise(lowering.device(), convolution, y);
   dispatch.flops = 2.0 * static_cast<double>(element_count(y) * window.size[0] * window.size[1]);
   choice.record(dispatch);
   lowering.add(std::move(dispatch));

@@ -64,6 +64,7 @@ View transformed_weights(Lowering& lowering, const View& w, Index block) {
 Dispatch transform(Launch& launch, const Product& product, const View& image, Index block) {
   set_window(launch, product.convolution.window, false, image, product.result.output());
   launch.set("LEAVES_INPUT", true).set("BLOCK", block);  // The last patches may hang over the edge.
+  launch.hold("LEAVES_INPUT").hold("CHANNELS").hold_alignments();
   Dispatch dispatch = launch.over_items(patch_count(product, block) * divide_up(image.shape[5], 4));
   dispatch.variant = format("F({0}x{0},3x3)", block);
   return dispatch;

@@ -167,7 +167,13 @@ void KernelTest::check() {
   const std::vector<Tensor> expected = HostEvaluator().evaluate(graph, inputs_);
   std::vector<Tensor> actual;
   std::vector<Tensor> again;
+  std::vector<Tensor> generic;
   ASSERT_NO_THROW({
+    if (compares_generic) {  // First, or it would find the specialised pipelines and take those.
+      Target varying = target;
+      varying.sizes_vary = true;
+      generic = CompiledGraph(devices.open(GetParam()), graph, varying, {.precision = target.precision}).run(inputs_);
+    }
     CompiledGraph on_device(devices.open(GetParam()), graph, target, {.precision = target.precision});
     actual = on_device.run(inputs_);
     again = on_device.run(inputs_);
@@ -175,6 +181,8 @@ void KernelTest::check() {
   for (std::size_t i = 0; i < cases_.size(); ++i) {
     compare(cases_[i], actual[i], expected[i]);
     EXPECT_TRUE(std::ranges::equal(actual[i].words(), again[i].words())) << cases_[i].name << " differs between runs";
+    if (!compares_generic) continue;
+    EXPECT_TRUE(std::ranges::equal(actual[i].words(), generic[i].words())) << cases_[i].name << " differs when generic";
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <optional>
 
 #include "core/base/format.h"
@@ -74,6 +75,8 @@ class KernelTest : public testing::TestWithParam<Path> {
 
   GraphBuilder b;
   Target target;
+  /// `check` also demands the same bits from the kernels' generic builds.
+  bool compares_generic = std::getenv("RUNNER_TEST_GENERIC") != nullptr;
   double roundings = 1;  ///< Scales the default tolerance, for cases that pass through many layers.
 
  private:
