@@ -6,8 +6,10 @@
 #include "ops/lowering/blocks/blocks.h"
 #include "ops/lowering/general.h"
 #include "ops/lowering/primitives.h"
+#include "ops/lowering/recurrence/recurrence.h"
 #include "ops/passes/passes.h"
 #include "ops/passes/patterns/patterns.h"
+#include "ops/passes/recurrence/roll.h"
 #include "ops/precision/precision.h"
 
 namespace runner {
@@ -57,7 +59,10 @@ void lower_node(Lowering& lowering, const Node& node) {
 Program compile(Graph graph, const Target& target, const Caution& caution) {
   const std::size_t first_resident_output = graph.outputs.size() - graph.resident_outputs.size();
   remove_dead_nodes(graph);
-  if (target.fuse) recognise_patterns(graph);
+  if (target.fuse) {
+    roll_recurrences(graph, [&](const RecurrenceSize& size) { return can_run_recurrence(size, target.device); });
+    recognise_patterns(graph);
+  }
   if (target.int8_activations) quantise_activations(graph);
   if (target.fuse && !target.low_memory) fold_strides(graph, target);
   expand_pads(graph);

@@ -166,6 +166,8 @@ class Validator {
     check(inputs_[6] == TensorType{DType::Int32, {1}}, "the length is not one integer");
   }
 
+  void operator()(const Recurrence&) const { check(false, "only the compiler makes one, from unrolled steps"); }
+
   void operator()(const Pool& op) const {
     op.kind == Pool::Kind::Max ? moves(1) : on_floats(1);
     keeps_planes();

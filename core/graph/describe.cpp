@@ -9,7 +9,7 @@ constexpr auto kPrimitiveNames = std::to_array<std::string_view>(
     {"Reshape", "Broadcast",   "Permute",     "Slice",    "Strided",   "Concat",          "Pad",
      "Overlay", "Elementwise", "Convolution", "MatMul",   "Attention", "CachedAttention", "Pool",
      "Resize",  "Reduce",      "ArgReduce",   "Softmax",  "Normalize", "CumSum",          "TopK",
-     "Gather",  "Scatter",     "GridSample",  "RoiAlign", "RoiPool",   "Resample"});
+     "Gather",  "Scatter",     "GridSample",  "RoiAlign", "RoiPool",   "Resample", "Recurrence"});
 static_assert(kPrimitiveNames.size() == std::variant_size_v<AnyPrimitive>);
 
 /// Digests a primitive's attributes. One that has attributes but no overload doesn't compile.
@@ -33,6 +33,10 @@ struct AttributeHasher {
   void operator()(const Convolution& op) { hasher.add(op.window, op.groups, op.transposed, op.pad_value); }
   void operator()(const Attention& op) { hasher.add(op.scale); }
   void operator()(const CachedAttention& op) { hasher.add(op.scale); }
+  void operator()(const Recurrence& op) {
+    (*this)(op.cell);
+    hasher.add(op.states);
+  }
   void operator()(const Pool& op) { hasher.add(op.kind, op.window, op.count_from, op.count_to); }
   void operator()(const Resize& op) { hasher.add(op.filter, op.step, op.offset); }
   void operator()(const Reduce& op) { hasher.add(op.kind); }
@@ -97,6 +101,9 @@ double flop_count(const Graph& graph, const Node& node) {
   if (std::holds_alternative<MatMul>(node.op)) return 2 * elements(node.output) * static_cast<double>(input(0).back());
   if (std::holds_alternative<Attention>(node.op)) {
     return 2 * (elements(node.inputs[0]) + elements(node.output)) * static_cast<double>(input(1)[2]);
+  }
+  if (std::holds_alternative<Recurrence>(node.op)) {
+    return 2 * elements(node.inputs[0]) * elements(node.output) / static_cast<double>(graph.shape(node.output)[2]);
   }
   return 0;
 }

@@ -80,6 +80,15 @@ struct CachedAttention {
   float scale = 1;
 };
 
+/// (weights [1, G * H, H], P first states [1, B, H], operands [T, B, any multiple of H]) gives the states after each of
+/// T steps, side by side as [T, B, P * H]. States and operands may have 1 for T or for B.
+/// A step multiplies the weights by the first state, and computes the next states unit by unit, as an LSTM or GRU does.
+struct Recurrence {
+  /// On floats. Its input 0 is the product, and the others are the node's. An input's `b` says which block of H.
+  Expression cell;
+  std::vector<int> states;  ///< The cell's step that gives each.
+};
+
 struct Pool {
   enum class Kind : std::uint8_t { Max, Average } kind = Kind::Max;  ///< A window with no input element gives 0.
   Window window;
@@ -177,7 +186,7 @@ struct Resample {
 using AnyPrimitive =
     std::variant<Reshape, Broadcast, Permute, Slice, Strided, Concat, Pad, Overlay, Elementwise, Convolution, MatMul,
                  Attention, CachedAttention, Pool, Resize, Reduce, ArgReduce, Softmax, Normalize, CumSum, TopK, Gather,
-                 Scatter, GridSample, RoiAlign, RoiPool, Resample>;
+                 Scatter, GridSample, RoiAlign, RoiPool, Resample, Recurrence>;
 
 /// Its copying is compiled once, since a variant this wide takes seconds in every file that copies a graph.
 struct Op : AnyPrimitive {

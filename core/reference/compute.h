@@ -27,6 +27,8 @@ void compute(const Convolution& op, Inputs inputs, Tensor& y);
 void compute(const MatMul& op, Inputs inputs, Tensor& y);
 void compute(const Attention& op, Inputs inputs, Tensor& y);
 void compute(const CachedAttention& op, Inputs inputs, Tensor& y);
+// recurrence.cpp
+void compute(const Recurrence& op, Inputs inputs, Tensor& y);
 // lines.cpp
 void compute(const Reduce& op, Inputs inputs, Tensor& y);
 void compute(const ArgReduce& op, Inputs inputs, Tensor& y);

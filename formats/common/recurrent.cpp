@@ -9,7 +9,7 @@ namespace {
 
 enum Role : std::uint8_t { kGate, kCandidate, kShownCell };
 
-Term activated(const Recurrence& layer, Role role, const Term& x) {
+Term activated(const Direction& layer, Role role, const Term& x) {
   if (layer.activations[role]) return layer.activations[role](x);
   return x.apply(role == kGate ? ScalarOp::Sigmoid : ScalarOp::Tanh);
 }
@@ -19,7 +19,7 @@ Term columns_of(const Term& x, Index first, Index count) {
 }
 
 /// `step` takes a step's inputs and the state, and gives the next state.
-Pass unroll(const Recurrence& layer, const std::function<RecurrentState(const Term&, const RecurrentState&)>& step) {
+Pass unroll(const Direction& layer, const std::function<RecurrentState(const Term&, const RecurrentState&)>& step) {
   GraphBuilder& graph = layer.graph;
   const Index steps = graph.shape(layer.inputs)[0];
   require(steps > 0, "its sequence is empty");
@@ -44,13 +44,13 @@ Pass unroll(const Recurrence& layer, const std::function<RecurrentState(const Te
 
 }  // namespace
 
-Pass rnn_pass(const Recurrence& layer, ValueId weights) {
+Pass rnn_pass(const Direction& layer, ValueId weights) {
   return unroll(layer, [&](const Term& inputs, const RecurrentState& state) -> RecurrentState {
     return {activated(layer, kCandidate, Term{layer.graph, layer.graph.matmul(state[0], weights)} + inputs).value};
   });
 }
 
-Pass lstm_pass(const Recurrence& layer, ValueId weights, const GateOrder& order, std::optional<ValueId> peepholes) {
+Pass lstm_pass(const Direction& layer, ValueId weights, const GateOrder& order, std::optional<ValueId> peepholes) {
   GraphBuilder& graph = layer.graph;
   const Index units = graph.shape(layer.initial[0])[1];
   return unroll(layer, [&](const Term& inputs, const RecurrentState& state) -> RecurrentState {
@@ -66,16 +66,18 @@ Pass lstm_pass(const Recurrence& layer, ValueId weights, const GateOrder& order,
   });
 }
 
-Pass gru_pass(const Recurrence& layer, const GruWeights& weights) {
+Pass gru_pass(const Direction& layer, const GruWeights& weights) {
   GraphBuilder& graph = layer.graph;
   const Index units = graph.shape(layer.initial[0])[1];
   const auto product = [&](const Term& x, ValueId matrix) { return Term{graph, graph.matmul(x.value, matrix)}; };
+  // Unless the reset gate comes first, one product serves all three.
+  const ValueId matrix =
+      weights.linear_before_reset ? graph.concat({weights.gates, weights.candidate}, 1) : weights.gates;
   return unroll(layer, [&](const Term& inputs, const RecurrentState& state) -> RecurrentState {
-    const Term previous{graph, state[0]}, bias{graph, weights.candidate_bias},
-        gate_inputs = columns_of(inputs, 0, 2 * units);
-    const Term gates = activated(layer, kGate, product(previous, weights.gates) + gate_inputs);
+    const Term previous{graph, state[0]}, bias{graph, weights.candidate_bias}, sums = product(previous, matrix);
+    const Term gates = activated(layer, kGate, columns_of(sums, 0, 2 * units) + columns_of(inputs, 0, 2 * units));
     const Term update = columns_of(gates, 0, units), reset = columns_of(gates, units, units);
-    const Term recalled = weights.linear_before_reset ? (product(previous, weights.candidate) + bias) * reset
+    const Term recalled = weights.linear_before_reset ? (columns_of(sums, 2 * units, units) + bias) * reset
                                                       : product(reset * previous, weights.candidate) + bias;
     const Term candidate = activated(layer, kCandidate, recalled + columns_of(inputs, 2 * units, units));
     return {((previous - candidate) * update + candidate).value};

@@ -5,14 +5,14 @@
 #include "core/builder/term.h"
 #include "formats/common/unrolling.h"
 
-// Recurrent layers, unrolled.
+// Recurrent layers, unrolled. The compiler rolls up again those that its kernel suits.
 namespace runner {
 
 /// What one step hands to the next, each [B, H]. The first is also the step's output.
 using RecurrentState = std::vector<ValueId>;
 
 /// One direction of a recurrent layer.
-struct Recurrence {
+struct Direction {
   GraphBuilder& graph;
   StepCounter& steps;
   ValueId inputs = -1;  ///< [T, B, gates * H]: all steps' inputs, through their weights and biases.
@@ -38,10 +38,10 @@ struct GruWeights {
 };
 
 /// `weights` are [H, gates * H]. A plain RNN's activation is the candidate's.
-Pass rnn_pass(const Recurrence& layer, ValueId weights);
+Pass rnn_pass(const Direction& layer, ValueId weights);
 /// `peepholes` are [3, H], for the input, output and forget gates.
-Pass lstm_pass(const Recurrence& layer, ValueId weights, const GateOrder& order, std::optional<ValueId> peepholes = {});
-Pass gru_pass(const Recurrence& layer, const GruWeights& weights);
+Pass lstm_pass(const Direction& layer, ValueId weights, const GateOrder& order, std::optional<ValueId> peepholes = {});
+Pass gru_pass(const Direction& layer, const GruWeights& weights);
 
 /// Gives [T, D, B, H] for the D directions, and then each part of the last state as [D, B, H].
 std::vector<ValueId> join_passes(GraphBuilder& graph, const std::vector<Pass>& passes);

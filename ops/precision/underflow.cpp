@@ -277,6 +277,10 @@ class NoiseTracer {
     if (const auto* scan = std::get_if<CumSum>(&node.op)) {
       return {x.noise * std::sqrt(static_cast<double>(shape[scan->axis])), x.size};
     }
+    if (is_one_of<Recurrence>(node.op)) {
+      for (std::size_t i = 1; i < node.inputs.size(); ++i) expect_silent(input(i));
+      return {};
+    }
     if (is_one_of<ArgReduce, TopK>(node.op)) expect_silent(x);
     if (is_one_of<Scatter>(node.op)) return either(x, input(2));
     if (is_one_of<Concat, Overlay>(node.op)) {

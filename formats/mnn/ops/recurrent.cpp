@@ -30,7 +30,7 @@ Pass lstm_direction(const Layer& layer, ValueId x, ValueId input_weights, ValueI
                     const RecurrentState& initial, const GateOrder& order, bool backwards) {
   GraphBuilder& graph = layer.graph;
   const ValueId inputs = graph.apply(ScalarOp::Add, {graph.matmul(x, transpose(graph, input_weights)), bias});
-  const Recurrence recurrence{graph, layer.tracer.steps, inputs, initial, backwards};
+  const Direction recurrence{graph, layer.tracer.steps, inputs, initial, backwards};
   const ValueId weights = transpose(graph, state_weights);
   return initial.size() == 1 ? rnn_pass(recurrence, weights) : lstm_pass(recurrence, weights, order);
 }
@@ -101,7 +101,7 @@ Pass gru_direction(const Layer& layer, int first, ValueId initial, bool backward
              state_bias = columns(vector(4), 2 * units, units);
   const Term gate_inputs = product(layer.float_input(0), rows(0, 0, features)) + gate_bias;
   const Term candidate_inputs = product(layer.float_input(0), rows(2, 0, features)) + vector(3);
-  const Recurrence recurrence{
+  const Direction recurrence{
       graph, layer.tracer.steps, graph.concat({gate_inputs.value, candidate_inputs.value}, -1), {initial}, backwards};
   return gru_pass(recurrence,
                   {rows(0, features, units), rows(2, features, units), state_bias.value, linear_before_reset});

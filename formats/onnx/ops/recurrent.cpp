@@ -16,7 +16,7 @@ struct Cell {
 constexpr Cell kPlainCell{1, 1}, kGruCell{3, 2}, kLstmCell{4, 3};
 
 /// Those that take parameters use up the lists of alphas and betas in turn.
-void read_activations(const Layer& layer, const Cell& cell, Index direction, Recurrence& recurrence) {
+void read_activations(const Layer& layer, const Cell& cell, Index direction, Direction& recurrence) {
   const Attribute* stated = layer.find("activations");
   const std::array lists{layer.find("activation_alpha"), layer.find("activation_beta")};
   std::array<std::size_t, 2> used{};
@@ -73,7 +73,7 @@ void emit_recurrence(Layer& layer, const Cell& cell, ValueId input_weights, Valu
                       Term{graph, graph.pad(graph.slice(second, 0, 0, shared), {0}, {width - shared})};
     const Term inputs = Term{graph, graph.matmul(time_first(0), element_at(graph, input_weights, 0, direction))} + bias;
 
-    Recurrence recurrence{graph, layer.tracer.steps, inputs.value, {initial(5)}, sense == 1 || direction == 1};
+    Direction recurrence{graph, layer.tracer.steps, inputs.value, {initial(5)}, sense == 1 || direction == 1};
     if (layer.has_input(4)) recurrence.lengths = graph.reshape(layer.indices(4).value, {batch});
     read_activations(layer, cell, direction, recurrence);
     if (cell.gates == kLstmCell.gates) {

@@ -26,6 +26,7 @@ class Rewriter {
   static void apply(Graph& graph, const Rule& rule);
 
   Graph& graph() const { return graph_; }
+  std::span<const Node> nodes() const { return nodes_; }
   // By value, since adding a node moves the graph's storage.
   Shape shape(ValueId x) const { return graph_.shape(x); }
   /// Of the value's node in the graph's order, or -1.
