@@ -26,12 +26,15 @@ def export_onnx(module: torch.nn.Module, example: torch.Tensor, path: Path) -> N
         )
 
 
-def export_mnn(module: torch.nn.Module, example: torch.Tensor, path: Path, *flags: str) -> None:
+def export_mnn(module: torch.nn.Module, example: torch.Tensor, path: Path, *flags: str, keep_onnx: bool = False) -> None:
     """`flags` go to MNN's converter. The file appears only when it is whole."""
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         onnx_file = Path(scratch) / "model.onnx"
         export_onnx(module, example, onnx_file)
-        mnn_tools.convert(onnx_file, Path(scratch) / "model.mnn", *flags).replace(path)
+        converted = mnn_tools.convert(onnx_file, Path(scratch) / "model.mnn", *flags)
+        if keep_onnx:
+            onnx_file.replace(path.with_suffix(".onnx"))
+        converted.replace(path)
 
 
 def save_case(example: ArrayLike, expected: ArrayLike, folder: Path) -> None:

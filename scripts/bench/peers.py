@@ -22,8 +22,14 @@ def time_pytorch(name: str, batch: int, seconds: float, wait_for_turn: WaitForTu
     config.freezing = True
     config.compile_threads = 3
     network = networks.build(name).to("cuda", torch.half, memory_format=torch.channels_last)
-    host_input = networks.pictures(batch, seed=2).pin_memory()
-    device_input = host_input.to("cuda", torch.half, memory_format=torch.channels_last)
+    host_input = networks.inputs(name, batch).pin_memory()
+    device_input = host_input.cuda().half() if host_input.is_floating_point() else host_input.cuda()
+    if device_input.dim() == 4:
+        device_input = device_input.contiguous(memory_format=torch.channels_last)
+    # The compiler leaves recurrent layers to cuDNN, and compiles what is around them.
+    recurrent = [layer for layer in network.modules() if isinstance(layer, torch.nn.RNNBase)]
+    for layer in recurrent:
+        layer.flatten_parameters()
 
     def compile_then_wait(graph: Any, examples: Any) -> Any:
         # cuDNN and Triton tune themselves on the first run, which must have the GPU to itself.
@@ -32,7 +38,7 @@ def time_pytorch(name: str, batch: int, seconds: float, wait_for_turn: WaitForTu
         return compiled
 
     with torch.no_grad():
-        compiled = torch.compile(network, backend=compile_then_wait, fullgraph=True, dynamic=False)
+        compiled = torch.compile(network, backend=compile_then_wait, fullgraph=not recurrent, dynamic=False)
         stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
         torch.cuda.synchronize()
         with torch.cuda.stream(stream):
@@ -41,7 +47,7 @@ def time_pytorch(name: str, batch: int, seconds: float, wait_for_turn: WaitForTu
         torch.cuda.synchronize()
         with torch.cuda.graph(graph, stream=stream):
             device_output = compiled(device_input)
-    host_output = torch.empty(device_output.shape).pin_memory()
+    host_output = torch.empty_like(device_output, dtype=torch.float, device="cpu").pin_memory()
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
 
     def on_gpu() -> float:

@@ -54,7 +54,7 @@ def _other_figures(results: Results) -> str:
         [f"{stage}: {model}", key, f"{record[key]:.4g}"]
         for stage in ("product", "startup", "check")
         for model, record in results.get(stage, {}).items()
-        for key in ("teraflops", "bare_vulkan_ms", "warm_ms", "cold_ms", "relative_error")
+        for key in ("teraflops", "bare_vulkan_ms", "warm_ms", "warm_onnx_ms", "cold_ms", "relative_error")
         if key in record
     ]
     return table(["Measure", "Figure", "Value"], rows) if rows else ""
@@ -78,6 +78,9 @@ def markdown(results: Results) -> str:
         _comparison("Batch 1, GPU ms", times("batch1"), {"PyTorch": times("pytorch1")}),
         _comparison("Batch 1, host ms", times("batch1", "host_ms"), {"PyTorch": times("pytorch1", "host_ms")} | ncnn),
         _comparison("Batch 64, GPU ms", times("batch64"), {"PyTorch": times("pytorch64")}),
+        _comparison("Other kinds, GPU ms", times("kinds"), {"PyTorch": times("pytorch_kinds")}),
+        _comparison("Other kinds, host ms", times("kinds", "host_ms"), {"PyTorch": times("pytorch_kinds", "host_ms")}),
+        _comparison("From ONNX, GPU ms", times("onnx"), {"From MNN": times("batch1") | times("kinds")}),
         _comparison("Portable path, host ms", times("portable", "host_ms"), ncnn),
         _plans(results),
         _other_figures(results),

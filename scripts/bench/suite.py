@@ -3,7 +3,7 @@
     python3 -m scripts.bench.suite                                   everything
     python3 -m scripts.bench.suite batch1 --earlier old/results.json  a quick round, beside the earlier peers
 
-It needs a Python with PyTorch for CUDA, torchvision, scikit-image, matplotlib, onnx, MNN, ncnn and pnnx.
+It needs a Python with PyTorch for CUDA, torchvision, timm, scikit-image, matplotlib, onnx, MNN, ncnn and pnnx.
 It writes results.json, results.md and results.svg, and exits 1 if the runner failed or was wrong.
 """
 
@@ -25,8 +25,8 @@ from scripts.bench.workers import Record, WaitForTurn, Worker
 from scripts.export import export_mnn
 
 FORMAT_VERSION = 1
-RUNNER_STAGES = ("check", "batch1", "batch64", "portable", "product", "startup")
-PEER_STAGES = ("pytorch1", "pytorch64", "ncnn")
+RUNNER_STAGES = ("check", "batch1", "batch64", "kinds", "onnx", "portable", "product", "startup")
+PEER_STAGES = ("pytorch1", "pytorch64", "pytorch_kinds", "ncnn")
 LARGE_BATCH = 64
 LARGE_BATCH_MODELS = ("resnet50", "mobilenet_v2", "vit_b_16")
 PRODUCT, PRODUCT_SIZE, PRODUCT_REPEATS = "product4096", 4096, 4
@@ -57,7 +57,14 @@ def export(name: str, folder: Path, _: WaitForTurn) -> Record:
 def models_of(stage: str, chosen: list[str]) -> list[str]:
     if stage.endswith(str(LARGE_BATCH)):
         return [name for name in chosen if name in LARGE_BATCH_MODELS]
-    return {"product": [PRODUCT], "startup": ["resnet50"]}.get(stage, chosen)
+    if stage.endswith("kinds"):
+        return [name for name in chosen if name in networks.OTHER_KINDS]
+    classifiers = [name for name in chosen if name not in networks.OTHER_KINDS]
+    return {"product": [PRODUCT], "startup": ["resnet50"], "export": chosen, "onnx": chosen}.get(stage, classifiers)
+
+
+def batch_of(stage: str, name: str) -> int:
+    return LARGE_BATCH if stage.endswith(str(LARGE_BATCH)) else networks.kind_of(name).batch
 
 
 def measure(stage: str, model: Path, runner: Runner, flags: list[str]) -> Record:
@@ -66,8 +73,9 @@ def measure(stage: str, model: Path, runner: Runner, flags: list[str]) -> Record
             return runner.check(model, "auto") | {"fp32": runner.check(model, "fp32")}
         case "batch1":
             return runner.bench(model, "--batch", "1", *flags)
-        case "batch64":
-            return runner.check(model, "auto", LARGE_BATCH) | runner.bench(model, "--batch", str(LARGE_BATCH), *flags)
+        case "batch64" | "kinds" | "onnx":
+            file, batch = model.with_suffix(".onnx") if stage == "onnx" else model, batch_of(stage, model.stem)
+            return runner.check(file, "auto", batch) | runner.bench(file, "--batch", str(batch), *flags)
         case "portable":
             return runner.check(model, "auto", 1, **PORTABLE) | runner.bench(model, "--batch", "1", *flags, **PORTABLE)
         case "product":
@@ -76,13 +84,14 @@ def measure(stage: str, model: Path, runner: Runner, flags: list[str]) -> Record
         case _:
             picture = model.with_name("cat.jpg")
             skimage.io.imsave(picture, skimage.data.chelsea())
-            return runner.start_up(model, picture)
+            from_onnx = runner.start_up(model.with_suffix(".onnx"), picture)
+            return runner.start_up(model, picture) | {"warm_onnx_ms": from_onnx["warm_ms"]}
 
 
 def peer_job(stage: str, name: str, seconds: float) -> Callable[[WaitForTurn], Record]:
     if stage == "ncnn":
         return partial(peers.time_ncnn, name, seconds)
-    return partial(peers.time_pytorch, name, int(stage.removeprefix("pytorch")), seconds)
+    return partial(peers.time_pytorch, name, batch_of(stage, name), seconds)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -90,7 +99,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("stages", nargs="*", default=stages, help=f"any of: export, report, {', '.join(stages)}")
     parser.add_argument("--runner", type=Path, default=os.environ.get("RUNNER", "build/runner"))
-    parser.add_argument("--models", nargs="+", default=list(networks.SUITE), help="torchvision's names")
+    parser.add_argument("--models", nargs="+", default=[*networks.CLASSIFIERS, *networks.OTHER_KINDS], help="the suite's names, or torchvision's")
     parser.add_argument("--folder", type=Path, default="build/models", help="keeps exported models between runs")
     parser.add_argument("--output", type=Path, default="build/benchmark", help="the folder for results")
     parser.add_argument("--earlier", type=Path, help="a results.json, for the peers that this run leaves out")
