@@ -9,6 +9,8 @@
 PARAMETER(int, QUERY_BLOCKS);  // Of a subgroup.
 SIZE(int, KEY_BLOCKS);         // In one of its steps.
 SIZE(int, SPLIT);              // Subgroups that divide the keys.
+PARAMETER(int, MET_ROWS);      // Of a lane's, that fit in shared memory at once.
+PARAMETER(bool, PREFETCH);     // The next step's keys are loaded as soon as this one's are used.
 #if GENERIC
 PARAMETER(int, MOST_KEY_BLOCKS);
 PARAMETER(int, MOST_SPLIT);
@@ -25,8 +27,9 @@ const int SPANS = DIVIDE_UP(WIDTH, 64);  // A quad loads 8 features of a span, a
 const int ITEMS = ROWS * SPANS * 4;      // Fours of those.
 DERIVED int STEP_KEYS = SPLIT * KEY_BLOCKS * 16;
 
-shared vec4 met_sums[MOST_SPLIT > 1 ? ITEMS * THREADS : 1];
-shared vec2 met_totals[MOST_SPLIT > 1 ? ROWS * THREADS / 4 : 1];
+const int MET_ITEMS = MET_ROWS * SPANS * 4;
+shared vec4 met_sums[MOST_SPLIT > 1 ? MET_ITEMS * THREADS : 1];
+shared vec2 met_totals[MOST_SPLIT > 1 ? MET_ROWS * THREADS / 4 : 1];
 
 int first_query, part, quad, quad_lane;
 uvec4 queries[ROWS * SLICES], keys[2 * MOST_KEY_BLOCKS * SLICES], values[4 * MOST_KEY_BLOCKS * SPANS];
@@ -44,19 +47,23 @@ int query_of(int row) { return first_query + row * 8 + quad; }
   }
 
 // Keys are dealt to a fragment's lines in the order that gives each lane four neighbours. Those past the end repeat it.
-void fetch(int first_key) {
+void fetch_keys(int first_key) {
   int key_head = quotient(head, HEADS_PER_KEY);
   UNROLL for (int i = 0; i < 2 * MOST_KEY_BLOCKS * SLICES; ++i) IF_USED(i / (2 * SLICES)) {
     int line = i / SLICES, key = first_key + line / 2 * 16 + quad / 2 * 4 + line % 2 * 2 + quad % 2;
     LOAD_SLICE(keys[i], k, key_head, min(key, KEYS - 1), i % SLICES)
   }
+}
+
+void fetch_values(int first_key) {
+  int key_head = quotient(head, HEADS_PER_KEY);
   UNROLL for (int i = 0; i < 4 * MOST_KEY_BLOCKS * SPANS; ++i) IF_USED(i / (4 * SPANS)) {
     int key = first_key + i / (4 * SPANS) * 16 + quad_lane * 4 + i % 4, feature = i / 4 % SPANS * 64 + quad * 8;
     values[i] = v_quads.data[quotient(v_index(at(batch, key_head, min(key, KEYS - 1), min(feature, WIDTH - 8))), 8)];
   }
 }
 
-void score(int first_key) {
+void score(int first_key, bool may_pass_the_end) {
   UNROLL for (int i = 0; i < QUERY_BLOCKS * MOST_KEY_BLOCKS; ++i) IF_USED(i % MOST_KEY_BLOCKS) {
     int row = i / MOST_KEY_BLOCKS * 2, block = i % MOST_KEY_BLOCKS;
     QuadSums(float) products = no_sums(float);
@@ -69,7 +76,7 @@ void score(int first_key) {
     }
     UNROLL for (int j = 0; j < 2; ++j) {
       weights[(row + j) * MOST_KEY_BLOCKS + block] =
-          scores_of(row_of(products, j), query_of(row + j), first_key + block * 16 + quad_lane * 4, KEYS % STEP_KEYS != 0);
+          scores_of(row_of(products, j), query_of(row + j), first_key + block * 16 + quad_lane * 4, may_pass_the_end);
     }
   }
 }
@@ -114,14 +121,17 @@ void store(int item, vec4 results) {
   if (query < QUERIES && feature < WIDTH) y_store4(y_index(at(batch, head, query, feature)), 4, as_word(results));
 }
 
-void finish_together() {
+void finish_together(int first_row) {
   int seat = subgroup_index() * 32 + lane_index(), first_seat = seat - part * 32;
-  UNROLL for (int item = 0; item < ITEMS; ++item) met_sums[item * THREADS + seat] = own_sums(item);
-  if (quad_lane == 0) UNROLL for (int row = 0; row < ROWS; ++row) met_totals[(row * THREADS + seat) / 4] = vec2(largest[row], totals[row]);
+  if (first_row > 0) barrier();
+  UNROLL for (int item = 0; item < MET_ITEMS; ++item) met_sums[item * THREADS + seat] = own_sums(first_row * SPANS * 4 + item);
+  if (quad_lane == 0) {
+    UNROLL for (int i = 0; i < MET_ROWS; ++i) met_totals[(i * THREADS + seat) / 4] = vec2(largest[first_row + i], totals[first_row + i]);
+  }
   barrier();
-  UNROLL for (int turn = 0; turn < DIVIDE_UP(ITEMS, SPLIT); ++turn) {
+  UNROLL for (int turn = 0; turn < DIVIDE_UP(MET_ITEMS, SPLIT); ++turn) {
     int item = turn * SPLIT + part, first_total = (item / (4 * SPANS) * THREADS + first_seat) / 4;
-    if (item >= ITEMS) break;
+    if (item >= MET_ITEMS) break;
     float most = LOWEST_SCORE, total = 0;
     UNROLL for (int i = 0; i < SPLIT; ++i) most = max(most, met_totals[first_total + i * 8].x);
     vec4 sum = vec4(0);
@@ -130,8 +140,19 @@ void finish_together() {
       total += rescale * met_totals[first_total + i * 8].y;
       sum += rescale * met_sums[item * THREADS + first_seat + i * 32];
     }
-    store(item, sum / total);
+    store(first_row * SPANS * 4 + item, sum / total);
   }
+}
+
+void take_step(int step, bool may_pass_the_end) {
+  int first_key = step * STEP_KEYS + part * KEY_BLOCKS * 16;
+  if (!PREFETCH) fetch_keys(first_key);
+  fetch_values(first_key);
+  if (SPLIT > 1 && !PREFETCH) barrier();  // The compiler puts no load off past it.
+  score(first_key, may_pass_the_end);
+  if (PREFETCH) fetch_keys(first_key + STEP_KEYS);
+  UNROLL for (int row = 0; row < ROWS; ++row) weigh(row);
+  UNROLL for (int block = 0; block < MOST_KEY_BLOCKS; ++block) IF_USED(block) mix_values(block);
 }
 
 void main() {
@@ -150,18 +171,23 @@ void main() {
     totals[row] = 0;
   }
 
-  [[dont_unroll]] for (int step = 0; step < DIVIDE_UP(KEYS, STEP_KEYS); ++step) {
-    int first_key = step * STEP_KEYS + part * KEY_BLOCKS * 16;
-    fetch(first_key);
-    if (SPLIT > 1) barrier();  // The compiler puts no load off past it.
-    score(first_key);
-    UNROLL for (int row = 0; row < ROWS; ++row) weigh(row);
-    UNROLL for (int block = 0; block < MOST_KEY_BLOCKS; ++block) IF_USED(block) mix_values(block);
+  // A long loop is worth a second copy of its code, for the one step that has to look for the end.
+  if (PREFETCH) {
+    fetch_keys(part * KEY_BLOCKS * 16);
+    [[dont_unroll]] for (int step = 0; step < KEYS / STEP_KEYS; ++step) take_step(step, false);
+    if (KEYS % STEP_KEYS != 0) take_step(KEYS / STEP_KEYS, true);
+  } else {
+    [[dont_unroll]] for (int step = 0; step < DIVIDE_UP(KEYS, STEP_KEYS); ++step) take_step(step, KEYS % STEP_KEYS != 0);
   }
 
   UNROLL for (int i = 0; i < 2 * ROWS; ++i) totals[i / 2] += exchange(totals[i / 2], 1 + i % 2);
-  if (SPLIT > 1) finish_together();
-  else UNROLL for (int item = 0; item < ITEMS; ++item) store(item, own_sums(item) / totals[item / (4 * SPANS)]);
+  if (SPLIT > 1) {
+    // No loop that holds a barrier is unrolled.
+#define MEET(row) if (ROWS > row) if (row % MET_ROWS == 0) finish_together(row);
+    MEET(0) MEET(1) MEET(2) MEET(3)
+  } else {
+    UNROLL for (int item = 0; item < ITEMS; ++item) store(item, own_sums(item) / totals[item / (4 * SPANS)]);
+  }
 }
 
 #endif

@@ -38,6 +38,12 @@ uint narrow_bytes(uvec4 words) {
 #endif
 }
 
+uvec4 keep_first_bits(uvec4 vector, int count) {
+  ivec4 bits = clamp(ivec4(count) - ivec4(0, 32, 64, 96), 0, 32);
+  return uvec4(bitfieldExtract(vector.x, 0, bits.x), bitfieldExtract(vector.y, 0, bits.y),
+               bitfieldExtract(vector.z, 0, bits.z), bitfieldExtract(vector.w, 0, bits.w));
+}
+
 // Infinities are exact in fp16, so only finite values can overflow. The sum drops the sign and wraps the others
 // round to small numbers, which leaves one comparison and no branch.
 void guard_half(uvec4 words) {

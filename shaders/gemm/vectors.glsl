@@ -15,11 +15,7 @@ const bool BYTES = ELEMENT_TYPE == INT8;
 const bool HALF_VECTORS = BYTES && VECTOR == 8;
 
 // Zeroes the elements from `count` on.
-uvec4 keep_first(uvec4 vector, int count) {
-  ivec4 bits = clamp(ivec4(count * (BYTES ? 8 : 16)) - ivec4(0, 32, 64, 96), 0, 32);
-  return uvec4(bitfieldExtract(vector.x, 0, bits.x), bitfieldExtract(vector.y, 0, bits.y),
-               bitfieldExtract(vector.z, 0, bits.z), bitfieldExtract(vector.w, 0, bits.w));
-}
+uvec4 keep_first(uvec4 vector, int count) { return keep_first_bits(vector, count * (BYTES ? 8 : 16)); }
 
 uvec4 add_sums(uvec4 a, uvec4 b) { return ELEMENT_TYPE == INT8 ? a + b : as_word(as_float(a) + as_float(b)); }
 

@@ -74,6 +74,9 @@ Plans on_matrices(const Shape& query, const Shape& value, const Target& target, 
 struct Sharing {
   Index query_blocks, key_blocks;  ///< Of a subgroup's step.
   Index owners, split;             ///< Subgroups that divide the queries, and the keys.
+  bool prefetch = false;
+
+  Index threads() const { return owners * split * quads::kLanes; }
 };
 
 Index registers_of(const Sharing& way, const Shape& query, const Shape& value) {
@@ -82,10 +85,15 @@ Index registers_of(const Sharing& way, const Shape& query, const Shape& value) {
          rows * way.key_blocks * 4;
 }
 
+/// How many of a lane's rows fit in shared memory, where the subgroups that divide the keys meet. It may be none.
+Index met_rows(const Sharing& way, const Shape& value, const Capabilities& device) {
+  Index rows = 2 * way.query_blocks;
+  while (way.split > 1 && way.threads() * rows * (round_up(value[3], 64) + 2) > device.max_shared_bytes) rows /= 2;
+  return rows;
+}
+
 bool fits_workgroup(const Sharing& way, const Shape& value, const Capabilities& device) {
-  const Index threads = way.owners * way.split * quads::kLanes, rows = 2 * way.query_blocks;
-  return threads <= device.max_threads &&
-         (way.split == 1 || threads * rows * (round_up(value[3], 64) + 2) <= device.max_shared_bytes);
+  return way.threads() <= device.max_threads && met_rows(way, value, device) > 0;
 }
 
 /// The ways that fit the device, best first.
@@ -96,6 +104,12 @@ std::vector<Sharing> sharings(const Shape& query, const Shape& value, const Capa
                             {2, 1, 2, 1}, {2, 1, 4, 1}, {2, 2, 2, 1}, {1, 1, 4, 1}};
   const Index blocks_each = divide_up(query[0] * query[1] * divide_up(query[2], kFragment), device.compute_units);
   if (blocks_each > 4) std::ranges::rotate(ways, ways.begin() + (blocks_each > 12 ? 5 : 3));
+  if (getenv("WORTH")) {
+    for (Index q : {1, 2}) for (Index k : {1, 2, 4}) for (Index o : {1, 2, 3, 4, 5, 8}) for (Index s : {1, 2, 4}) {
+      const Sharing way{q, k, o, s, true};
+      if (o * s >= 3 && o * s <= 20 && registers_of(way, query, value) <= 65536 / way.threads() + 12 && (o - 1) * q * 16 < query[2]) ways.push_back(way);
+    }
+  }
   std::erase_if(ways, [&](const Sharing& way) {
     const bool has_idlers =
         (way.split - 1) * way.key_blocks * kFragment >= value[2] || (way.query_blocks > 1 && query[2] <= kFragment);
@@ -112,17 +126,19 @@ Plan generic_sharing(const Sharing& own, const Shape& query, const Shape& value,
   const Index subgroups = room.split > 1 ? room.split : own.owners;
   Launch launch({}, subgroups * quads::kLanes);
   launch.set("QUERY_BLOCKS", 1).set("MOST_KEY_BLOCKS", room.key_blocks).set("MOST_SPLIT", room.split);
+  launch.set("MET_ROWS", met_rows(room, value, device)).set("PREFETCH", false);
   return {launch, subgroups / own.split * quads::kFragment};
 }
 
 Plans on_quads(const Shape& query, const Shape& value, const Target& target, Choice& choice) {
   const std::vector<Sharing> ways = sharings(query, value, target.device);
-  for (const auto& [query_blocks, key_blocks, owners, split] : ways) {
+  for (const auto& [query_blocks, key_blocks, owners, split, prefetch] : ways) {
     choice.variants.push_back(
-        format("{}x{}/{}x{}", query_blocks * quads::kFragment, key_blocks * quads::kFragment, owners, split));
+        format("{}x{}/{}x{}{}", query_blocks * quads::kFragment, key_blocks * quads::kFragment, owners, split, prefetch ? "p" : ""));
   }
   const Sharing& way = ways[choice.pick(target)];
-  Launch launch(quads::kernel_name("attention_quads", target.device), way.owners * way.split * quads::kLanes);
+  Launch launch(quads::kernel_name("attention_quads", target.device), way.threads());
+  launch.set("MET_ROWS", met_rows(way, value, target.device)).set("PREFETCH", way.prefetch);
   launch.set("QUERY_BLOCKS", way.query_blocks).set("KEY_BLOCKS", way.key_blocks).set("SPLIT", way.split);
   return {{launch, way.owners * way.query_blocks * quads::kFragment},
           generic_sharing(way, query, value, target.device)};

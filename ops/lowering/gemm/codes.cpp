@@ -10,8 +10,6 @@
 namespace runner {
 namespace {
 
-/// Unpacking costs a tiled kernel more time than the smaller reads save, so smaller layers than this are expanded.
-constexpr Index kWorthKeepingPacked = Index{1} << 20;
 /// Columns start on a multiple of this many codes, which is a whole number of words at any width.
 constexpr Index kColumnAlignment = 32;
 /// A load of 3-bit codes reads one word past them.

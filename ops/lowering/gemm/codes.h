@@ -4,6 +4,9 @@
 
 namespace runner {
 
+/// Unpacking costs a tiled kernel more time than the smaller reads save, so layers with fewer weights are expanded.
+inline constexpr Index kWorthKeepingPacked = Index{1} << 20;
+
 /// Quantised weights that stay packed on the device. shaders/gemm/codes.glsl has the format.
 struct PackedCodes {
   View codes;   ///< Its offset and strides count codes.

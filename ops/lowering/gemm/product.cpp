@@ -6,6 +6,7 @@
 #include "ops/lowering/gemm/few_rows.h"
 #include "ops/lowering/quads.h"
 #include "ops/lowering/weights.h"
+#include "ops/lowering/windows/patches.h"
 #include "ops/lowering/windows/window.h"
 #include "ops/lowering/windows/winograd.h"
 
@@ -148,6 +149,10 @@ void bind_results(Lowering& lowering, const Product& product, Launch& launch) {
 }  // namespace
 
 void add_product(Lowering& lowering, Product product) {
+  if (suits_patches(lowering, product)) {
+    add_patches(lowering, product);
+    return;
+  }
   const Kernel kernel = choose_kernel(lowering, product);
   if (const Index block = winograd_block(lowering, product, static_cast<bool>(kernel.fragment))) {
     add_winograd(lowering, product, block);
