@@ -88,7 +88,8 @@ class CellTracer {
       if (!suits_cell(step) || cell_.expression.size() > kMaxEpilogueSteps) return std::nullopt;
       if (step.op == ScalarOp::Input) {
         const ValueId input = node.inputs[step.a];
-        const auto traced = column_axis(rewriter_.shape(input)) == axis ? trace(input, column) : std::nullopt;
+        if (column_axis(rewriter_.shape(input)) != axis) return std::nullopt;
+        const std::optional<int> traced = trace(input, column);
         if (!traced) return std::nullopt;
         placed.push_back(*traced);
         continue;

@@ -1,6 +1,7 @@
 #include "ops/passes/recurrence/roll.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ops/passes/recurrence/cell.h"
 
