@@ -43,10 +43,11 @@ target_link_libraries(runner_library PRIVATE runner_core runner_ops runner_forma
                                              runner_shaders Threads::Threads ${CMAKE_DL_LIBS})
 
 target_compile_definitions(runner_app PRIVATE RUNNER_VERSION="${PROJECT_VERSION}")
-add_executable(runner app/main.cpp)
+add_executable(runner app/main.cpp packaging/older_glibc.cpp)
 target_link_libraries(runner PRIVATE runner_app runner_library)
 # One file that needs only the C library and a Vulkan driver.
-target_link_options(runner PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL)
+target_link_options(runner PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL
+                    -Wl,--wrap=arc4random,--wrap=hypot,--wrap=hypotf,--wrap=_dl_find_object)
 
 # The names that the installed package has, for a project that adds this one as a subdirectory.
 add_library(runner::library ALIAS runner_library)

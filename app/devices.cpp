@@ -24,7 +24,7 @@ std::vector<std::string> fast_paths(const Capabilities& device) {
   add_matrices("fp16", device.half_matrix);
   add_matrices("bf16", device.bfloat_matrix);
   add_matrices("int8", device.int8_matrix);
-  if (device.half_quads) paths.emplace_back("register-fed matrices");
+  if (device.half_quads == Quads::Native) paths.emplace_back("register-fed matrices");
   if (device.integer_dot) paths.emplace_back("int8 dot products");
   if (device.subgroup_size > 0) paths.push_back(format("subgroups of {}", device.subgroup_size));
   return paths;
@@ -52,6 +52,8 @@ Json to_json(const DeviceInfo& device, bool used_by_default) {
             {"index", device.index},
             {"name", device.name},
             {"type", to_string(device.kind)},
+            {"family", offers.family.name},
+            {"compute_units", offers.compute_units},
             {"uuid", device.uuid},
             {"driver", device.driver},
             {"vulkan", device.vulkan_version},

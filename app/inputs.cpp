@@ -71,14 +71,18 @@ std::vector<ModelNotes> gather_notes(const Model& model, const Options& options)
 
 InputSettings input_settings(const Model& model, const Options& options) {
   InputSettings settings{.on_preprocessing = announce_preprocessing, .warn = warn_once, .explain = note_once};
+  const auto* stateful = dynamic_cast<const StatefulModel*>(&model);
+  const auto concerns_state = [&](const std::string& assignment) {
+    const auto starts = [&](const StateLink& link) { return assignment.starts_with(link.input + '='); };
+    return stateful != nullptr && std::ranges::any_of(stateful->links(), starts);
+  };
   for (const std::string& assignment : options.tensors.shapes) {
+    if (concerns_state(assignment)) continue;
     const auto [name, shape] = parse_assignment(model, "--shape", assignment);
     settings.shapes[name] = parse_shape(shape);
   }
-  const auto* stateful = dynamic_cast<const StatefulModel*>(&model);
   for (const std::string& assignment : options.tensors.files) {
-    const auto starts = [&](const StateLink& link) { return assignment.starts_with(link.input + '='); };
-    if (stateful != nullptr && std::ranges::any_of(stateful->links(), starts)) continue;
+    if (concerns_state(assignment)) continue;
     const auto [entry, is_new] = settings.shared.insert(parse_assignment(model, "-i", assignment));
     if (!is_new) fail(Fault::Usage, "-i gives input '{}' twice", entry->first);
   }
@@ -95,6 +99,10 @@ StateSettings state_settings(const Model& model, const Options& options) {
       fail(Fault::Usage, "--state takes OUTPUT=INPUT, not '{}'; the inputs are {}", text, describe_inputs(inputs));
     }
     StateLink& link = settings.links.emplace_back(text.substr(0, text.size() - input->name.size() - 1), input->name);
+    for (const std::string& assignment : options.tensors.shapes) {
+      if (!assignment.starts_with(link.input + '=')) continue;
+      link.first = Tensor({input->dtype, parse_shape(assignment.substr(link.input.size() + 1))});
+    }
     for (const std::string& assignment : options.tensors.files) {
       if (!assignment.starts_with(link.input + '=')) continue;
       const std::vector<NamedTensor> arrays = read_arrays(assignment.substr(link.input.size() + 1));

@@ -41,8 +41,12 @@ void set_log_level(LogLevel level) {
   console().level = level;
 }
 
+bool is_logged(LogLevel level) {
+  return level >= console().level;
+}
+
 void log_message(LogLevel level, std::string_view message) {
-  if (level < console().level) return;
+  if (!is_logged(level)) return;
   std::string text = level == LogLevel::Error ? "error: " : level == LogLevel::Warning ? "warning: " : "";
   for (const std::string_view line : split(message, '\n')) text += printable(line) + '\n';
   const std::lock_guard lock(console().mutex);

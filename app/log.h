@@ -17,6 +17,7 @@ enum class LogLevel : std::uint8_t {
 
 /// Messages below `level` are dropped.
 void set_log_level(LogLevel level);
+bool is_logged(LogLevel level);
 /// Control characters other than line feeds are escaped.
 void log_message(LogLevel level, std::string_view message);
 

@@ -1,4 +1,3 @@
-#include <malloc.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -11,6 +10,7 @@
 #include "app/log.h"
 #include "app/setup.h"
 #include "app/spelling.h"
+#include "core/base/system.h"
 #include "core/base/text.h"
 #include "tasks/files/row_stack.h"
 #include "tasks/files/tensor_file.h"
@@ -31,14 +31,6 @@ void catch_interruptions() {
   action.sa_flags = SA_RESETHAND | SA_RESTART;
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
   if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // Unless under nohup.
-}
-
-/// By default the allocator hands each picture's memory back to the system, and then faults it in again.
-void keep_freed_memory() {
-#ifdef __GLIBC__
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 64 << 20);
-#endif
 }
 
 void save_input(const Model& model, const Options& options, const SampleReader& reader, const Items& items,

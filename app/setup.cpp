@@ -5,6 +5,7 @@
 
 #include "app/inputs.h"
 #include "app/log.h"
+#include "app/waiting.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "formats/load.h"
@@ -55,6 +56,8 @@ DeviceOptions device_options(const DeviceFlags& flags) {
         flags.cache_folder.empty() ? default_cache_folder() : std::filesystem::path(flags.cache_folder);
   }
   options.overrides = flags.overrides;
+  options.on_progress = show_long_waits();
+  options.on_statistics = [](const std::string& line) { log_message(LogLevel::Figure, line); };
   options.on_late_objection = [](const std::string& message) {
     log_message(LogLevel::Error, message);
     std::_Exit(static_cast<int>(Fault::Internal));

@@ -63,15 +63,16 @@ Program compile(Graph graph, const Target& target, const Caution& caution) {
     roll_recurrences(graph, [&](const RecurrenceSize& size) { return can_run_recurrence(size, target.device); });
     recognise_patterns(graph);
   }
-  if (target.int8_activations) quantise_activations(graph);
+  if (target.int8_activations) quantise_activations(graph, target);
   if (target.fuse && !target.low_memory) fold_strides(graph, target);
   expand_pads(graph);
   expand_attention(graph, [&](const Node& node) { return !can_fuse_attention(graph, node, target); });
   if (target.fuse) {
-    inline_widenings(graph);
-    inline_input_scalings(graph);
-    fuse_elementwise(graph);
-    fuse_gates(graph);
+    inline_widenings(graph, target.device);
+    inline_input_scalings(graph, target.device);
+    fuse_elementwise(graph, target.device);
+    fuse_gates(graph, target.device);
+    if (!target.low_memory) fold_upsampling(graph);
   }
 
   digest_large_constants(graph, target);
@@ -81,7 +82,9 @@ Program compile(Graph graph, const Target& target, const Caution& caution) {
   for (const Node& node : graph.nodes) {
     lowering.start(node);
     naming_errors(node.name, [&] {
-      if (!blocks.lower(lowering, node)) lower_node(lowering, node);
+      if (blocks.lower(lowering, node)) return;
+      lowering.allow_alternatives(node);
+      lower_node(lowering, node);
     });
   }
   Program program = lowering.finish();

@@ -1,6 +1,5 @@
 // The module runner._core, which _core.pyi describes. Only the package's Python code calls it.
 // It never waits while it holds the GIL, and none of the library's threads ever needs that.
-#include <malloc.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 
@@ -9,6 +8,7 @@
 #include <mutex>
 #include <set>
 
+#include "core/base/system.h"
 #include "core/base/error.h"
 #include "formats/load.h"
 #include "python/values.h"
@@ -125,7 +125,7 @@ struct OpenSession {
     without_gil([&] {
       predictor.reset();
 #ifdef __GLIBC__
-      malloc_trim(0);  // Each session's threads may get other heaps, and each heap would keep what was freed in it.
+      release_freed_memory();  // Each session's threads may get other heaps, and each heap would keep what was freed in it.
 #endif
     });
   }
@@ -234,7 +234,7 @@ void define(nb::module_& module) {
              nb::dict entries;
              for (const auto& [key, value] : summary.metadata) entries[to_text(key)] = to_text(value);
              return nb::make_tuple(to_text(summary.source_framework), to_text(summary.graph_name),
-                                   to_text(summary.description), entries);
+                                   to_text(summary.description), entries, to_text(summary.domain), to_text(summary.graph_description), summary.version);
            })
       .def("device",
            [](const OpenSession& self) {

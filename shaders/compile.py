@@ -2,6 +2,8 @@
 
     compile.py GLSLANG KERNEL.comp FOLDER
 
+A kernel that says `#pragma builds one two` is several: KERNEL_one, with BUILD_ONE defined, and so on.
+
 It numbers the specialization constants between preprocessing and compiling, and so knows their names without reading
 the SPIR-V back.
 """
@@ -11,11 +13,13 @@ import itertools
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 SHADERS = Path(__file__).parent
 # Kernels with such names read 8- or 16-bit values, so they have no build for a device that lacks those.
-ONLY_NARROW = re.compile("half|int8|_matrix|_emulated")
+ONLY_NARROW = re.compile("half|int8|_matrix|_bfloat|_portable|_emulated")
+BUILDS = re.compile(r"^#pragma builds (.+)", re.MULTILINE)
 CONSTANT = re.compile(r"constant_id\s*=\s*(REQUIRED|OPTIONAL)(\s*\)\s*const\s+\w+\s+(\w+))")
 SIZE_SUFFIX = "_setting"  # What a generic build adds to the name of a size.
 TENSOR = re.compile(r"binding\s*=\s*(\d+)\s*\)[^{]*\{[^}]*\}\s*(\w+)_words\b")
@@ -46,11 +50,19 @@ def tensors_by_slot(source: str) -> list[str]:
     return [f'"{names.get(slot, "")}"' for slot in range(max(names) + 1)]
 
 
+def builds_of(kernel: Path) -> Iterator[tuple[str, int, int, list[str]]]:
+    """Each one's name, whether it is narrow, whether it is generic, and its further definitions."""
+    listed = BUILDS.search(kernel.read_text())
+    named = {f"{kernel.stem}_{word}": [f"-DBUILD_{word.upper()}"] for word in listed[1].split()} if listed else {}
+    for name, definitions in (named or {kernel.stem: []}).items():
+        for narrow, generic in itertools.product((1,) if ONLY_NARROW.search(name) else (0, 1), (0, 1)):
+            yield name, narrow, generic, definitions
+
+
 def main(glslang: str, kernel: Path, folder: Path) -> None:
-    name = kernel.stem
     rows, included = [], set()
-    for narrow, generic in itertools.product((1,) if ONLY_NARROW.search(name) else (0, 1), (0, 1)):
-        settings = [f"-DNARROW={narrow}", f"-DGENERIC={generic}", f"-I{SHADERS}", f"-I{SHADERS.parent}"]
+    for name, narrow, generic, definitions in builds_of(kernel):
+        settings = [*definitions, f"-DNARROW={narrow}", f"-DGENERIC={generic}", f"-I{SHADERS}", f"-I{SHADERS.parent}"]
         source, constants = number_constants(run(glslang, "-E", *settings, kernel))
         included |= set(re.findall(r'#line \d+ "(.+)"', source))
         build = f"{name}_{narrow}{generic}"
@@ -63,7 +75,7 @@ def main(glslang: str, kernel: Path, folder: Path) -> None:
             f"       ({{{', '.join(constants)}}}),\n       ({{{', '.join(tensors_by_slot(source))}}}),\n"
             f'       "{name}", {narrow} != 0, {generic} != 0)\n'
         )
-    table = folder / f"{name}.inc"
+    table = folder / f"{kernel.stem}.inc"
     table.write_text("".join(rows))
     paths = [str(path).replace(" ", "\\ ") for path in (table, *sorted(included))]
     table.with_suffix(".d").write_text(f"{paths[0]}: {' '.join(paths[1:])}\n")

@@ -56,6 +56,7 @@ struct Predictor::State {
   std::shared_ptr<Batcher> make_batcher(BatchSettings batches) const {
     batches.tail = answerer.tail(settings.keeps_outputs);
     batches.warn = settings.engine.warn;
+    batches.refuses_nonfinite = !settings.answers.allow_nonfinite;
     return std::make_shared<Batcher>(*model, std::vector<std::string>(), devices, batches);
   }
 

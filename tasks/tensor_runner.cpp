@@ -82,7 +82,7 @@ std::vector<Tensor> TensorRunner::run(std::span<const NamedTensor> feeds, std::s
   }
   std::vector<Tensor> outputs = std::move(result.outputs);
   for (std::size_t index = 0; index < outputs.size(); ++index) {
-    // With host steps, a result may be a feed itself, or a constant of the model.
+    // With host steps, a result may be a feed itself.
     outputs[index] =
         summary.as_declared(names[index], result.trace.host_steps.empty() ? outputs[index] : copy_of(outputs[index]));
   }

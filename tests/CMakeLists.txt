@@ -16,9 +16,13 @@ add_executable(runner_reference ${CMAKE_CURRENT_SOURCE_DIR}/conformance/referenc
 target_link_libraries(runner_reference PRIVATE runner_library fmt_headers)
 compile_by_folder(runner_reference)
 
-add_executable(runner_sizes EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/scripts/bench/sizes.cpp)
-target_link_libraries(runner_sizes PRIVATE runner_library fmt_headers)
-target_link_options(runner_sizes PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL)
+function(benchmark_tool target source)
+  add_executable(${target} EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/scripts/bench/${source})
+  target_link_libraries(${target} PRIVATE runner_library fmt_headers)
+  target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL)
+endfunction()
+benchmark_tool(runner_sizes sizes.cpp)
+benchmark_tool(runner_fit fit_costs.cpp)
 
 if(RUNNER_FUZZ)
   add_subdirectory(fuzz)

@@ -198,7 +198,7 @@ std::string to_text(const BenchReport& report, bool with_profile) {
   Rows rows{
       {"model", report.model + (report.random_weights ? ", with random weights" : "")},
       {"device", format("{}, {}", report.device, to_string(report.precision))},
-      {"batch", format("{}{}", report.batch, report.copies > 1 ? ", as copies of the plan side by side" : "")},
+      {"batch", format("{}{}", report.batch, report.copies > 1 ? ", as copies of the model" : "")},
       {"GPU time", to_text(report.gpu_ms)},
       {"host to host", to_text(report.host_ms)},
       {"", to_text(report.host_phases, 3)},

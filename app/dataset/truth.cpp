@@ -40,7 +40,10 @@ std::size_t foreign_prefix(std::span<const TruthTable::Row> rows) {
   shared = shared.substr(0, shared.rfind('/') + 1);
   std::error_code ignored;
   const bool is_absolute = shared.starts_with('/') || shared.find(":/") != std::string_view::npos;
-  return (is_absolute && !fs::exists(shared, ignored)) || shared.starts_with("../") ? shared.size() : 0;
+  if ((!is_absolute || fs::exists(shared, ignored)) && !shared.starts_with("../")) return 0;
+  // The last folder stays, since it may be all that tells one split's files from another's.
+  const std::size_t parent = shared.size() < 2 ? 0 : shared.rfind('/', shared.size() - 2) + 1;
+  return shared.substr(parent) == "../" || shared.size() < 2 ? shared.size() : parent;
 }
 
 }  // namespace
@@ -85,6 +88,9 @@ void Truth::settle_numbers(const TruthTable& table) {
   }
   const auto says = [&](std::string_view word) { return table.label_heading.find(word) != std::string::npos; };
   numbers_are_labels_ = may_be_labels && !says("index") && !says("idx");
+  const auto is_number = [](const auto& entry) { return class_number(entry.first).has_value(); };
+  require(may_be_labels || !example || !says("name") || std::ranges::none_of(by_name_, is_number),
+          "its header says that it gives names, and one of its numbers is none of the labels");
   if (!example || !numbers_are_labels_ || !may_be_positions || says("name")) return;
   fail(
       Fault::BadInput,

@@ -21,7 +21,7 @@ void refuse_other_formats(const std::string& extension) {
   }
   if (is_one_of(extension,
                 "webp bmp gif tif tiff tga ppm pgm pnm pfm exr hdr heic avif jxl svg pdf mp3 flac ogg opus m4a aac "
-                "csv tsv jsonl ndjson xlsx")) {
+                "pcm raw dat csv tsv jsonl ndjson xlsx xml yaml yml parquet h5 mat pt pkl safetensors")) {
     fail(Fault::Usage,
          "-o takes a folder, or an .npz, .npy, .txt, .bin, .png, .jpg, .wav or .json file, not a .{} (a folder of "
          "that name needs a / after it)",

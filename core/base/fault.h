@@ -25,7 +25,7 @@ struct Advice {
   std::string text;     ///< With its own punctuation, and {} where the setting goes: "; raise {}".
 };
 
-/// The one exception that the library throws, beside `std::bad_alloc`.
+/// The one exception that leaves the library, beside `std::bad_alloc`.
 class Error : public std::runtime_error {
  public:
   Error(Fault fault, const std::string& cause, const Advice& advice = {});
@@ -51,5 +51,7 @@ class LastingError : public Error {
 
 /// Where the library sends a line of text, since it prints nothing itself. It may be called from any thread.
 using Listener = std::function<void(const std::string&)>;
+/// Hears how long work gets on. Its last call for each activity has `done` equal to `total`.
+using ProgressListener = std::function<void(std::string_view activity, std::int64_t done, std::int64_t total)>;
 
 }  // namespace runner

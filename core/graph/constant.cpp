@@ -50,12 +50,12 @@ float keep_finite_magnitudes(Block& block) {
   return std::bit_cast<float>(most);
 }
 
-int count_faint(const Block& magnitudes) {
-  constexpr auto kFaintBits = std::bit_cast<std::uint32_t>(Constant::Magnitudes::kFaint);
+int count_below(const Block& magnitudes, float limit) {
+  const auto limit_bits = std::bit_cast<std::uint32_t>(limit);
   int count = 0;
   // Zero wraps round to the largest number.
   for (const float value : magnitudes)
-    count += static_cast<int>(std::bit_cast<std::uint32_t>(value) - 1 < kFaintBits - 1);
+    count += static_cast<int>(std::bit_cast<std::uint32_t>(value) - 1 < limit_bits - 1);
   return count;
 }
 
@@ -150,7 +150,7 @@ const Constant::Magnitudes& Constant::magnitudes() const {
   std::call_once(measured_once_, [this] {
     float largest = 0;
     double squares = 0;
-    Index faint = 0;
+    Index faint = 0, tiny = 0;
     Block block;
     const Index count = element_count(type_.shape);
     for (Index first = 0; first < count; first += std::ssize(block)) {
@@ -158,11 +158,12 @@ const Constant::Magnitudes& Constant::magnitudes() const {
       read(first, std::span(block).first(std::min(std::ssize(block), count - first)));
       const float peak = keep_finite_magnitudes(block);
       largest = std::max(largest, peak);
-      faint += count_faint(block);
+      faint += count_below(block, Magnitudes::kFaint);
+      tiny += count_below(block, Magnitudes::kTiny);
       if (std::isnormal(peak)) squares += sum_of_squares(block, 1 / peak) * peak * peak;
     }
     const double mean_square = squares / static_cast<double>(std::max<Index>(count, 1));
-    magnitudes_ = {largest, static_cast<float>(std::sqrt(mean_square)), faint};
+    magnitudes_ = {largest, static_cast<float>(std::sqrt(mean_square)), faint, tiny};
   });
   return magnitudes_;
 }

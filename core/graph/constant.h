@@ -61,8 +61,11 @@ class Constant {
     /// Below this, fp16 keeps at most four of a number's bits.
     static constexpr float kFaint = 0x1p-20F;
 
+    /// The reciprocal of fp16's largest number.
+    static constexpr float kTiny = 1 / 65504.0F;
+
     float largest = 0, root_mean_square = 0;
-    Index faint = 0;  ///< How many are below `kFaint`, and not zero.
+    Index faint = 0, tiny = 0;  ///< How many are below each of those, and not zero.
   };
   const Magnitudes& magnitudes() const;
   float largest() const { return magnitudes().largest; }

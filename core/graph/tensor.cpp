@@ -101,6 +101,12 @@ Tensor Tensor::part(Index first, Shape shape) const {
   return {{dtype(), std::move(shape)}, {data_, data_.get() + first * 4}};
 }
 
+Tensor copy_of(const Tensor& tensor) {
+  Tensor copy(tensor.type());
+  std::ranges::copy(tensor.words(), copy.words().begin());
+  return copy;
+}
+
 Tensor Tensor::declared_as(ElementType type) const {
   require(is_integer(held_as(type)) == is_integer(dtype()), "it is declared as {}, but holds {}", to_string(type),
           to_string(dtype()));

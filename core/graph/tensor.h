@@ -114,4 +114,7 @@ class Tensor {
   std::shared_ptr<std::byte[]> data_;
 };
 
+/// With memory of its own, so that whoever holds the other can't change it.
+Tensor copy_of(const Tensor& tensor);
+
 }  // namespace runner

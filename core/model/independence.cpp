@@ -68,10 +68,14 @@ bool maps_along(const Op& op, const Op& twin, int axis, int rank, const std::vec
       op);
 }
 
-/// A graph, with what depends on its inputs.
+/// A graph, with what depends on the items.
 struct Dataflow {
-  explicit Dataflow(const Graph& of) : graph(of), varies(of.values.size()), recipes(of.values.size()) {
-    for (const ValueId input : graph.inputs) varies[input] = true;
+  Dataflow(const Graph& of, const Graph& other, Index count)
+      : graph(of), varies(of.values.size()), recipes(of.values.size()) {
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+      varies[graph.inputs[i]] = count == 1 || graph.type(graph.inputs[i]) != other.type(other.inputs[i]);
+      recipes[graph.inputs[i]] = Hasher().add(std::string_view("shared input"), i).finish();
+    }
     for (const Node& node : graph.nodes) {
       varies[node.output] = std::ranges::any_of(node.inputs, [&](ValueId input) -> bool { return varies[input]; });
       if (varies[node.output]) continue;
@@ -87,31 +91,33 @@ struct Dataflow {
     return graph.constant(value) ? graph.constant(value)->digest() : recipes[value];
   }
 
-  /// Nothing once that has taken too long in all.
+  /// Nothing if it takes a shared input, or once that has taken too long in all.
   std::optional<Tensor> evaluate(ValueId constant) const {
     if (graph.constant(constant)) return graph.constant(constant)->tensor().reshaped(graph.shape(constant));
     allowance -= kElementsPerNode * std::ssize(graph.values);
     if (allowance < 0) return std::nullopt;
     Graph part{.values = graph.values, .nodes = graph.nodes, .outputs = {constant}};
     remove_dead_nodes(part);
+    const auto is_input = [&](ValueId value) { return std::ranges::count(graph.inputs, value) > 0; };
+    if (is_input(constant)) return std::nullopt;
     for (const Node& node : part.nodes) {
       allowance -= host_cost(part, node);
-      if (allowance < 0) return std::nullopt;
+      if (allowance < 0 || std::ranges::any_of(node.inputs, is_input)) return std::nullopt;
     }
     return HostEvaluator().evaluate(part, {}).front();
   }
 
   const Graph& graph;
   std::vector<bool> varies;
-  std::vector<Digest> recipes;               ///< Of the values that nodes make from constants alone.
+  std::vector<Digest> recipes;               ///< Of the values that nodes make from constants and shared inputs.
   mutable Index allowance = Index{1} << 27;  ///< In elements, as `host_cost` counts them.
 };
 
 class Proof {
  public:
   Proof(const Graph& single, const Graph& batched, Index count)
-      : single_(single),
-        batched_(batched),
+      : single_(single, batched, count),
+        batched_(batched, single, count),
         count_(count),
         runs_(batched.values.size()),
         sources_(batched.values.size()),
@@ -133,6 +139,7 @@ class Proof {
                              [&](const Node& node) { return !batched_.varies[node.output] || follow(node); }))
       return false;
     return std::ranges::equal(many.outputs, one.outputs, [&](ValueId output, ValueId twin) {
+      if (has_shared_input_ && !batched_.varies[output] && !single_.varies[twin]) return same_constant(output, twin);
       const Index size = element_count(one.shape(twin));
       return corresponds(output, twin) && runs_[output] == size && element_count(many.shape(output)) == size * count_;
     });
@@ -221,6 +228,8 @@ class Proof {
 
   Dataflow single_, batched_;
   Index count_;
+  /// A batch has none, and is divided among its items, so each of its outputs must vary.
+  bool has_shared_input_ = !std::ranges::all_of(batched_.graph.inputs, [&](ValueId x) -> bool { return batched_.varies[x]; });
   std::vector<Index> runs_;
   /// For each value of either graph, the value of the single graph that has the same elements in the same order.
   std::vector<ValueId> sources_, single_sources_;

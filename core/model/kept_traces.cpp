@@ -13,13 +13,6 @@ constexpr std::size_t kMostTrees = 16;
 /// A tree with this many steps starts again.
 constexpr Index kMostTreeSteps = 2048;
 
-/// A caller may write to its outputs.
-Tensor own_copy(const Tensor& kept) {
-  Tensor copy(kept.type());
-  std::ranges::copy(kept.words(), copy.words().begin());
-  return copy;
-}
-
 }  // namespace
 
 struct KeptTraces::Branch {
@@ -88,7 +81,7 @@ std::optional<Model::Result> KeptTraces::replay(const Tree& tree, std::span<cons
     std::vector<Tensor> arguments, results;
     arguments.reserve(step.arguments.size());
     for (const auto& [value, constant] : step.arguments) {
-      arguments.push_back(!constant ? known.at(value) : branch->trace ? own_copy(*constant) : *constant);
+      arguments.push_back(!constant ? known.at(value) : branch->trace ? copy_of(*constant) : *constant);
     }
     if (branch->trace) return Model::Result{std::move(arguments), *branch->trace};
 
@@ -119,6 +112,8 @@ Model::Result KeptTraces::trace(Tree& tree, std::span<const Tensor> inputs, Resu
   Model::Result result{.trace = model_.trace(builder, host, values, wanted_)};
   result.outputs = host.fetch(result.trace.outputs, {});
   script.add({.arguments = host.arguments_for(result.trace.outputs, result.outputs)}, 0);
+  // One may be a constant of the model, which its caller must not be able to change.
+  for (Tensor& output : result.outputs) output = copy_of(output);
   if (!script.is_worth_keeping()) return result;
 
   if (tree.steps > kMostTreeSteps) tree = {tree.input_types};

@@ -19,6 +19,7 @@ struct ModelInput {
   Shape shape;  ///< -1 where the file leaves an extent open.
   AxisOrder order = AxisOrder::Nchw;
   bool may_have_rows = false;  ///< Its first extent is 1, which may stand for an open one.
+  bool takes_one_row = false;  ///< Its format could have said otherwise, so more rows are never one sequence.
 };
 
 /// What a file says of an input or an output, where that is more than its `DType`.
@@ -52,7 +53,8 @@ struct ModelSummary {
   bool caches_attention = false;  ///< Its attention layers can keep their keys and values from run to run.
   std::string format = "MNN";
   std::map<std::string, Declaration> declarations;  ///< By tensor name. An .mnn file has none.
-  std::string graph_name, description;
+  std::string graph_name, description, graph_description, domain;
+  Index version = 0;  ///< Its author's.
   std::vector<std::filesystem::path> side_files;  ///< Those that hold its weights.
 
   /// The declared type of the tensor of that name, or else its dtype.

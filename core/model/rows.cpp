@@ -24,7 +24,10 @@ Shape without_ones(Shape shape) {
 /// How many nodes combine several elements along an axis.
 Index count_combining_nodes(const Graph& graph) {
   return std::ranges::count_if(graph.nodes, [&](const Node& node) {
-    if (is_one_of<Reduce>(node.op)) return graph.shape(node.inputs[0]) != graph.shape(node.output);
+    // To reduce everything says nothing of any one axis.
+    if (is_one_of<Reduce>(node.op)) {
+      return graph.shape(node.inputs[0]) != graph.shape(node.output) && element_count(graph.shape(node.output)) > 1;
+    }
     const auto has_a_line = [&](const auto& op) {
       if constexpr (requires { op.axis; }) return graph.shape(node.inputs[0])[op.axis] > 1;
       return true;
@@ -62,11 +65,10 @@ class RowTracer {
     const bool guessed = guess_other_axes();
     try {
       const Graph single = trace_apart(1), all = trace_apart(rows_);
-      const bool rows_come_first = std::ranges::count(axes_, std::optional(0)) == std::ssize(axes_);
-      if (!guessed && rows_come_first && computes_each_item_alone(single, all, rows_))
-        return with_rows_first(whole, single);
+      if (!guessed && computes_each_item_alone(single, all, rows_)) return with_rows_first(whole, single);
       // A step for each row, or a softmax or a sum that does nothing to one row, shows that the rows are a sequence.
-      if (!reshape && count_combining_nodes(all) > count_combining_nodes(single)) return whole;
+      const bool may_be_open = std::ranges::none_of(model_.summary().inputs, &ModelInput::takes_one_row);
+      if (may_be_open && !reshape && count_combining_nodes(all) > count_combining_nodes(single)) return whole;
     } catch (const NeedsRunTimeValues&) {  // NOLINT(bugprone-empty-catch): only a run can tell.
     } catch (const Error& error) {
       if (guessed || error.fault() != Fault::BadInput) throw;
@@ -182,6 +184,18 @@ class RowTracer {
     return all;
   }
 
+  /// For each value, whether an input with rows leads to it. So may any input that a host step made.
+  std::vector<bool> values_of_rows() const {
+    const Graph& graph = builder_.graph();
+    std::vector<bool> follows(graph.values.size());
+    for (const ValueId input : graph.inputs) follows[input] = true;
+    for (std::size_t i = 0; i < inputs_.size(); ++i) follows[inputs_[i]] = axes_[i].has_value();
+    for (const Node& node : graph.nodes) {
+      follows[node.output] = std::ranges::any_of(node.inputs, [&](ValueId input) -> bool { return follows[input]; });
+    }
+    return follows;
+  }
+
   Term largest_size(ValueId values) {
     const ValueId sizes =
         builder_.apply(ScalarOp::Abs, {reshape(builder_, builder_.cast(values, DType::Float32), {-1})});
@@ -196,11 +210,12 @@ class RowTracer {
     };
     const std::string layer = reshape.value_or("the comparison of rows");
     builder_.set_layer(layer);
+    const std::vector<bool> follows_from_rows = values_of_rows();
     Trace all = whole;
     std::vector<ValueId> mixed{builder_.constant(Tensor({DType::Int32, {1}}))};
     for (std::size_t k = 0; k < all.outputs.size(); ++k) {
       const Shape shape = builder_.shape(whole.outputs[k]), single = builder_.shape(each[0].outputs[k]);
-      if (builder_.is_constant(whole.outputs[k])) continue;
+      if (builder_.is_constant(whole.outputs[k]) || (!follows_from_rows[whole.outputs[k]] && shape == single)) continue;
       if (element_count(shape) != rows_ * element_count(single)) refuse();
       const std::optional<int> axis = grown_axis(shape, single);
       const ValueId joined =

@@ -83,6 +83,12 @@ void StatefulModel::check(const StateLink& link, const TensorType& type) const {
           input.name, to_string(input.dtype), describe_shape(input.shape));
 }
 
+bool StatefulModel::means_unchanged(const StateLink& link, const TensorType& type) const {
+  const ModelInput& input = input_of(link);
+  return type.shape.size() > 1 && type.shape.front() == 0 && !input.shape.empty() &&
+         (input.shape.front() > 0 || name_of_axis(summary_, input, 0).find("batch") != std::string::npos);
+}
+
 TensorType StatefulModel::first_type(const StateLink& link, std::span<const Shape> inputs, Guess guess) const {
   const ModelInput& input = input_of(link);
   Shape shape = input.shape;
@@ -108,12 +114,6 @@ Trace StatefulModel::add_to(GraphBuilder& builder, HostValues& host, std::span<c
   }
   return whole_->trace_as_written(builder, host, whole_inputs<ValueId>(inputs, state),
                                   wanted.empty() ? std::span(summary_.outputs) : wanted);
-}
-
-Tensor copy_of(const Tensor& tensor) {
-  Tensor copy(tensor.type());
-  std::ranges::copy(tensor.words(), copy.words().begin());
-  return copy;
 }
 
 bool takes_shape(const ModelInput& input, const Shape& shape) {

@@ -35,6 +35,9 @@ class StatefulModel : public Model {
   /// Fails with `Fault::BadInput` unless the link's input takes a tensor of this type.
   void check(const StateLink& link, const TensorType& type) const;
 
+  /// Exported decoders give a batch of none for the keys and values that they didn't compute anew.
+  bool means_unchanged(const StateLink& link, const TensorType& type) const;
+
   /// A file doesn't say whether an open axis of the state holds a history, which starts empty, or is broadcast.
   enum class Guess : std::uint8_t { History, Broadcast };
   /// The type of the zeros that a link's input first takes, beside inputs of these shapes.
@@ -60,8 +63,6 @@ class StatefulModel : public Model {
   ModelSummary summary_;
 };
 
-/// Values to keep must not share their memory with a caller's.
-Tensor copy_of(const Tensor& tensor);
 /// Whether a shape is one that the input is declared to take.
 bool takes_shape(const ModelInput& input, const Shape& shape);
 

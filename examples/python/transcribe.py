@@ -47,7 +47,7 @@ def log_mel(path: str) -> NDArray[Any]:
 
 def transcribe(path: str) -> list[int]:
     encoder = runner.InferenceSession(hf_hub_download(REPOSITORY, "onnx/encoder_model.onnx"))
-    (heard,) = encoder.run(None, {"input_features": log_mel(path)})
+    (heard,) = encoder.run(["last_hidden_state"], {"input_features": log_mel(path)})
 
     # Each run adds to the keys and values of the text. Those of the sound are computed in the first, and then kept.
     parts = [

@@ -86,7 +86,7 @@ using Opsets = std::map<std::string_view, Index>;
 
 /// A graph, or a function's body.
 struct Scope {
-  std::string_view name;
+  std::string_view name, description;
   std::vector<FileNode> nodes;
   std::vector<Port> inputs, outputs;
   std::unordered_map<Name, const StoredTensor*> initializers;
@@ -108,7 +108,8 @@ struct Document {
   Scope* main = nullptr;
   std::vector<Scope*> functions;
   Opsets opsets;
-  std::string_view producer, producer_version, description;
+  std::string_view producer, producer_version, description, domain;
+  std::int64_t version = 0;
   std::map<std::string, std::string> metadata;
 
   /// For messages. Many nodes have no name but that of their result.

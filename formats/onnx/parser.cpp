@@ -91,6 +91,8 @@ class Parser {
       switch (message.tag_and_type()) {
         case sized(2): document_.producer = text(message); break;
         case sized(3): document_.producer_version = text(message); break;
+        case sized(4): document_.domain = text(message); break;
+        case varint(5): document_.version = message.get_int64(); break;
         case sized(6): document_.description = text(message); break;
         case sized(7): document_.main = graph(message.get_message(), 0); break;
         case sized(8): opset(message.get_message(), document_.opsets); break;
@@ -335,6 +337,7 @@ class Parser {
         case sized(1): scope.nodes.push_back(node(message.get_message(), depth)); break;
         case sized(2): scope.name = text(message); break;
         case sized(5): initialise(tensor(message.get_message())); break;
+        case sized(10): scope.description = text(message); break;
         case sized(15): initialise(sparse_tensor(message.get_message())); break;
         case sized(11): scope.inputs.push_back(port(message.get_message())); break;
         case sized(12): scope.outputs.push_back(port(message.get_message())); break;

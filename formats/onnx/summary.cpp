@@ -22,6 +22,7 @@ ModelInput describe_input(const Document& document, const Port& port, const Load
                    .shape = port.shape.value_or(Shape())};
   // An exporter writes its example's batch, unless it is told to leave that open.
   input.may_have_rows = !options.trust_shapes && !input.shape.empty() && input.shape.front() == 1;
+  input.takes_one_row = input.may_have_rows;
   return input;
 }
 
@@ -135,7 +136,10 @@ ModelSummary summarise(const Document& document, const LoadOptions& options) {
                        .metadata = document.metadata,
                        .format = "ONNX",
                        .graph_name = std::string(main.name),
-                       .description = std::string(document.description)};
+                       .description = std::string(document.description),
+                       .graph_description = std::string(main.description),
+                       .domain = std::string(document.domain),
+                       .version = document.version};
   for (const Port& input : main.inputs) {
     summary.inputs.push_back(describe_input(document, input, options));
     declare(document, input, summary);

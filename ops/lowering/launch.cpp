@@ -9,6 +9,20 @@
 
 namespace runner {
 
+Index room_for_operands(Index own_inputs, const Capabilities& device) {
+  return std::min<Index>(kMaxEpilogueOperands, device.max_buffers - kImplicitBindings - 1 - own_inputs);
+}
+
+Index room_for_operands(const Graph& graph, const Node& node, const Capabilities& device) {
+  if (is_one_of<Elementwise>(node.op)) return room_for_operands(1, device);
+  Index inputs = std::ssize(node.inputs) + (is_one_of<Scatter>(node.op) ? 1 : 0);  // It also reads its rows' order.
+  if (is_one_of<Convolution, MatMul>(node.op)) {
+    const ConstantPtr& weights = graph.constant(node.inputs[1]);
+    if (!weights || weights->quantised() != nullptr) ++inputs;  // What is no constant may be a view of one.
+  }
+  return room_for_operands(inputs, device);
+}
+
 Result Result::permuted(const Order& order) const {
   Result result = *this;
   for (View& view : result.views) view = view.permuted(order);
@@ -144,11 +158,14 @@ Dispatch Launch::over_items(Index items) {
   return set("WORK_ITEMS", items).in_groups(divide_up(items, threads_));
 }
 
-std::size_t Choice::pick(const Target& target) {
-  if (const auto tuned = target.tuned.find(problem); tuned != target.tuned.end()) {
-    const auto found = std::ranges::find(variants, tuned->second);
-    if (found != variants.end()) picked = found - variants.begin();
-  }
+Choice::Choice(const Target& target, std::string its_problem) : problem(std::move(its_problem)) {
+  if (!target.alternative.empty()) problem += " with " + target.alternative;
+  if (const auto tuned = target.tuned.find(problem); tuned != target.tuned.end()) measured = tuned->second;
+}
+
+std::size_t Choice::pick() {
+  if (const auto found = std::ranges::find(variants, measured); found != variants.end())
+    picked = found - variants.begin();
   return picked;
 }
 

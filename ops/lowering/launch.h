@@ -10,6 +10,11 @@ namespace runner {
 inline constexpr std::size_t kMaxEpilogueSteps = 40;
 inline constexpr std::size_t kMaxEpilogueOperands = 5;
 
+/// How many operands an epilogue can have, in a kernel that reads this many tensors of its own.
+Index room_for_operands(Index own_inputs, const Capabilities& device);
+/// The same for a node's kernel. Quantised weights take two tensors.
+Index room_for_operands(const Graph& graph, const Node& node, const Capabilities& device);
+
 /// Where a kernel's results go, and what is done to them on the way.
 struct Result {
   std::vector<View> views;  ///< The output, then the epilogue's operands, broadcast to its shape.
@@ -69,12 +74,15 @@ inline constexpr std::size_t kWorthMeasuring = 16;
 
 /// The ways to run one kernel on one problem, likeliest first. A measurement may overrule that order.
 struct Choice {
+  Choice(const Target& target, std::string its_problem);
+
+  std::size_t pick();
+  void record(Dispatch& dispatch) const;
+
   std::string problem;
+  std::string measured;  ///< The variant that tuning chose, if it has.
   std::vector<std::string> variants;
   std::size_t picked = 0;
-
-  std::size_t pick(const Target& target);
-  void record(Dispatch& dispatch) const;
 };
 
 }  // namespace runner

@@ -5,6 +5,7 @@
 
 #include "core/base/arithmetic.h"
 #include "core/base/error.h"
+#include "core/graph/describe.h"
 
 namespace runner {
 namespace {
@@ -196,20 +197,62 @@ Result Lowering::inner_result(const Node& node) {
   return result;
 }
 
+bool Lowering::only_fills_an_output(ValueId value) const {
+  constexpr int kMostSteps = 4;
+  for (int step = 0; step < kMostSteps && uses_.sole_reader(value) >= 0; ++step) {
+    const Node& reader = graph_.nodes[uses_.sole_reader(value)];
+    if (!is_one_of<Concat, Reshape>(reader.op)) return false;
+    value = reader.output;
+  }
+  return uses_.is_output[value] && uses_.readers[value].empty();
+}
+
 Order Lowering::preferred_order(ValueId value, const Order& otherwise) const {
+  if (only_fills_an_output(value)) return row_major(otherwise.size());
   const int axis = needs_[value].vector_axis;
   return axis < 0 || otherwise.back() == axis ? otherwise : axis_last(otherwise.size(), axis);
 }
 
+void Lowering::switch_target(Precision precision, const Alternative* alternative) {
+  current_ = &target_;
+  if (precision == target_.precision && alternative == nullptr) return;
+  const auto [entry, added] = other_targets_.try_emplace({precision, alternative}, target_);
+  Target& other = entry->second;
+  current_ = &other;
+  other.precision = precision;
+  if (!added || alternative == nullptr) return;
+  other.device = alternative->device;
+  other.alternative = alternative->name;
+  other.tiling_memo.reset();  // It holds rankings for the usual capabilities.
+}
+
 void Lowering::start(const Node& node) {
   layer_ = node.name;
-  in_fp32_ = needs_[node.output].fp32_product;
-  if (in_fp32_ && !fp32_target_) fp32_target_.emplace(target_).precision = Precision::Fp32;
+  layer_problem_.clear();
+  switch_target(needs_[node.output].fp32_product ? Precision::Fp32 : target_.precision, nullptr);
+}
+
+void Lowering::allow_alternatives(const Node& node) {
+  if (target_.alternatives.empty() || !is_one_of<Convolution, MatMul>(node.op)) return;
+  const Storage storage = operand_storage(target(), is_integer(graph_.dtype(node.inputs[0])));
+  layer_problem_ =
+      format("{} of {} and {} to {}, {}-bit", primitive_name(node.op), to_string(graph_.shape(node.inputs[0])),
+             to_string(graph_.shape(node.inputs[1])), to_string(graph_.shape(node.output)), 8 * bytes_per_element(storage));
+  const auto tuned = target_.tuned.find(layer_problem_);
+  if (tuned == target_.tuned.end()) return;
+  const auto found = std::ranges::find(target_.alternatives, tuned->second, &Alternative::name);
+  if (found != target_.alternatives.end()) switch_target(target().precision, &*found);
 }
 
 void Lowering::add(Dispatch dispatch) {
   require(program_.dispatches.size() < kMaxDispatches, "the model is past the limit of {} dispatches", kMaxDispatches);
+  if (const Index buffers = std::ssize(dispatch.bindings) + kImplicitBindings; buffers > device().max_buffers) {
+    fail(Fault::Unsupported, "kernel {} needs {} storage buffers, and the device can bind {}", dispatch.kernel, buffers,
+         device().max_buffers);
+  }
   dispatch.layer = layer_;
+  dispatch.layer_problem = layer_problem_;
+  dispatch.subgroup_size = device().subgroup_size;
   if (!target_.sizes_vary) {
     dispatch.generic.reset();
   } else if (!dispatch.generic) {
@@ -219,6 +262,8 @@ void Lowering::add(Dispatch dispatch) {
 }
 
 Program Lowering::finish() {
+  current_ = &target_;
+  layer_problem_.clear();
   for (std::size_t i = 0; i < graph_.outputs.size(); ++i) {
     const ValueId output = graph_.outputs[i];
     if (element_count(graph_.shape(output)) == 0) continue;

@@ -16,9 +16,9 @@ class Lowering {
   Lowering(const Graph& graph, const Target& target, std::vector<Need> needs);
 
   const Graph& graph() const { return graph_; }
-  /// With the precision of the current node.
-  const Target& target() const { return in_fp32_ ? *fp32_target_ : target_; }
-  const Capabilities& device() const { return target_.device; }
+  /// With the precision of the current node, and the alternative that was measured to suit it.
+  const Target& target() const { return *current_; }
+  const Capabilities& device() const { return current_->device; }
   Tiler& tiler() { return tiler_; }
   const Need& need(ValueId value) const { return needs_[value]; }
 
@@ -35,7 +35,7 @@ class Lowering {
   Result result(const Node& node, const Order& order);
   /// The same for a node whose results stay inside a kernel: the output has a shape, and no memory.
   Result inner_result(const Node& node);
-  /// For kernels that work in any order: the one that readers want, else `otherwise`.
+  /// For kernels that work in any order: the one that readers want, or an output that it ends in, else `otherwise`.
   Order preferred_order(ValueId value, const Order& otherwise) const;
 
   View scratch(Shape shape, Storage storage, const Order& order, Index alignment = 1);
@@ -44,22 +44,26 @@ class Lowering {
 
   /// The dispatches that are added from now on have this node's name and precision.
   void start(const Node& node);
+  /// Afterwards, for a node that shares its kernel with no other: lets tuning choose its `Alternative`.
+  void allow_alternatives(const Node& node);
   void add(Dispatch dispatch);
   /// Copies to the outputs whatever was not written there.
   Program finish();
 
  private:
+  void switch_target(Precision precision, const Alternative* alternative);
   BufferId add_buffer(Buffer::Role role, Index bytes);
   View allocate(ValueId value, const Order& order);
   View output_view(std::size_t index) const;
+  bool only_fills_an_output(ValueId value) const;
   std::optional<View> final_place(ValueId value, const Order& order);
   std::optional<View> place_among_readers(ValueId value, const Order& order);
   std::optional<View> place_in_concat(ValueId value, const Node& concat, const Order& order);
 
   const Graph& graph_;
   const Target& target_;
-  std::optional<Target> fp32_target_;
-  bool in_fp32_ = false;
+  std::map<std::pair<Precision, const Alternative*>, Target> other_targets_;
+  const Target* current_ = &target_;
   Uses uses_;
   std::vector<Need> needs_;
   std::vector<std::optional<View>> views_;
@@ -73,7 +77,7 @@ class Lowering {
   };
   std::map<ValueId, std::map<ValueId, ConcatPart>> concat_parts_;
   Program program_;
-  std::string layer_;
+  std::string layer_, layer_problem_;
   int nesting_ = 0;
 };
 

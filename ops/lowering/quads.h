@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/plan/target.h"
+#include "ops/lowering/needs.h"
 
 // What the kernels that are built on shaders/common/quads.glsl have in common.
 namespace runner::quads {
@@ -8,16 +8,31 @@ namespace runner::quads {
 inline constexpr Index kLanes = 32;
 inline constexpr Index kFragment = 16;
 
-inline bool take_halves(const Capabilities& device) {
-  return device.half_quads || device.emulates_quads;
+inline Quads backing(Storage operands, const Capabilities& device) {
+  if (operands == Storage::Fp16) return device.half_quads;
+  if (operands == Storage::Bf16) return device.bfloat_quads;
+  return operands == Storage::Int8 ? device.int8_quads : Quads::None;
 }
 
-inline bool take_bytes(const Capabilities& device) {
-  return device.int8_quads || device.emulates_quads;
+inline bool take(Storage operands, const Capabilities& device) {
+  return backing(operands, device) != Quads::None;
 }
 
-inline std::string kernel_name(const std::string& family, const Capabilities& device) {
-  return family + (device.emulates_quads ? "_emulated" : "_matrix");
+inline bool take_floats(const Target& target) {
+  return take(operand_storage(target), target.device);
+}
+
+/// The build of a kernel for such operands: see shaders/compile.py.
+inline std::string kernel_name(const std::string& family, Storage operands, const Capabilities& device) {
+  if (operands == Storage::Bf16) return family + "_bfloat";
+  const Quads quads = backing(operands, device);
+  return family + (quads == Quads::Native ? "_matrix" : quads == Quads::Portable ? "_portable" : "_emulated");
+}
+
+/// What a kernel has left, where its fragments pass through shared memory.
+inline Index free_shared_bytes(const Capabilities& device, Index threads) {
+  constexpr Index kThreadBytes = 32;
+  return device.max_shared_bytes - (device.half_quads == Quads::Native ? 0 : threads * kThreadBytes);
 }
 
 }  // namespace runner::quads

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "ops/lowering/launch.h"
-
 namespace runner {
 namespace {
 
@@ -55,12 +53,12 @@ void set_formula(Node& node, Formula formula) {
   }
 }
 
-std::optional<Formula> substitute(const Formula& outer, ValueId value, const Formula& inner) {
+std::optional<Formula> substitute(const Formula& outer, ValueId value, const Formula& inner, Index most_operands) {
   Formula formula{{}, {inner.inputs.front()}};
   const std::uint8_t computed = append(formula, inner, std::nullopt, 0);
   const std::uint8_t result = append(formula, outer, value, computed);
   formula.expression.resize(result + 1U);  // Steps after the result can't contribute to it.
-  if (formula.expression.size() > kMaxEpilogueSteps || formula.inputs.size() > kMaxEpilogueOperands + 1) {
+  if (formula.expression.size() > kMaxEpilogueSteps || std::ssize(formula.inputs) > most_operands + 1) {
     return std::nullopt;
   }
   return formula;

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/graph/graph.h"
+#include "ops/lowering/launch.h"
 
 namespace runner {
 
@@ -20,7 +20,7 @@ Formula formula_of(const Node& node);
 void set_formula(Node& node, Formula formula);
 
 /// `outer`, computing `value` by `inner` instead of reading it. The result's inputs start with `inner`'s first.
-/// None if that is more than one kernel can do.
-std::optional<Formula> substitute(const Formula& outer, ValueId value, const Formula& inner);
+/// None if that is more than one kernel can do, or has more than `most_operands` further inputs.
+std::optional<Formula> substitute(const Formula& outer, ValueId value, const Formula& inner, Index most_operands);
 
 }  // namespace runner

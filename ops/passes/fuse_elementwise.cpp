@@ -20,7 +20,7 @@ bool takes_epilogue(const Node& node) {
 
 /// Working backwards, each element-wise node absorbs those whose results only it needs. That takes in diamonds such as
 /// x * sigmoid(x), whose x has two readers until they are one node.
-void merge_neighbours(Graph& graph) {
+void merge_neighbours(Graph& graph, const Capabilities& device) {
   const Uses uses(graph);
   std::vector<int> merged_into(graph.nodes.size());
   for (int i = static_cast<int>(graph.nodes.size()) - 1; i >= 0; --i) {
@@ -34,7 +34,7 @@ void merge_neighbours(Graph& graph) {
         !std::ranges::all_of(readers, [&](int r) { return merged_into[r] == root; })) {
       continue;
     }
-    if (auto formula = substitute(formula_of(reader), node.output, formula_of(node))) {
+    if (auto formula = substitute(formula_of(reader), node.output, formula_of(node), room_for_operands(1, device))) {
       set_formula(reader, std::move(*formula));
       merged_into[i] = root;
     }
@@ -45,7 +45,7 @@ void merge_neighbours(Graph& graph) {
 /// Working forwards, moves each element-wise node into the kernel that feeds it, through any reshapes and permutes.
 class EpilogueFusion {
  public:
-  explicit EpilogueFusion(Graph& graph) : graph_(graph), uses_(graph) {}
+  EpilogueFusion(Graph& graph, const Capabilities& device) : graph_(graph), device_(device), uses_(graph) {}
 
   void run() {
     for (Node& node : std::exchange(graph_.nodes, {})) {
@@ -123,7 +123,7 @@ class EpilogueFusion {
         operand = *moved;
       }
     }
-    std::optional<Formula> formula = substitute(outer, feed.value, formula_of(feed.kernel));
+    std::optional<Formula> formula = substitute(outer, feed.value, formula_of(feed.kernel), room_for_operands(graph_, feed.kernel, device_));
     if (!formula) return false;
 
     // The kernel and its views move to this node's place, where every operand is ready. The originals die.
@@ -153,6 +153,7 @@ class EpilogueFusion {
   }
 
   Graph& graph_;
+  const Capabilities& device_;
   const Uses uses_;
   std::vector<int> producer_;
   std::vector<int> depth_;  ///< Kernels on the longest path to each value.
@@ -160,11 +161,11 @@ class EpilogueFusion {
 
 }  // namespace
 
-void fuse_elementwise(Graph& graph) {
+void fuse_elementwise(Graph& graph, const Capabilities& device) {
   // Plain chains go first, so that each kernel keeps its own bias. What is left are the diamonds.
-  EpilogueFusion(graph).run();
-  merge_neighbours(graph);
-  EpilogueFusion(graph).run();
+  EpilogueFusion(graph, device).run();
+  merge_neighbours(graph, device);
+  EpilogueFusion(graph, device).run();
 }
 
 }  // namespace runner

@@ -43,10 +43,11 @@ bool gives_fractions(const Node& node) {
 
 }  // namespace
 
-void fuse_gates(Graph& graph) {
+void fuse_gates(Graph& graph, const Capabilities& device) {
   const Uses uses(graph);
   for (Node& node : graph.nodes) {
     if (!is_pointwise(graph, node) || graph.shape(node.inputs[0])[1] <= 4) continue;
+    if (room_for_operands(graph, node, device) <= std::ssize(node.epilogue.operands)) continue;
     const ValueId gated = node.inputs[0];
     if (uses.producer[gated] < 0 || uses.sole_reader(gated) < 0) continue;
     const Node& product = graph.nodes[uses.producer[gated]];

@@ -16,7 +16,7 @@ bool scales_an_input(const Uses& uses, const Node& node) {
 
 }  // namespace
 
-void inline_input_scalings(Graph& graph) {
+void inline_input_scalings(Graph& graph, const Capabilities& device) {
   const Uses uses(graph);
   const auto sole_reader = [&](const Node* node) {
     const int position = uses.sole_reader(node->output);
@@ -33,7 +33,7 @@ void inline_input_scalings(Graph& graph) {
       std::swap(node.op, reshape->op);
       graph.values[node.output].type = {graph.dtype(node.inputs[0]), graph.shape(reshape->output)};
     }
-    if (auto formula = substitute(formula_of(*reader), scaling->output, formula_of(*scaling))) {
+    if (auto formula = substitute(formula_of(*reader), scaling->output, formula_of(*scaling), room_for_operands(1, device))) {
       set_formula(*reader, std::move(*formula));
     }
   }

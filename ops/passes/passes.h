@@ -9,7 +9,8 @@
 namespace runner {
 
 /// A convolution with quantised weights becomes an integer one, on inputs that are scaled to int8 as it runs.
-void quantise_activations(Graph& graph);
+/// On a GPU with 16-bit matrices, only where the product is large enough to pay for the scaling.
+void quantise_activations(Graph& graph, const Target& target);
 
 /// A large, strided first layer reads a copy of the picture in which each stride's block of pixels is one pixel. That
 /// has channels enough to be loaded in vectors.
@@ -22,15 +23,19 @@ void expand_pads(Graph& graph);
 void expand_attention(Graph& graph, const std::function<bool(const Node&)>& must_expand);
 
 /// Element-wise nodes read an int8 tensor itself, and each dequantises it anew, so that no wider copy is stored.
-void inline_widenings(Graph& graph);
+void inline_widenings(Graph& graph, const Capabilities& device);
 
 /// A scaled input of the graph, such as a Gemm's beta * C, is scaled by the element-wise node that reads it.
-void inline_input_scalings(Graph& graph);
+void inline_input_scalings(Graph& graph, const Capabilities& device);
 
 /// Merges element-wise nodes with each other, and into the epilogue of the kernel that feeds them.
-void fuse_elementwise(Graph& graph);
+void fuse_elementwise(Graph& graph, const Capabilities& device);
 
 /// A squeeze-excite block's product moves into the 1x1 convolution after it, as a third input: its gate.
-void fuse_gates(Graph& graph);
+void fuse_gates(Graph& graph, const Capabilities& device);
+
+/// A 3x3 convolution of a picture whose pixels were doubled becomes four 2x2 ones of the picture itself, whose results
+/// interleave. That saves the large picture, and five products in nine.
+void fold_upsampling(Graph& graph);
 
 }  // namespace runner

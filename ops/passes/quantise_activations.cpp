@@ -50,6 +50,18 @@ bool suits(const Graph& graph, const Node& node) {
          std::ssize(weights->quantised()->scales) % shape[0] == 0 && shape[1] >= kFewestChannels;
 }
 
+/// Scaling takes two more dispatches and passes over the input, and int8 saves at most half of the product's time.
+bool pays_for_scaling(const Graph& graph, const Node& node, const Target& target) {
+  constexpr Index kLeastProductsForAnInput = 4096;
+  constexpr double kLeastProductsForAUnit = 4e7;
+  if (target.device.software || !target.device.half_matrix || target.precision == Precision::Fp32) return true;
+  const Shape& filter = graph.shape(node.inputs[1]);
+  const double products = static_cast<double>(element_count(graph.shape(node.output))) *
+                          static_cast<double>(element_count(filter) / filter[0]);
+  return element_count(filter) / filter[1] >= kLeastProductsForAnInput &&
+         products >= kLeastProductsForAUnit * target.device.compute_units;
+}
+
 void rewrite(Graph& graph, const Node& node) {
   const auto add = [&](Op op, std::vector<ValueId> inputs, DType dtype, Shape shape) {
     return append_node(graph, std::move(op), std::move(inputs), {dtype, std::move(shape)}, node.name);
@@ -81,9 +93,9 @@ void rewrite(Graph& graph, const Node& node) {
 
 }  // namespace
 
-void quantise_activations(Graph& graph) {
+void quantise_activations(Graph& graph, const Target& target) {
   for (Node& node : std::exchange(graph.nodes, {})) {
-    if (suits(graph, node)) {
+    if (suits(graph, node) && pays_for_scaling(graph, node, target)) {
       rewrite(graph, node);
     } else {
       graph.nodes.push_back(std::move(node));

@@ -60,6 +60,7 @@ struct Dispatch {
   std::vector<Binding> bindings;
   Index groups = 1;
   std::optional<GenericForm> generic;  ///< Set if `Target::sizes_vary`.
+  int subgroup_size = 0;               ///< As in `Capabilities`.
 
   // For messages, profiles and tuning.
   std::string layer;
@@ -68,6 +69,7 @@ struct Dispatch {
   std::string variant;                ///< The tile or path that was chosen, as "64x64x32".
   std::string problem;                ///< Equal for dispatches that one variant suits. Empty if there is no choice.
   std::vector<std::string> variants;  ///< The choices, likeliest first.
+  std::string layer_problem;          ///< Equal for layers that one `Alternative` suits. Empty if none can apply.
 };
 
 /// A compiled graph. Running the dispatches in order computes it.
@@ -81,10 +83,12 @@ struct Program {
   bool holds_halves(std::size_t input) const { return buffers[inputs.at(input)].holds_halves; }
 };
 
-/// Every kernel shares one layout: this many storage buffers, and `PushConstants`.
+/// A kernel declares each buffer in one of this many slots. Only those that a dispatch binds count against the device.
 /// Slot 0 is the dispatch's own status word, which the kernel sets to 1 if a finite value overflowed fp16.
 /// The last holds the sizes of a generic build.
 inline constexpr int kBindingSlots = 13;
+/// Those two, which no `Binding` names.
+inline constexpr int kImplicitBindings = 2;
 
 struct PushConstants {
   std::int32_t first_group;  ///< A large grid is launched in pieces.

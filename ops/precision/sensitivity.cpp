@@ -47,10 +47,10 @@ bool amplifies(const Constant* factors) {
   return factors != nullptr && factors->largest() > kLargestHalf;
 }
 
-/// Divisors that are faint do the same.
+/// Divisors that are as small do the same.
 bool amplifies(const ConstantsBehind& constants, const Formula& formula, const Step& step) {
   const auto operand = [&](int position) { return constant_at(constants, formula, position); };
-  if (step.op == ScalarOp::Divide) return operand(step.b) != nullptr && operand(step.b)->magnitudes().faint > 0;
+  if (step.op == ScalarOp::Divide) return operand(step.b) != nullptr && operand(step.b)->magnitudes().tiny > 0;
   return step.op == ScalarOp::Multiply && (amplifies(operand(step.a)) || amplifies(operand(step.b)));
 }
 

@@ -26,9 +26,9 @@ class ModelMetadata:
     graph_name: str
     description: str
     custom_metadata_map: dict[str, str]
-    domain: str = ""
-    graph_description: str = ""
-    version: int = 0
+    domain: str
+    graph_description: str
+    version: int
 
 
 class GraphOptimizationLevel(IntEnum):

@@ -101,6 +101,7 @@ class InferenceSession:
             "draw": draw,
             "keep_outputs": keep_outputs,
         }
+        self._has_state = bool(state or cache_length)
         in_memory = isinstance(path_or_bytes, bytes)
         warn_of_unusable_scratch_folder()
         self._options = sess_options or SessionOptions()
@@ -178,7 +179,8 @@ class InferenceSession:
         if is_one_item(items) or not isinstance(items, Iterable):
             return Prediction(path_of(items), self._call(partial(self._session.predict, to_input(items))))
         count = len(items) if isinstance(items, Sized) else None
-        return self._checked(_answers(_core.Stream(self._session, count, batch, threads), items), errors)
+        stream = _core.Stream(self._session, count, batch, threads)
+        return self._checked(_answers(stream, items, self._has_state), errors)
 
     def reset(self) -> None:
         """Forgets the state, and empties the attention cache."""
@@ -235,7 +237,8 @@ class InferenceSession:
             raise SomeItemsFailedError(f"{failures} of the items failed")
 
 
-def _answers(stream: _core.Stream, items: Iterable[Item]) -> Iterator[Prediction]:
+def _answers(stream: _core.Stream, items: Iterable[Item], in_turn: bool) -> Iterator[Prediction]:
+    """`in_turn` starts no item before the last was yielded, so that a session's state holds just those."""
     under_way: deque[str | Prediction | None] = deque()
     """Each item's path, or its record if it was refused before it could enter the stream."""
 
@@ -254,6 +257,8 @@ def _answers(stream: _core.Stream, items: Iterable[Item]) -> Iterator[Prediction
         except BadInputError as refusal:
             under_way.append(Prediction(path_of(item), refusal))
         yield from take(0)
+        while in_turn and under_way:
+            yield from take(PATIENCE_MS)
     while under_way:
         yield from take(PATIENCE_MS)
 

@@ -68,7 +68,7 @@ Batcher::Batcher(const Model& model, std::vector<std::string> wanted, const Devi
   if (settings.size > 1 && !settings.automatic) {
     fail(Fault::Usage, {"batch", ", so {} can only be 1"}, "each item takes the state that the last one left");
   }
-  sequence_ = std::make_unique<Sequence>(*stateful, devices, settings.warn);
+  sequence_ = std::make_unique<Sequence>(*stateful, devices, settings.warn, settings.refuses_nonfinite);
 }
 
 Batcher::~Batcher() {

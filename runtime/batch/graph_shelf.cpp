@@ -55,6 +55,7 @@ GraphShelf::Loan GraphShelf::borrow(const PlanPtr& plan) {
 
 // Older copies go only now, when newer ones have taken over their weights and pipelines.
 void GraphShelf::take_back(Copy copy) {
+  std::list<Copy> dropped;  // They go after the lock, as one may have to wait for a pipeline that is being compiled.
   const std::scoped_lock lock(mutex_);
   idle_.push_front(std::move(copy));
   Index bytes = 0;
@@ -66,7 +67,7 @@ void GraphShelf::take_back(Copy copy) {
     if (!each->plan.expired() && kept < kMostIdleGraphs && bytes <= kMostIdleBytes) {
       ++kept;
     } else {
-      idle_.erase(each);
+      dropped.splice(dropped.end(), idle_, each);
     }
   }
   --lent_;

@@ -12,6 +12,7 @@ struct BatchSettings {
   bool automatic = true;  ///< The size is only a bound, and shrinks to suit the model and the device's memory.
   std::optional<Index> layer_elements;  ///< See `BatchRequest`.
   int lanes_per_device = 1;
+  bool refuses_nonfinite = false;  ///< The caller will fail such an item, so it must leave no state behind.
   Tail tail;
   Listener explain;  ///< Told how items will be batched.
   Listener warn;

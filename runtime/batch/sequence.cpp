@@ -1,11 +1,23 @@
 #include "runtime/batch/sequence.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "core/base/error.h"
 
 namespace runner {
+namespace {
 
-Sequence::Sequence(const StatefulModel& model, const DevicePool& devices, const Listener& warn)
-    : member_(*devices.members().front()), session_(model, member_.engine, warn) {
+bool are_finite(std::span<const Tensor> outputs) {
+  return std::ranges::all_of(outputs, [](const Tensor& output) {
+    return is_integer(output.dtype()) || std::ranges::all_of(output.floats(), [](float x) { return std::isfinite(x); });
+  });
+}
+
+}  // namespace
+
+Sequence::Sequence(const StatefulModel& model, const DevicePool& devices, const Listener& warn, bool refuses_nonfinite)
+    : member_(*devices.members().front()), session_(model, member_.engine, warn), refuses_nonfinite_(refuses_nonfinite) {
   if (devices.members().size() > 1) fail(Fault::Usage, "state can't be shared among several devices");
 }
 
@@ -31,7 +43,7 @@ void Sequence::with_session(Turn turn, const std::function<void(StatefulSession&
 Outcome Sequence::run(Turn turn, std::span<const Feed> item, std::span<const std::string> wanted) {
   Outcome outcome;
   with_session(std::move(turn), [&](StatefulSession& session) {
-    Model::Result result = session.run(to_tensors(item, member_.engine), wanted);
+    Model::Result result = session.run(to_tensors(item, member_.engine), wanted, refuses_nonfinite_ ? are_finite : nullptr);
     outcome = {std::move(result.outputs), std::move(result.trace.output_orders)};
   });
   for (const Tensor& output : outcome.outputs) outcome.types.push_back(output.type());

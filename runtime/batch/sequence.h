@@ -15,7 +15,8 @@ namespace runner {
 class Sequence {
  public:
   /// Fails with `Fault::Usage` if the pool has several devices.
-  Sequence(const StatefulModel& model, const DevicePool& devices, const Listener& warn);
+  /// With `refuses_nonfinite`, an item that gives NaN or infinity doesn't count towards the state.
+  Sequence(const StatefulModel& model, const DevicePool& devices, const Listener& warn, bool refuses_nonfinite);
 
   /// A place in the order, which is given up when it is destroyed.
   using Turn = std::shared_ptr<const Index>;
@@ -28,6 +29,7 @@ class Sequence {
  private:
   DevicePool::Member& member_;
   StatefulSession session_;
+  bool refuses_nonfinite_;
 
   std::mutex mutex_;  ///< Guards the rest.
   std::condition_variable turn_ended_;

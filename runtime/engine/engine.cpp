@@ -43,7 +43,8 @@ Target target_for(const Device& device, const EngineOptions& options) {
           .int8_activations = options.int8_activations,
           .half_inputs = !capabilities.software && converts_halves_quickly(),
           .gauges = true,
-          .tuned = load_tuning(device, precision)};
+          .tuned = load_tuning(device, precision),
+          .alternatives = device.info().alternatives};
 }
 
 struct Engine::State {

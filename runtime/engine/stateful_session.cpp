@@ -15,11 +15,6 @@ namespace {
 
 constexpr std::size_t kCachedSteps = 16;
 
-/// Exported decoders give such a tensor for the keys and values that they didn't compute anew.
-bool means_unchanged(const TensorType& type) {
-  return type.shape.size() > 1 && type.shape.front() == 0;
-}
-
 }  // namespace
 
 struct StatefulSession::State {
@@ -216,7 +211,7 @@ struct StatefulSession::State {
     std::vector<Slot> after = slots;
     for (std::size_t index = 0; index < slots.size(); ++index) {
       const TensorType& type = taken.next_state[index];
-      if (means_unchanged(type)) continue;
+      if (model.means_unchanged(model.links()[index], type)) continue;
       model.check(model.links()[index], type);
       after[index].type = type;
       if (taken.plan != nullptr) {
@@ -263,12 +258,12 @@ StatefulSession::StatefulSession(const StatefulModel& model, Engine& engine, Lis
 
 StatefulSession::~StatefulSession() = default;
 
-Model::Result StatefulSession::run(std::span<const Tensor> inputs, std::span<const std::string> wanted) {
+Model::Result StatefulSession::run(std::span<const Tensor> inputs, std::span<const std::string> wanted, const Judge& is_good) {
   const ModelSummary& summary = state_->model.summary();
   require(inputs.size() == summary.inputs.size(), "the model has {} inputs beside its state, and {} were given",
           summary.inputs.size(), inputs.size());
   State::TakenStep taken = state_->step_with_any_state(wanted.empty() ? std::span(summary.outputs) : wanted, inputs);
-  state_->commit(taken);
+  if (!is_good || is_good(taken.result.outputs)) state_->commit(taken);
   return std::move(taken.result);
 }
 

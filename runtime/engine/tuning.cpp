@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <sstream>
 #include <utility>
 
 #include "core/base/parallel.h"
 #include "core/base/stopwatch.h"
 #include "ops/compile.h"
+#include "runtime/vulkan/activity.h"
 #include "runtime/vulkan/cache_folder.h"
 
 namespace runner {
@@ -19,6 +21,8 @@ constexpr double kRoundMs = 20;
 constexpr int kLeastProfiles = 3;
 /// A variant must beat the cost model's choice by more than the noise.
 constexpr double kClearWin = 0.985;
+/// No choice of variants makes up for a first try that takes this many times the usual.
+constexpr double kHopeless = 1.5;
 
 struct Problem {
   TunedProblem result;
@@ -104,17 +108,17 @@ Digest tuning_key(Precision precision) {
   return Hasher().add(std::string_view("tuning 1"), precision).finish();
 }
 
-}  // namespace
-
-std::vector<TunedProblem> tune(Device& device, const Graph& graph, const Target& target) {
+/// Times every variant of each problem that `target` isn't tuned for.
+std::vector<TunedProblem> tune_variants(Device& device, const Graph& graph, const Target& target) {
   Problems problems = find_problems(compile(graph, target), target);
   std::vector<Program> rounds = compile_rounds(graph, target, problems);
   std::vector<Dispatch> all;
   for (const Program& program : rounds) all.insert(all.end(), program.dispatches.begin(), program.dispatches.end());
   const auto pipelines = prepare_pipelines(device, all);
 
+  Activity timing(device.options(), "tuning", std::ssize(rounds));
   std::unique_ptr<Executable> executable;  // Each goes only once the next has taken over its weights.
-  for (std::size_t round = 0; round < rounds.size(); ++round) {
+  for (std::size_t round = 0; round < rounds.size(); ++round, timing.advance()) {
     executable = std::make_unique<Executable>(device, std::move(rounds[round]));
     if (round == 0) typical_times(*executable, kWarmUpMs);
     const std::vector<double> times = typical_times(*executable, kRoundMs);
@@ -130,6 +134,92 @@ std::vector<TunedProblem> tune(Device& device, const Graph& graph, const Target&
     results.push_back(std::move(problem.result));
   }
   return results;
+}
+
+/// Tunes the variants under each `Alternative` in turn, and then gives each layer the alternative that did best.
+class Tuner {
+ public:
+  Tuner(Device& device, const Graph& graph, Target target) : device_(device), graph_(graph), target_(std::move(target)) {}
+
+  std::vector<TunedProblem> run() {
+    find_layers();
+    settle_variants();
+    if (layers_.empty()) return std::move(results_);
+    note_times("usual", layer_times());
+    for (const Alternative& alternative : target_.alternatives) try_alternative(alternative.name);
+    for (auto& [name, layer] : layers_) {
+      layer.winner = winner_of(layer);
+      results_.push_back(std::move(layer));
+    }
+    return std::move(results_);
+  }
+
+ private:
+  using Times = std::map<std::string, double>;
+
+  void find_layers() {
+    std::set<std::pair<std::string, std::string>> seen;
+    for (const Dispatch& dispatch : compile(graph_, target_).dispatches) {
+      const std::string& name = dispatch.layer_problem;
+      if (name.empty() || target_.tuned.contains(name) || !seen.emplace(name, dispatch.layer).second) continue;
+      ++layers_.try_emplace(name, TunedProblem{.problem = name, .layer = dispatch.layer}).first->second.uses;
+    }
+  }
+
+  void settle_variants() {
+    for (TunedProblem& result : tune_variants(device_, graph_, target_)) {
+      target_.tuned[result.problem] = result.winner;
+      results_.push_back(std::move(result));
+    }
+  }
+
+  /// For one use of each.
+  Times layer_times() {
+    Executable executable(device_, compile(graph_, target_));
+    typical_times(executable, kWarmUpMs);
+    const std::vector<double> times = typical_times(executable, kRoundMs);
+    Times totals;
+    for (std::size_t i = 0; i < times.size(); ++i) {
+      const auto layer = layers_.find(executable.program().dispatches[i].layer_problem);
+      if (layer != layers_.end()) totals[layer->first] += times[i] / layer->second.uses;
+    }
+    return totals;
+  }
+
+  void note_times(const std::string& way, const Times& times) {
+    for (const auto& [name, ms] : times) layers_.at(name).variant_ms.emplace_back(way, ms);
+  }
+
+  /// Its variants are tried only for the layers where its likeliest one comes close.
+  void try_alternative(const std::string& way) {
+    for (const auto& [name, layer] : layers_) target_.tuned[name] = way;
+    Times times = layer_times();
+    bool is_promising = false;
+    for (const auto& [name, ms] : times) {
+      const bool comes_close = ms < kHopeless * layers_.at(name).variant_ms.front().second;
+      if (!comes_close) target_.tuned.erase(name);
+      is_promising |= comes_close;
+    }
+    if (is_promising) {
+      settle_variants();
+      for (const auto& [name, ms] : layer_times()) {
+        if (target_.tuned.contains(name)) times[name] = ms;
+      }
+    }
+    note_times(way, times);
+  }
+
+  Device& device_;
+  const Graph& graph_;
+  Target target_;
+  std::map<std::string, TunedProblem> layers_;  ///< By `Dispatch::layer_problem`.
+  std::vector<TunedProblem> results_;
+};
+
+}  // namespace
+
+std::vector<TunedProblem> tune(Device& device, const Graph& graph, const Target& target) {
+  return Tuner(device, graph, target).run();
 }
 
 std::map<std::string, std::string> load_tuning(const Device& device, Precision precision) {

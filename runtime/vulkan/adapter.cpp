@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/plan/program.h"
+#include "ops/profiles/ways.h"
 
 namespace runner {
 namespace {
@@ -10,12 +11,10 @@ namespace {
 using Physical = vk::raii::PhysicalDevice;
 using Component = vk::ComponentTypeKHR;
 
-constexpr std::uint32_t kPreferredSubgroupSize = 32;
+/// The status word, the sizes, a result and its inputs.
+constexpr int kLeastBuffers = 8;
 /// A slow multiprocessor does this many operations in about half a second.
 constexpr double kWorkPerComputeUnit = 1e10;
-
-/// What shaders/common/quads_emulated.glsl takes for the largest workgroup.
-constexpr Index kEmulationSharedBytes = Index{18} << 10;
 
 /// Asks a device about its optional parts. A part that it lacks reads as all zeros.
 class Survey {
@@ -78,18 +77,38 @@ bool has_narrow_storage(const Survey& survey, const Physical& physical) {
          physical.getFeatures().shaderInt16 && has_subgroup_operations(survey);
 }
 
-void find_subgroups(const Survey& survey, Capabilities& found) {
+/// All zeros if the device can't promise full subgroups of a known size.
+SubgroupRange find_subgroups(const Survey& survey, DeviceLimits& limits) {
   const char* extension = VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME;
   const auto control = survey.features<vk::PhysicalDeviceSubgroupSizeControlFeatures>(extension);
   const auto sizes = survey.properties<vk::PhysicalDeviceSubgroupSizeControlProperties>(extension);
-  if (!has_subgroup_operations(survey) || !control.subgroupSizeControl || !control.computeFullSubgroups ||
-      !(sizes.requiredSubgroupSizeStages & vk::ShaderStageFlagBits::eCompute)) {
-    return;
+  limits.pins_subgroups =
+      control.subgroupSizeControl && (sizes.requiredSubgroupSizeStages & vk::ShaderStageFlagBits::eCompute);
+  if (!has_subgroup_operations(survey) || !control.computeFullSubgroups ||
+      (!limits.pins_subgroups && sizes.minSubgroupSize != sizes.maxSubgroupSize)) {
+    return {};
   }
-  found.subgroup_size =
-      static_cast<int>(std::clamp(kPreferredSubgroupSize, sizes.minSubgroupSize, sizes.maxSubgroupSize));
-  found.max_threads = static_cast<int>(
-      std::min<Index>(found.max_threads, Index{found.subgroup_size} * sizes.maxComputeWorkgroupSubgroups));
+  return {static_cast<int>(sizes.minSubgroupSize), static_cast<int>(sizes.maxSubgroupSize),
+          limits.pins_subgroups ? Index{sizes.maxComputeWorkgroupSubgroups} : kMaxElements};
+}
+
+const GpuFamily& find_family(const Survey& survey, const Physical& physical, const Overrides& overrides) {
+  if (overrides.family != nullptr) return *overrides.family;
+  const vk::PhysicalDeviceProperties properties = physical.getProperties();
+  const auto sizes =
+      survey.properties<vk::PhysicalDeviceSubgroupSizeControlProperties>(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
+  const auto dots = survey.properties<vk::PhysicalDeviceShaderIntegerDotProductProperties>(
+      VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
+  return family_of({properties.vendorID, properties.deviceID, properties.deviceType == vk::PhysicalDeviceType::eCpu,
+                    static_cast<int>(sizes.minSubgroupSize),
+                    dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated != vk::False});
+}
+
+/// The widths of float for which a narrow kernel can ask for rounding to nearest.
+std::vector<std::uint32_t> find_nearest_widths(const vk::PhysicalDeviceVulkan12Properties& core12) {
+  if (!core12.shaderRoundingModeRTEFloat16) return {};
+  if (core12.roundingModeIndependence != vk::ShaderFloatControlsIndependence::eNone) return {16};
+  return core12.shaderRoundingModeRTEFloat32 ? std::vector<std::uint32_t>{16, 32} : std::vector<std::uint32_t>{};
 }
 
 /// The offered product of these types that is nearest to 16 x 16 x `depth`.
@@ -134,16 +153,26 @@ void find_compute_units(const Survey& survey, Capabilities& found) {
   if (count > 0) found.compute_units = static_cast<int>(count);
 }
 
-Capabilities find_capabilities(const Survey& survey, const Physical& physical, const Overrides& overrides) {
+Use use_of(bool always, bool never) {
+  return always ? Use::Always : never ? Use::Never : Use::WhereFaster;
+}
+
+/// All that any of the `Ways` may use.
+Capabilities find_offers(const Survey& survey, const Physical& physical, const Overrides& overrides, bool has_subgroups) {
   const vk::PhysicalDeviceProperties properties = physical.getProperties();
   const vk::PhysicalDeviceLimits& limits = properties.limits;
   Capabilities found;
   found.software = properties.deviceType == vk::PhysicalDeviceType::eCpu && !overrides.pretend_gpu;
-  if (overrides.winograd || overrides.no_winograd)
-    found.winograd = overrides.winograd ? Winograd::Always : Winograd::Never;
-  found.max_threads =
-      static_cast<int>(std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]));
-  found.max_shared_bytes = limits.maxComputeSharedMemorySize;
+  found.family = find_family(survey, physical, overrides);
+  found.winograd = use_of(overrides.winograd, overrides.no_winograd);
+  found.patches = use_of(overrides.patches, overrides.no_patches);
+  const Index threads = std::min<Index>(
+      {limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0], found.family.max_threads});
+  found.max_threads = static_cast<int>(lowered(threads, overrides.max_threads));
+  const Index buffers = std::min<Index>(
+      {limits.maxPerStageDescriptorStorageBuffers, limits.maxDescriptorSetStorageBuffers, kBindingSlots});
+  found.max_buffers = static_cast<int>(lowered(buffers, overrides.max_buffers));
+  found.max_shared_bytes = lowered(limits.maxComputeSharedMemorySize, overrides.max_shared);
   found.max_binding_bytes = lowered(limits.maxStorageBufferRange, overrides.max_binding);
   found.max_groups = lowered(limits.maxComputeWorkGroupCount[0], overrides.max_groups);
   found.narrow_storage = !overrides.no_narrow && has_narrow_storage(survey, physical);
@@ -154,14 +183,15 @@ Capabilities find_capabilities(const Survey& survey, const Physical& physical, c
   found.bfloat = found.narrow_storage && !overrides.no_bfloat &&
                  survey.features<vk::PhysicalDeviceShaderBfloat16FeaturesKHR>(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME)
                      .shaderBFloat16Type;
-  if (!overrides.no_subgroups) find_subgroups(survey, found);
-  if (!overrides.no_matrix && found.narrow_storage && found.subgroup_size > 0) {
+  if (!overrides.no_matrix && found.narrow_storage && has_subgroups &&
+      found.family.matrices != GpuFamily::Matrices::Emulated) {
     find_matrices(survey, physical, found);
   }
+  const FragmentSize& fragment = found.half_matrix;
+  if (!overrides.no_portable_quads && fragment.m == 16 && fragment.n == 16 && fragment.k == 16) {
+    found.half_quads = Quads::Portable;
+  }
   find_compute_units(survey, found);
-  found.emulates_quads = overrides.emulate_quads;
-  if (found.emulates_quads)
-    found.max_shared_bytes = std::max<Index>(found.max_shared_bytes - kEmulationSharedBytes, 4096);
   return found;
 }
 
@@ -177,6 +207,7 @@ void find_memory(Adapter& adapter, const Overrides& overrides) {
     adapter.limits.mappable_bytes = std::max(adapter.limits.mappable_bytes, heap_bytes);
     if (type.propertyFlags & Property::eHostCached) adapter.limits.unified_memory = true;
   }
+  adapter.limits.integrated = adapter.info.kind == DeviceInfo::Kind::Integrated || overrides.pretend_integrated;
 }
 
 /// Takes the first family that computes, which on every known driver is the most capable one.
@@ -216,16 +247,23 @@ Adapter::Adapter(Physical physical_device, int index, const Overrides& overrides
     return;
   }
   if (!find_queue(*this)) info.unusable = "it has no compute queue";
-  if (properties.limits.maxPerStageDescriptorStorageBuffers < kBindingSlots) {
-    info.unusable = format("it can't bind {} storage buffers to a kernel", kBindingSlots);
-  }
 
   const Survey survey(physical);
   const auto core11 = survey.properties<vk::PhysicalDeviceVulkan11Properties>();
   const auto core12 = survey.properties<vk::PhysicalDeviceVulkan12Properties>();
   info.uuid = uuid_text(core11.deviceUUID);
   info.driver = format("{} {}", core12.driverName.data(), core12.driverInfo.data());
-  info.capabilities = find_capabilities(survey, physical, overrides);
+  const SubgroupRange subgroups = overrides.no_subgroups ? SubgroupRange{} : find_subgroups(survey, limits);
+  offers = find_offers(survey, physical, overrides, subgroups.least > 0);
+  Ways ways = ways_to_use(offers, subgroups);
+  info.capabilities = ways.usual;
+  info.alternatives = std::move(ways.others);
+  if (overrides.emulate_quads) info.capabilities.half_quads = info.capabilities.int8_quads = Quads::Emulated;
+  if (offers.max_buffers < kLeastBuffers) {
+    info.unusable = format("it can't bind {} storage buffers to a kernel", kLeastBuffers);
+  }
+  if (offers.narrow_storage) limits.nearest_widths = find_nearest_widths(core12);
+  limits.has_statistics = overrides.statistics && survey.has(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
   identity = Hasher()
                  .add(properties.vendorID, properties.deviceID, properties.driverVersion, info.driver)
                  .add(uuid_text(properties.pipelineCacheUUID))
@@ -245,7 +283,7 @@ Adapter::Adapter(Physical physical_device, int index, const Overrides& overrides
 }
 
 vk::raii::Device Adapter::open() const {
-  const Capabilities& used = info.capabilities;
+  const Capabilities& used = offers;
   const bool narrow = used.narrow_storage, matrices = used.half_matrix || used.int8_matrix || used.bfloat_matrix;
   const auto offered = Survey(physical).features<vk::PhysicalDeviceVulkan12Features>();
 
@@ -269,8 +307,8 @@ vk::raii::Device Adapter::open() const {
       .vulkanMemoryModelDeviceScope = offered.vulkanMemoryModelDeviceScope,
   };
   enable(true, core12);
-  vk::PhysicalDeviceSubgroupSizeControlFeatures subgroups{.subgroupSizeControl = true, .computeFullSubgroups = true};
-  enable(used.subgroup_size > 0, subgroups, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
+  vk::PhysicalDeviceSubgroupSizeControlFeatures subgroups{.subgroupSizeControl = limits.pins_subgroups, .computeFullSubgroups = true};
+  enable(info.capabilities.subgroup_size > 0, subgroups, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
   vk::PhysicalDeviceShaderIntegerDotProductFeatures dot{.shaderIntegerDotProduct = true};
   enable(used.integer_dot, dot, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
   vk::PhysicalDeviceShaderBfloat16FeaturesKHR bfloat{
@@ -278,6 +316,8 @@ vk::raii::Device Adapter::open() const {
   enable(used.bfloat, bfloat, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME);
   vk::PhysicalDeviceCooperativeMatrixFeaturesKHR matrix{.cooperativeMatrix = true};
   enable(matrices, matrix, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME);
+  vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR statistics{.pipelineExecutableInfo = true};
+  enable(limits.has_statistics, statistics, VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
   if (limits.import_alignment > 0) extensions.push_back(VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME);
 
   const float priority = 1;

@@ -12,11 +12,12 @@ namespace runner {
 struct Adapter {
   Adapter(vk::raii::PhysicalDevice physical_device, int index, const Overrides& overrides);
 
-  /// Enables the features behind `info.capabilities` and no others, so that validation catches a kernel that oversteps.
+  /// Enables the features behind `offers` and no others, so that validation catches a kernel that oversteps.
   vk::raii::Device open() const;
 
   vk::raii::PhysicalDevice physical;
   DeviceInfo info;
+  Capabilities offers;  ///< What `info.capabilities` and its alternatives use between them.
   DeviceLimits limits;
   Digest identity;  ///< Changes with the kind of device, and with the driver's build.
   std::uint32_t queue_family = 0;

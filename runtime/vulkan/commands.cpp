@@ -79,7 +79,7 @@ struct Commands::State {
 
   void record_bindings() {
     const vk::DescriptorSet set = allocate_set();
-    std::array<vk::WriteDescriptorSet, kBindingSlots> writes;
+    std::vector<vk::WriteDescriptorSet> writes(slots.size());
     for (std::uint32_t slot = 0; slot < writes.size(); ++slot) {
       writes[slot] = {.dstSet = set,
                       .dstBinding = slot,
@@ -142,7 +142,7 @@ struct Commands::State {
   std::vector<vk::raii::CommandBuffer> submissions;
 
   vk::Pipeline pipeline;
-  std::array<vk::DescriptorBufferInfo, kBindingSlots> slots;
+  std::vector<vk::DescriptorBufferInfo> slots;
   bool bound = false;
 
   bool in_flight = false;
@@ -156,12 +156,10 @@ Commands::~Commands() {
   if (!settle()) std::ignore = state_.release();
 }
 
-void Commands::bind(const Pipeline& pipeline, const std::array<Range, kBindingSlots>& slots) {
+void Commands::bind(const Pipeline& pipeline, std::span<const Range> buffers) {
   state_->pipeline = pipeline.handle;
-  for (std::size_t slot = 0; slot < slots.size(); ++slot) {
-    state_->slots[slot] =
-        vk::DescriptorBufferInfo{slots[slot].buffer, size_of(slots[slot].offset), size_of(slots[slot].bytes)};
-  }
+  state_->slots.clear();
+  for (const Range& range : buffers) state_->slots.push_back({range.buffer, size_of(range.offset), size_of(range.bytes)});
   state_->bound = false;
 }
 

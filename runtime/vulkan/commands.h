@@ -23,7 +23,8 @@ class Commands {
   Commands& operator=(const Commands&) = delete;
 
   /// Sets what `launch` runs.
-  void bind(const Pipeline& pipeline, const std::array<Range, kBindingSlots>& slots);
+  /// The buffers are in the order of `KernelSettings::slots`.
+  void bind(const Pipeline& pipeline, std::span<const Range> buffers);
   void launch(const PushConstants& constants, Index groups);
   void copy(const Range& from, const Range& to);
   void fill(const Range& range, std::uint32_t word);

@@ -77,8 +77,8 @@ Adapter choose_adapter(std::vector<Adapter> adapters, const DeviceOptions& optio
   return std::move(adapters[choose_device(infos, options).index]);
 }
 
-vk::raii::DescriptorSetLayout create_set_layout(const vk::raii::Device& device) {
-  std::array<vk::DescriptorSetLayoutBinding, kBindingSlots> slots;
+vk::raii::DescriptorSetLayout create_set_layout(const vk::raii::Device& device, int buffers) {
+  std::vector<vk::DescriptorSetLayoutBinding> slots(buffers);
   for (std::uint32_t slot = 0; slot < slots.size(); ++slot) {
     slots[slot] = {slot, vk::DescriptorType::eStorageBuffer, 1, vk::ShaderStageFlagBits::eCompute};
   }
@@ -149,7 +149,7 @@ Driver::Driver(const DeviceOptions& options, const Overrides& overrides, Stopwat
       instance_ms(clock.lap()),
       device(adapter.open()),
       compute(device, adapter.queue_family),
-      set_layout(create_set_layout(device)),
+      set_layout(create_set_layout(device, adapter.offers.max_buffers)),
       pipeline_layout(create_pipeline_layout(device, *set_layout)),
       device_ms(clock.lap()) {
   if (adapter.transfer_family) transfer.emplace(device, *adapter.transfer_family);
@@ -176,7 +176,9 @@ Device::State::~State() = default;
 
 Device::Device(const DeviceOptions& options)
     : state_(translating_errors([&] { return std::make_unique<State>(options); })) {
-  if (!state_->overrides.no_quads) probe_quads(*this, state_->info.capabilities);
+  if (!state_->overrides.no_quads && !state_->overrides.emulate_quads) probe_quads(*this, state_->info.capabilities);
+  // The cost models were fitted on such a device, and every other kind of kernel is far slower there.
+  if (state_->info.capabilities.half_quads == Quads::Native) state_->info.alternatives.clear();
   // Faults and statistics count from here, so that they mean the same on every device.
   state_->driver->counts_runs = true;
   state_->allocator.simulate_failure_at(state_->overrides.fail_allocation_at);
@@ -186,6 +188,10 @@ Device::Device(const DeviceOptions& options)
 Device::~Device() {
   // Destroying a device that is still busy would wait for ever.
   if (state_->driver->stuck) std::ignore = state_.release();
+}
+
+const DeviceOptions& Device::options() const {
+  return state_->options;
 }
 
 const DeviceInfo& Device::info() const {

@@ -18,6 +18,7 @@ struct DeviceInfo {
   std::string name, uuid, driver;
   Index memory_bytes = 0;
   Capabilities capabilities;
+  std::vector<Alternative> alternatives;
   std::string vulkan_version;
   std::string unusable;  ///< Why we can't run on it. Empty if we can.
 };
@@ -35,6 +36,10 @@ struct DeviceOptions {
   std::string overrides;
   /// Hears what the validation layer says too late for any call to fail, such as that an object has leaked.
   Listener on_late_objection;
+  /// Hears how compiling and tuning get on, from any thread.
+  ProgressListener on_progress;
+  /// With the override "statistics", hears what the driver's compiler made of each pipeline.
+  Listener on_statistics;
 };
 
 /// Fails with `Fault::NoDevice` if there is no loader or no driver.
@@ -51,6 +56,7 @@ class Device {
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
 
+  const DeviceOptions& options() const;
   /// Its capabilities have the overrides applied.
   const DeviceInfo& info() const;
   /// Files that only this device and driver will find again.

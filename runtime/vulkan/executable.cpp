@@ -5,12 +5,14 @@
 #include <cstring>
 #include <future>
 #include <set>
+#include <utility>
 
 #include "core/base/copy_crew.h"
 #include "core/base/error.h"
 #include "core/base/half.h"
 #include "core/base/stopwatch.h"
 #include "core/base/streaming.h"
+#include "runtime/vulkan/activity.h"
 #include "runtime/vulkan/download.h"
 #include "runtime/vulkan/recorder.h"
 #include "runtime/vulkan/state.h"
@@ -133,6 +135,8 @@ struct Executable::State {
   std::unique_ptr<Commands> untimed, timed, profiled, profiled_in_sequence;
   std::vector<int> repeats;     ///< Of each dispatch in `profiled`.
   Timing timing = Timing::Off;  ///< Of the latest run.
+  bool has_run = false;
+  std::optional<Activity> first_run;  ///< On a software driver, which puts its compiling off until then.
   std::atomic<BufferId> overflowing_input = -1;
   Statistics statistics;
 };
@@ -200,6 +204,9 @@ void Executable::copy_inputs_from(const Executable& other) {
 
 void Executable::submit(Timing timing, const Delivery& delivery) {
   if (state_->pipelines.count_run()) state_->take_specialised_pipelines();
+  if (!std::exchange(state_->has_run, true) && state_->device.info.kind == DeviceInfo::Kind::Software) {
+    state_->first_run.emplace(state_->device.options, "compiling kernels as they first run", 1);
+  }
   state_->inference(timing).submit(Commands::Purpose::Inference);
   state_->timing = timing;
   try {
@@ -214,6 +221,7 @@ void Executable::submit(Timing timing, const Delivery& delivery) {
 Executable::Outcome Executable::wait() {
   Commands& commands = state_->inference(state_->timing);
   commands.wait(state_->download.pace());
+  state_->first_run.reset();
   state_->download.wait();
   if (state_->poison) state_->poison->verify();
   return {.gpu_ms = state_->timing == Timing::On ? commands.intervals().front() : 0,

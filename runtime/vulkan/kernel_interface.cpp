@@ -34,6 +34,9 @@ KernelSettings KernelInterface::settings(const Dispatch& dispatch) const {
     for (const Parameter& change : dispatch.generic.value().changes) latest[constant_id(change.name.text())] = &change;
   }
   KernelSettings settings;
+  settings.slots = {0};
+  for (const Binding& binding : dispatch.bindings) settings.slots.push_back(slot(binding.name));
+  if (code_.generic) settings.slots.push_back(kBindingSlots - 1);
   settings.constants.resize(latest.size());
   for (std::size_t id = 0; id < latest.size(); ++id) {
     const KernelConstant& constant = code_.constants[id];

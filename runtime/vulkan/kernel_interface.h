@@ -12,6 +12,8 @@ namespace runner {
 struct KernelSettings {
   std::vector<std::optional<std::uint32_t>> constants;  ///< By id.
   std::vector<std::uint32_t> sizes;                     ///< Those that a generic build reads from memory.
+  /// That the dispatch binds, in order: the status word's, its tensors', and then that of any sizes.
+  std::vector<std::uint32_t> slots;
 };
 
 /// The names that a kernel gives to its specialization constants and its buffers.

@@ -1,11 +1,10 @@
 #include "runtime/vulkan/landings.h"
 
-#include <sys/mman.h>
-
 #include <bit>
 #include <cstdlib>
 
 #include "core/base/arithmetic.h"
+#include "core/base/system.h"
 #include "runtime/vulkan/driver.h"
 #include "runtime/vulkan/state.h"
 
@@ -47,7 +46,7 @@ std::shared_ptr<const Landing> import_new_memory(const Driver& driver, Index lea
   auto* const first = static_cast<std::byte*>(std::aligned_alloc(alignment, bytes));
   if (first == nullptr) throw std::bad_alloc();
   landing->memory.reset(first, std::free);
-  if (huge) madvise(first, bytes, MADV_HUGEPAGE);
+  if (huge) prefer_huge_pages({first, static_cast<std::size_t>(bytes)});
 
   const auto size = static_cast<vk::DeviceSize>(bytes);
   const vk::ExternalMemoryBufferCreateInfo external{.handleTypes = kHostAllocation};

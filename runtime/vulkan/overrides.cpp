@@ -11,6 +11,7 @@ namespace {
 constexpr std::pair<std::string_view, bool Overrides::*> kSwitches[] = {
     {"no-matrix", &Overrides::no_matrix},
     {"no-quads", &Overrides::no_quads},
+    {"no-portable-quads", &Overrides::no_portable_quads},
     {"no-narrow", &Overrides::no_narrow},
     {"no-subgroups", &Overrides::no_subgroups},
     {"no-dot", &Overrides::no_dot},
@@ -19,14 +20,21 @@ constexpr std::pair<std::string_view, bool Overrides::*> kSwitches[] = {
     {"no-import", &Overrides::no_import},
     {"winograd", &Overrides::winograd},
     {"no-winograd", &Overrides::no_winograd},
+    {"patches", &Overrides::patches},
+    {"no-patches", &Overrides::no_patches},
     {"emulate-quads", &Overrides::emulate_quads},
     {"pretend-gpu", &Overrides::pretend_gpu},
+    {"pretend-integrated", &Overrides::pretend_integrated},
+    {"statistics", &Overrides::statistics},
     {"validate", &Overrides::validate},
     {"poison", &Overrides::poison},
 };
 
 constexpr std::pair<std::string_view, Index Overrides::*> kNumbers[] = {
     {"max-groups", &Overrides::max_groups},
+    {"max-threads", &Overrides::max_threads},
+    {"max-buffers", &Overrides::max_buffers},
+    {"max-shared", &Overrides::max_shared},
     {"max-binding", &Overrides::max_binding},
     {"max-allocation", &Overrides::max_allocation},
     {"work-budget", &Overrides::work_budget},
@@ -48,6 +56,10 @@ bool apply(std::string_view word, Overrides& overrides) {
   }
   const std::string_view key = take_until(word, '=');
   if (key == "corrupt") return !overrides.corrupt.assign(word).empty();
+  if (key == "family") {
+    overrides.family = family_named(word);
+    return overrides.family != nullptr;
+  }
   for (const auto& [name, member] : kNumbers) {
     if (key != name) continue;
     const auto [end, error] = std::from_chars(word.begin(), word.end(), overrides.*member);

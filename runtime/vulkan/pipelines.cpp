@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/parallel.h"
+#include "runtime/vulkan/activity.h"
 #include "runtime/vulkan/driver.h"
 #include "runtime/vulkan/prune.h"
 #include "runtime/vulkan/state.h"
@@ -14,6 +15,16 @@ namespace {
 template <typename Action>
 auto on_behalf_of(const Dispatch& dispatch, const Action& action) {
   return naming_errors(dispatch.layer + ": kernel " + dispatch.kernel, [&] { return translating_errors(action); });
+}
+
+/// As "compiled | KERNEL | VARIANT | LAYER | NAME=COUNT | ...". Each driver has its own names.
+std::string statistics_of(const vk::raii::Device& device, vk::Pipeline pipeline, const Dispatch& dispatch) {
+  std::string line = format("compiled | {} | {} | {}", dispatch.kernel, dispatch.variant, dispatch.layer);
+  for (const auto& statistic : device.getPipelineExecutableStatisticsKHR({.pipeline = pipeline})) {
+    if (statistic.format != vk::PipelineExecutableStatisticFormatKHR::eUint64) continue;
+    line += format(" | {}={}", statistic.name.data(), statistic.value.u64);
+  }
+  return line;
 }
 
 }  // namespace
@@ -61,7 +72,7 @@ PipelineStore::Request PipelineStore::request_for(const Dispatch& dispatch, bool
     words.reserve(request.settings.constants.size());
     for (const auto& bits : request.settings.constants) words.push_back(bits ? *bits + std::uint64_t{1} : 0);
     const Digest constants = digest_of(std::as_bytes(std::span(words)));
-    request.key = Hasher().add(request.kernel->code, device_.info.capabilities.subgroup_size, constants).finish();
+    request.key = Hasher().add(request.kernel->code, dispatch.subgroup_size, constants, digest_of(std::as_bytes(std::span(request.settings.slots)))).finish();
     request.pipeline = find(request.key);
     return request;
   });
@@ -85,7 +96,7 @@ PipelinePtr PipelineStore::create(const Request& request) {
     values.push_back(by_id[id] = *bits);
   }
   const std::uint32_t threads = by_id.at(request.kernel->interface.constant_id("THREADS"));
-  if (threads == 0 || std::cmp_greater(threads, device_.info.capabilities.max_threads)) {
+  if (threads == 0 || std::cmp_greater(threads, device_.driver->adapter.offers.max_threads)) {
     fail(Fault::Internal, "the device can't run {} threads in a workgroup", threads);
   }
 
@@ -97,7 +108,7 @@ PipelinePtr PipelineStore::create(const Request& request) {
         {.initialDataSize = stored ? stored->size() : 0, .pInitialData = stored ? stored->data() : nullptr});
   }
 
-  const std::vector<std::uint32_t> spirv = without_dead_code(request.kernel->spirv, by_id);
+  const std::vector<std::uint32_t> spirv = tailored_code(request.kernel->spirv, {by_id, request.settings.slots, device_.limits.nearest_widths});
   const vk::raii::ShaderModule module =
       driver.device.createShaderModule({.codeSize = std::span(spirv).size_bytes(), .pCode = spirv.data()});
   const vk::SpecializationInfo constants{count_of(entries), entries.data(), std::span(values).size_bytes(),
@@ -106,14 +117,19 @@ PipelinePtr PipelineStore::create(const Request& request) {
                                           .module = *module,
                                           .pName = "main",
                                           .pSpecializationInfo = &constants};
-  const auto subgroup_size = static_cast<std::uint32_t>(device_.info.capabilities.subgroup_size);
+  const auto subgroup_size = static_cast<std::uint32_t>(request.dispatch->subgroup_size);
   const vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo pinned{.requiredSubgroupSize = subgroup_size};
   if (subgroup_size > 0) {
-    stage.pNext = &pinned;
+    if (device_.limits.pins_subgroups) stage.pNext = &pinned;
     if (threads % subgroup_size == 0) stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
   }
   auto pipeline = std::make_shared<Owned>();
-  pipeline->owner = driver.device.createComputePipeline(cache, {.stage = stage, .layout = *driver.pipeline_layout});
+  vk::ComputePipelineCreateInfo settings{.stage = stage, .layout = *driver.pipeline_layout};
+  if (device_.limits.has_statistics) settings.flags = vk::PipelineCreateFlagBits::eCaptureStatisticsKHR;
+  pipeline->owner = driver.device.createComputePipeline(cache, settings);
+  if (device_.limits.has_statistics && device_.options.on_statistics) {
+    device_.options.on_statistics(statistics_of(driver.device, *pipeline->owner, *request.dispatch));
+  }
   pipeline->handle = *pipeline->owner;
   pipeline->interface = &request.kernel->interface;
 
@@ -145,12 +161,15 @@ std::vector<DispatchPipeline> PipelineStore::fulfil(std::vector<Request>& reques
   for (Request& request : requests) {
     if (!request.pipeline && first_to_ask.try_emplace(request.key, &request).second) missing.push_back(&request);
   }
+  // Nobody waits for what can be stopped.
+  Activity compiling(device_.options, "compiling kernels", stop.stop_possible() ? 0 : std::ssize(missing));
   std::atomic<std::size_t> next = 0;
   parallel_for(std::min(cores, missing.size()), [&](std::size_t) {
     for (std::size_t index = next++; index < missing.size() && !stop.stop_requested(); index = next++) {
       Request& request = *missing[index];
       request.pipeline = on_behalf_of(*request.dispatch, [&] { return create(request); });
       keep(request, request.pipeline);
+      compiling.advance();
     }
   });
   if (stop.stop_requested()) return {};

@@ -14,11 +14,12 @@ using Instructions = std::span<const Instruction>;
 
 // From the SPIR-V specification.
 constexpr std::size_t kHeaderWords = 5, kIdBound = 3;
-constexpr Word kSpecId = 1, kNoContraction = 42;
+constexpr Word kSpecId = 1, kBinding = 33, kNoContraction = 42, kNearestMode = 4462, kNearestCapability = 4467;
 // clang-format off
 enum Opcode : Word {
-  kName = 5, kExtInst = 12, kEntryPoint = 15, kTrue = 41, kFalse = 42, kConstant = 43, kSpecTrue = 48, kSpecFalse = 49,
-  kSpecConstant = 50, kSpecOp = 52, kFunction = 54, kCall = 57, kDecorate = 71, kFirstArithmetic = 126,
+  kName = 5, kExtInst = 12, kEntryPoint = 15, kExecutionMode = 16, kCapability = 17, kTrue = 41, kFalse = 42,
+  kConstant = 43, kSpecTrue = 48, kSpecFalse = 49, kSpecConstant = 50, kSpecOp = 52, kFunction = 54, kCall = 57,
+  kDecorate = 71, kFirstArithmetic = 126,
   kFloatAdd = 129, kFloatSubtract = 131, kFloatMultiply = 133, kVectorTimesScalar = 142, kDot = 148,
   kAdd = 128, kSubtract = 130, kMultiply = 132, kDivide = 135, kModulo = 139, kLastArithmetic = 152, kOr = 166,
   kAnd = 167, kNot = 168, kSelect = 169, kEqual = 170, kNotEqual = 171, kGreater = 173, kGreaterEqual = 175,
@@ -81,13 +82,14 @@ class Pruner {
     mark_live(entry_blocks_.at((*std::ranges::find(globals_, kEntryPoint, opcode_of))[2]));
   }
 
-  std::vector<Word> prune() {
+  std::vector<Word> prune(const Tailoring& tailoring) {
     for (const Instruction& instruction : functions_) {
       if (opcode_of(instruction) == kFunction && live_[entry_blocks_.at(instruction[2])]) write_function(&instruction);
     }
     // Names are dropped, as are the decorations of arithmetic that is gone.
     const std::set<Word> replaced(fusable_.begin(), fusable_.end());
     std::vector<Word> result(header_.begin(), header_.end());
+    if (!tailoring.nearest_widths.empty()) result.insert(result.end(), {first_word(kCapability, 2), kNearestCapability});
     for (const Instruction& instruction : globals_) {
       const bool precise = opcode_of(instruction) == kDecorate && instruction[2] == kNoContraction;
       if (opcode_of(instruction) == kName || (precise && (!live_[instruction[1]] || replaced.contains(instruction[1]))))
@@ -97,6 +99,13 @@ class Pruner {
           result.insert(result.end(), {first_word(kDecorate, 3), id, kNoContraction});
       }
       result.insert(result.end(), instruction.begin(), instruction.end());
+      if (opcode_of(instruction) == kDecorate && instruction[2] == kBinding) {
+        const auto bound = std::ranges::find(tailoring.slots, instruction[3]);
+        result.back() = bound == tailoring.slots.end() ? 0 : bound - tailoring.slots.begin();
+      } else if (opcode_of(instruction) == kEntryPoint) {
+        for (const Word width : tailoring.nearest_widths)
+          result.insert(result.end(), {first_word(kExecutionMode, 4), instruction[2], kNearestMode, width});
+      }
     }
     result.insert(result.end(), code_.begin(), code_.end());
     return result;
@@ -161,7 +170,7 @@ class Pruner {
         const Word opcode = opcode_of(instruction);
         if (opcode == kExtInst || (opcode >= kFirstArithmetic && opcode <= kLastArithmetic))
           live_[instruction[2]] = true;
-        if (can_be_fused(opcode) && !std::getenv("FUSE")) fusable_.push_back(instruction[2]);
+        if (can_be_fused(opcode)) fusable_.push_back(instruction[2]);
         if (opcode == kCall) pending.push_back(entry_blocks_.at(instruction[3]));
         if (opcode == kSelectionMerge || opcode == kLoopMerge) stubs_[instruction[1]] = {first_word(kUnreachable, 1)};
         if (opcode == kLoopMerge) stubs_[instruction[2]] = {first_word(kBranch, 2), label};
@@ -224,8 +233,8 @@ class Pruner {
 
 }  // namespace
 
-std::vector<Word> without_dead_code(std::span<const Word> spirv, const std::map<Word, Word>& constants) {
-  return Pruner(spirv, constants).prune();
+std::vector<Word> tailored_code(std::span<const Word> spirv, const Tailoring& tailoring) {
+  return Pruner(spirv, tailoring.constants).prune(tailoring);
 }
 
 }  // namespace runner

@@ -62,22 +62,20 @@ class Recorder {
   PushConstants bind(int index) {
     const Workspace& workspace = loaded_.workspace;
     const Pipeline& pipeline = loaded_.pipelines.pipeline(index);
-    std::array<Range, kBindingSlots> slots;
-    slots.fill(workspace.placeholder(index));
-    slots[0] = workspace.status(index);
+    std::vector<Range> buffers{workspace.status(index)};
     PushConstants constants{};
     for (const Binding& binding : loaded_.program.dispatches[index].bindings) {
       const std::uint32_t slot = pipeline.interface->slot(binding.name);
-      Range& range = slots.at(slot) = workspace.on_device(binding.buffer);
+      Range& range = buffers.emplace_back(workspace.on_device(binding.buffer));
       // Some drivers drop writes past a binding, which would keep them from the sentinels.
       range.bytes = std::min(range.bytes + workspace.margin(), device_.info.capabilities.max_binding_bytes);
       constants.offsets[slot] = static_cast<std::int32_t>(binding.offset);
     }
     if (const auto sizes = loaded_.pipelines.sizes(index)) {
-      slots.back() = sizes->first;
+      buffers.push_back(sizes->first);
       constants.offsets[kBindingSlots - 1] = static_cast<std::int32_t>(sizes->second);
     }
-    commands_->bind(pipeline, slots);
+    commands_->bind(pipeline, buffers);
     return constants;
   }
 

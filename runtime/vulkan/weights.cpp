@@ -68,7 +68,8 @@ void fill_through_staging(Device::State& device, std::span<const Upload> uploads
 
 Memory memory_for_weights(const Device::State& device) {
   if (device.limits.unified_memory) return Memory::Unified;
-  return device.limits.mappable_bytes == device.info.memory_bytes ? Memory::Mapped : Memory::Device;
+  if (device.limits.mappable_bytes == device.info.memory_bytes) return Memory::Mapped;
+  return device.limits.integrated ? Memory::Host : Memory::Device;
 }
 
 }  // namespace
@@ -108,7 +109,7 @@ std::vector<WeightStore::Shared> WeightStore::acquire(std::span<const Buffer> bu
   std::sort(uploads.begin(), uploads.end(), [](auto& a, auto& b) { return a.target.bytes > b.target.bytes; });
   if (memory == Memory::Unified) {
     fill_in_place(uploads);
-  } else if (memory == Memory::Mapped) {
+  } else if (memory != Memory::Device) {
     fill_and_stream(uploads);
   } else {
     fill_through_staging(device_, uploads);

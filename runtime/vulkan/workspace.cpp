@@ -80,7 +80,8 @@ void Workspace::allocate_arena() {
 bool Workspace::lands(BufferId id) const {
   const Buffer& buffer = program_.buffers[id];
   // Where the host can only copy an output, and can do so from where it is written, a landing would be a detour.
-  const bool detour = device_.limits.unified_memory && device_.limits.import_alignment == 0;
+  const DeviceLimits& limits = device_.limits;
+  const bool detour = limits.integrated || (limits.unified_memory && limits.import_alignment == 0);
   return buffer.role == Buffer::Role::Output && !buffer.resident && buffer.bytes >= kSmallestLandingOutput && !detour;
 }
 
@@ -95,7 +96,7 @@ void Workspace::allocate_exchange(BufferId id) {
     on_device_[id] = add(Memory::Outgoing, buffer.bytes, margin_);
     return;
   }
-  Memory memory = Memory::Device;
+  Memory memory = device_.limits.integrated ? Memory::Host : Memory::Device;
   if (device_.limits.unified_memory) {
     memory = Memory::Unified;
   } else if (buffer.role == Buffer::Role::Input) {
@@ -114,7 +115,6 @@ void Workspace::allocate() {
   const Index words = std::max<Index>(std::ssize(program_.dispatches), 1) * word_stride_;
   statuses_ = add(Memory::Host, words);
   std::memset(statuses_.mapped, 0, words);
-  placeholders_ = add(Memory::Device, words);
 
   weights_ = device_.weights.acquire(program_.buffers, margin_);
   for (BufferId id = 0; id < std::ssize(program_.buffers); ++id) {
@@ -126,11 +126,6 @@ void Workspace::allocate() {
 
 Range Workspace::status(int dispatch) const {
   return statuses_.part(dispatch * word_stride_, sizeof(std::uint32_t));
-}
-
-// One each, as the validation layer would see a race on a shared one.
-Range Workspace::placeholder(int dispatch) const {
-  return placeholders_.part(dispatch * word_stride_, word_stride_);
 }
 
 }  // namespace runner

@@ -32,8 +32,6 @@ class Workspace {
 
   /// The word in which a dispatch reports an overflow.
   Range status(int dispatch) const;
-  /// What a dispatch binds to the slots that it doesn't use.
-  Range placeholder(int dispatch) const;
 
  private:
   void check_limits() const;
@@ -48,7 +46,7 @@ class Workspace {
   std::deque<DeviceBuffer> buffers_;
   std::vector<WeightStore::Shared> weights_;
   std::vector<Range> on_device_, on_host_;
-  Range statuses_, placeholders_;
+  Range statuses_;
 };
 
 }  // namespace runner

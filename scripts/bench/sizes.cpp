@@ -144,6 +144,7 @@ class Benchmark {
     while (compiled->executable().statistics().generic_dispatches > 0 && clock.seconds() < kPatienceSeconds) {
       generic_ms.push_back(gpu_ms());
     }
+    require(compiled->executable().statistics().generic_dispatches == 0, "its pipelines were never specialised");
     const double waited = clock.seconds();
     while (specialised_ms.empty() || clock.seconds() < waited + kSteadySeconds) specialised_ms.push_back(gpu_ms());
     const bool same = std::ranges::equal(first, compiled->run(inputs), [](const Tensor& a, const Tensor& b) {

@@ -13,7 +13,7 @@ PARAMETER(int, HEADS_PER_KEY);
 SIZE(int, QUERIES);
 SIZE(int, KEYS);
 PARAMETER(int, DEPTH);  // Features of a query or a key,
-PARAMETER(int, WIDTH);  // and of a value. Both are multiples of 8.
+PARAMETER(int, WIDTH);  // and of a value. Both are multiples of 8, or on quads of 4.
 PARAMETER(float, SCALE);
 PARAMETER(bool, MASKED);
 

@@ -8,6 +8,15 @@
 #extension GL_EXT_shader_8bit_storage : require
 #extension GL_EXT_shader_explicit_arithmetic_types : require
 #endif
+// The 16-bit float that a kernel with several builds multiplies: see compile.py.
+#ifdef BUILD_BFLOAT
+#extension GL_EXT_bfloat16 : require
+#define HALF bfloat16_t
+#define HALF_TYPE BF16
+#else
+#define HALF float16_t
+#define HALF_TYPE FP16
+#endif
 
 // The host sets specialization constants by name, and compile.py numbers them. To leave a PARAMETER unset is an error.
 #define CONSTANT(need, type, name, otherwise) layout(constant_id = need) const type name = otherwise

@@ -13,6 +13,7 @@ int subgroup_index() { return thread_index() / 32; }
 int lane_index() { return thread_index() % 32; }
 
 void fill(out uvec4 fragment, uvec4 words) { fragment = words; }
+#define settle(sums)
 
 #define LANE_WORDS(vectors, first) uvec2(vectors[first][lane_index() % 4], vectors[first + 1][lane_index() % 4])
 #define load_left(fragment, vectors, first, pitch)                          \

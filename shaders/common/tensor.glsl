@@ -24,9 +24,17 @@ uvec4 widen(uvec2 pairs, int type) {
 uvec4 widen_bytes(uint bytes) { return uvec4(ivec4(uvec4(bytes) << uvec4(24, 16, 8, 0)) >> 24); }
 
 uvec2 narrow(uvec4 words, int type) {
-  if (type == FP16) return uvec2(packHalf2x16(as_float(words.xy)), packHalf2x16(as_float(words.zw)));
+#if NARROW
+  // A conversion follows the kernel's rounding mode. Some drivers' packHalf2x16 truncates.
+  if (type == FP16) return uvec2(packFloat2x16(f16vec2(as_float(words.xy))), packFloat2x16(f16vec2(as_float(words.zw))));
+#endif
+#ifdef BUILD_BFLOAT
+  u16vec4 bits = bfloat16BitsToUintEXT(bf16vec4(as_float(words)));
+  return uvec2(pack32(bits.xy), pack32(bits.zw));
+#else
   uvec4 rounded = mix(words + 0x7FFFu + ((words >> 16) & 1u), uvec4(0x7FC00000u), isnan(as_float(words)));
   return (rounded.xz >> 16) | (rounded.yw & 0xFFFF0000u);
+#endif
 }
 
 uint narrow_bytes(uvec4 words) {

@@ -34,7 +34,7 @@ void run_shares() {
       }
     }
     UNROLL for (int i = 0; i < PART_M * PART_N; ++i) {
-      UNROLL for (int j = 0; j < 8; ++j) totals[i][j] += sums[i][j];
+      UNROLL for (int j = 0; j < sums[i].length(); ++j) totals[i][j] += sums[i][j];
       sums[i] = no_sums(SUM);
     }
   }
@@ -85,6 +85,7 @@ void run_product() {
   if (STAGED) run_staged();
   else run_direct();
 #endif
+  UNROLL for (int i = 0; i < PART_M * PART_N; ++i) settle(sums[i]);
   guard_gathered();
 }
 

@@ -38,6 +38,10 @@ void put_four(inout uvec4 vector, int first, uvec4 words) {
   else vector.zw = narrow(words, ELEMENT_TYPE);
 }
 
+uvec2 gated_bfloats(uvec2 values, uvec2 gates) {
+  return narrow(as_word(as_float(widen(values, BF16)) * as_float(widen(gates, BF16))), BF16);
+}
+
 uvec4 load_x_vector(Row row, int k) {
   uvec4 vector = uvec4(narrow_bytes(uvec4(PAD_VALUE)));
   if (!X_VECTORS) {
@@ -54,7 +58,11 @@ uvec4 load_x_vector(Row row, int k) {
 #if NARROW
   if (GATED) {
     uvec4 gates = gate_quads.data[quotient(row.first_gate + (within_depth(k) ? k : 0), VECTOR)];
-    UNROLL for (int i = 0; i < 4; ++i) vector[i] = packFloat2x16(unpackFloat2x16(vector[i]) * unpackFloat2x16(gates[i]));
+    if (ELEMENT_TYPE == BF16) {
+      vector = uvec4(gated_bfloats(vector.xy, gates.xy), gated_bfloats(vector.zw, gates.zw));
+    } else {
+      UNROLL for (int i = 0; i < 4; ++i) vector[i] = packFloat2x16(unpackFloat2x16(vector[i]) * unpackFloat2x16(gates[i]));
+    }
   }
 #endif
   // Any byte is finite, so zero weights are mask enough.

@@ -3,16 +3,11 @@
 // Gives each line zero mean and unit variance. The variance is taken about the mean, so a large mean costs no accuracy.
 #include "lines/lines.glsl"
 
-// Lines that are shared between workgroups have their statistics from earlier dispatches.
-OPTIONAL_INPUT(means, 8)
-OPTIONAL_INPUT(variances, 9)
 PARAMETER(bool, SUBTRACT_MEAN);
 PARAMETER(float, EPSILON);
 SIZE(float, LENGTH);
-PARAMETER(bool, HAS_STATISTICS);
 
 vec4 line_mean() {
-  if (HAS_STATISTICS) return means_float4(means_index(locate(0)), result_lanes());
   uvec4 sum = uvec4(0);
   EACH_ROUND {
     fetch_again(round);
@@ -22,7 +17,6 @@ vec4 line_mean() {
 }
 
 vec4 line_variance(vec4 mean) {
-  if (HAS_STATISTICS) return variances_float4(variances_index(locate(0)), result_lanes());
   uvec4 squares = uvec4(0);
   EACH_ROUND {
     fetch_again(round);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -13,6 +12,7 @@
 #include "core/base/byte_size.h"
 #include "core/base/bytes.h"
 #include "core/base/hash.h"
+#include "core/base/system.h"
 #include "core/base/text.h"
 
 namespace runner {
@@ -129,7 +129,7 @@ void AtomicFile::overwrite_start(std::string_view bytes) {
 }
 
 void AtomicFile::try_to_set_attribute(const char* name, std::string_view value) {
-  fsetxattr(descriptor_, name, value.data(), value.size(), 0);
+  set_file_attribute(descriptor_, name, value);
 }
 
 void AtomicFile::commit() {

@@ -94,7 +94,7 @@ class Columns {
     labels_ = find("label|class|target|category|truth|predictionstring", true);
     if (labels_.size() > 1) labels_.resize(1);
     if (labels_.empty()) labels_ = find("label|class|target|category|truth|synset|wnid|species|breed", false);
-    std::vector<std::size_t> paths = find("path|file|filename|file name|filepath|image|image id|input", true);
+    std::vector<std::size_t> paths = find("path|file|filename|file name|filepath|image|image id|input|id", true);
     for (const std::size_t column : find("path|file|image|img|fname|name|id", false)) paths.push_back(column);
     std::erase_if(paths, [&](std::size_t column) { return std::ranges::count(labels_, column) > 0; });
     if (!paths.empty()) path_ = paths.front();

@@ -1,11 +1,11 @@
 #include "tasks/files/provenance.h"
 
 #include <sys/stat.h>
-#include <sys/xattr.h>
 
 #include <array>
 
 #include "core/base/hash.h"
+#include "core/base/system.h"
 #include "core/base/text.h"
 #include "tasks/files/file.h"
 #include "tasks/limits.h"
@@ -40,11 +40,10 @@ bool is_result_of(const std::filesystem::path& result, const std::filesystem::pa
   struct stat source{};
   struct stat made{};
   if (stat(input.c_str(), &source) != 0 || !S_ISREG(source.st_mode)) return false;
-  std::array<char, 64> buffer{};
-  const ssize_t length = getxattr(result.c_str(), kStampAttribute, buffer.data(), buffer.size());
-  if (length <= 0) return stat(result.c_str(), &made) == 0 && change_time(source) < change_time(made);
+  const std::string stored = file_attribute(result.c_str(), kStampAttribute).value_or("");
+  if (stored.empty()) return stat(result.c_str(), &made) == 0 && change_time(source) < change_time(made);
 
-  const std::vector<std::string_view> stamp = split({buffer.data(), static_cast<std::size_t>(length)}, ' ');
+  const std::vector<std::string_view> stamp = split(stored, ' ');
   return stamp.back() == outward_signs(source) || stamp_of(input).starts_with(format("{} ", stamp.front()));
 }
 

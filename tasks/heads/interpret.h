@@ -35,7 +35,8 @@ class Interpreter {
 
   /// Adds to a graph what the device can do of the head's work, so that less has to cross the bus. `outputs` hold
   /// items one after another, and each result has a first axis of items. There may be none. `interpret` gives the same
-  /// answer from an item's results, as `Inference::reduced`, as from its outputs.
+  /// answer from an item's results, as `Inference::reduced`, as from its outputs, but for where a mask's border
+  /// lies within a cell.
   std::vector<ValueId> add_tail(GraphBuilder& builder, std::span<const ValueId> outputs, const Signature& signature,
                                 const PictureConversion* conversion) const;
   /// Whether an item's results hold all that its answer needs. If not, `interpret` needs its outputs in their place.

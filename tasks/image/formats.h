@@ -24,6 +24,8 @@ std::vector<std::uint8_t> opaque_pixels(const Picture& picture);
 /// Takes pixels of 1 to 4 channels. With 2 or 4, the last is alpha.
 Picture from_interleaved(const std::uint8_t* pixels, int width, int height, int channels);
 
+/// A number from the first directory of a block in TIFF's layout, as EXIF's and MPF's are. 0 if it isn't there.
+std::uint32_t tagged_number(std::string_view block, std::uint32_t tag);
 /// Reads an EXIF block, with or without its "Exif" prefix. As in viewers, a damaged block means upright.
 int exif_orientation(std::string_view exif);
 

@@ -1,6 +1,7 @@
 #include "tasks/image/frames.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/base/error.h"
 #include "tasks/image/formats.h"
@@ -14,6 +15,21 @@ std::string_view FrameSplitter::format_of(std::string_view start) {
 }
 
 std::optional<std::string> FrameSplitter::next(bool ended) {
+  constexpr std::uint32_t kPictureCountTag = 0xb001;
+  while (std::optional<std::string> picture = next_picture(ended)) {
+    const std::size_t index_at = std::min(std::exchange(index_at_, 0), picture->size());
+    const std::uint32_t count = index_at > 0 ? tagged_number(std::string_view(*picture).substr(index_at), kPictureCountTag) : 0;
+    if (count == 0 && appended_ > 0 && is_jpeg(*picture)) {
+      --appended_;
+      continue;
+    }
+    appended_ = std::max(count, 1U) - 1;
+    return picture;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> FrameSplitter::next_picture(bool ended) {
   // Cameras pad their frames.
   if (scanned_ == 0) pending_.erase(0, pending_.find_first_not_of(std::string_view("\0\r\n", 3)));
   if (pending_.starts_with(kY4mSignature) && pending_.find('\n') != std::string::npos) {
@@ -54,7 +70,8 @@ std::optional<std::size_t> FrameSplitter::jpeg_length() {
     if (marker < kFirstWithLength || marker == kFill || (marker >= kFirstRestart && marker < kStart)) {
       ++scanned_;
     } else {
-      if (scanned_ + 4 > bytes.size()) break;
+      if (scanned_ + 8 > bytes.size()) break;
+      if (bytes.substr(scanned_ + 4, 4) == std::string_view("MPF\0", 4)) index_at_ = scanned_ + 8;
       scanned_ += 2 + read_unsigned(bytes.substr(scanned_ + 2, 2), true);
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,6 +21,7 @@ class FrameSplitter {
   std::optional<std::string> next(bool ended);
 
  private:
+  std::optional<std::string> next_picture(bool ended);
   // Each gives the length of the first frame, and goes on from where it had to stop.
   std::optional<std::size_t> jpeg_length();
   std::optional<std::size_t> png_length();
@@ -27,6 +29,8 @@ class FrameSplitter {
 
   std::string pending_;
   std::size_t scanned_ = 0;
+  std::size_t index_at_ = 0;     ///< Where the first frame's MPF segment has its content, if it has one.
+  std::uint32_t appended_ = 0;  ///< Depth maps and previews that an earlier frame has announced, and that are to come.
   std::string y4m_header_;  ///< Each frame gets a copy.
   std::size_t y4m_frame_bytes_ = 0;
 };

@@ -120,20 +120,24 @@ std::uint32_t read_unsigned(std::string_view bytes, bool big_endian) {
   return value;
 }
 
-int exif_orientation(std::string_view exif) {
-  constexpr std::uint32_t kOrientationTag = 0x112, kShort = 3, kEntrySize = 12;
-  if (exif.starts_with("Exif\0\0"sv)) exif.remove_prefix(6);
+std::uint32_t tagged_number(std::string_view block, std::uint32_t tag) {
+  constexpr std::uint32_t kShort = 3, kEntrySize = 12;
   const auto field = [&](std::size_t offset, std::size_t size) {
-    return offset + size <= exif.size() ? read_unsigned(exif.substr(offset, size), exif.starts_with("MM")) : 0;
+    return offset + size <= block.size() ? read_unsigned(block.substr(offset, size), block.starts_with("MM")) : 0;
   };
   const std::size_t directory = field(4, 4);
   for (std::size_t i = 0; i < field(directory, 2); ++i) {
     const std::size_t entry = directory + 2 + i * kEntrySize;
-    if (field(entry, 2) != kOrientationTag) continue;
-    const std::uint32_t value = field(entry + 8, field(entry + 2, 2) == kShort ? 2 : 4);
-    return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+    if (field(entry, 2) == tag) return field(entry + 8, field(entry + 2, 2) == kShort ? 2 : 4);
   }
-  return 1;
+  return 0;
+}
+
+int exif_orientation(std::string_view exif) {
+  constexpr std::uint32_t kOrientationTag = 0x112;
+  if (exif.starts_with("Exif\0\0"sv)) exif.remove_prefix(6);
+  const std::uint32_t value = tagged_number(exif, kOrientationTag);
+  return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
 }
 
 bool looks_like_picture(std::string_view file) {

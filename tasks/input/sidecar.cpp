@@ -68,12 +68,12 @@ PictureSettings parse_preprocess(const Json& object) {
   return image;
 }
 
-/// Lists, which may be nested, are joined by commas.
-std::string as_head_text(const Json& value) {
+/// Lists are joined by commas, and lists of lists by `between_lists`.
+std::string as_head_text(const Json& value, std::string_view between_lists = ",") {
   if (!value.is_array()) return value.is_string() ? value.get<std::string>() : value.dump();
   std::vector<std::string> parts;
   for (const Json& element : value) parts.push_back(as_head_text(element));
-  return join(parts, ",");
+  return join(parts, !value.empty() && value.front().is_array() ? between_lists : ",");
 }
 
 std::vector<std::string> read_labels(const std::filesystem::path& path, bool is_alphabet, const Listener& warn) {
@@ -128,7 +128,7 @@ ModelNotes parse_sidecar(std::string_view text) {
       notes.task = text_of(value);
       check_task(notes.task, Fault::BadInput);
     } else if (key == "head") {
-      read_keys(value, [&](const std::string& name, const Json& setting) { notes.head[name] = as_head_text(setting); });
+      read_keys(value, [&](const std::string& name, const Json& setting) { notes.head[name] = as_head_text(setting, name == "priors" ? "/" : ","); });
       parse_head(notes.head, Fault::BadInput);
     } else if (key == "labels" && value.is_array()) {
       for (const Json& label : value) notes.labels.push_back(text_of(label));
@@ -162,8 +162,10 @@ std::vector<std::string> letters_of(std::string_view text) {
   std::vector<std::string> letters;
   for (std::string_view line : split(without_byte_order_mark(text), '\n')) {
     if (line.ends_with('\r')) line.remove_suffix(1);
-    if (!line.empty()) letters.emplace_back(line);
+    letters.emplace_back(line);
   }
+  while (!letters.empty() && letters.back().empty()) letters.pop_back();
+  std::ranges::replace(letters, std::string(), std::string(" "));  // An editor may have stripped the line of a space.
   return letters;
 }
 

@@ -75,6 +75,11 @@ bool looks_like_wav(std::string_view file) {
 
 Sound decode_wav(std::string_view file) {
   MemoryFile source{std::string(file)};
+  // Other programs leave a size of 0, which libsndfile would believe.
+  if (const std::size_t data = file.find("data"); data != std::string_view::npos && file.size() > data + 8 &&
+                                                  file.substr(data + 4, 4) == std::string_view("\0\0\0\0", 4)) {
+    source.bytes.replace(data + 4, 4, 4, '\xff');
+  }
   SF_INFO info{};
   const SoundHandle wav = source.open(SFM_READ, info);
   // Its reason is in a global, which another thread may have changed.
@@ -106,9 +111,14 @@ std::string encode_wav(const Sound& sound, const Listener& warn) {
   require(wav != nullptr, "can't encode a WAV of {} channels at {} Hz", sound.channels, sound.rate);
   // That chunk holds the time of day.
   SNDFILE_FUNCTION(sf_command)(wav.get(), SFC_SET_ADD_PEAK_CHUNK, nullptr, SF_FALSE);
-  // With clipping, full scale is 32768 as it is for reading, so samples go through unchanged.
-  SNDFILE_FUNCTION(sf_command)(wav.get(), SFC_SET_CLIPPING, nullptr, SF_TRUE);
-  SNDFILE_FUNCTION(sf_writef_float)(wav.get(), sound.samples.data(), sound.length());
+  // libsndfile would round down, or else take another full scale than it does for reading.
+  SNDFILE_FUNCTION(sf_command)(wav.get(), SFC_SET_NORM_FLOAT, nullptr, SF_FALSE);
+  std::vector<float> samples = sound.samples;
+  if (!as_floats) {
+    for (float& sample : samples) sample = std::min(std::nearbyint(sample * 32768), 32767.0F);
+  }
+  require(SNDFILE_FUNCTION(sf_writef_float)(wav.get(), samples.data(), sound.length()) == sound.length(),
+          "can't encode the WAV");
   wav.reset();  // Fills in the header.
   return std::move(target.bytes);
 }

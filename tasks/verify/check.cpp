@@ -43,9 +43,11 @@ struct InnerTensors {
     const bool has_lists = std::ranges::any_of(all, makes_a_list);
     for (const ModelLayer& layer : all) {
       const bool may_pass_a_list = layer.type == "While" || layer.type == "If" || layer.type == "Identity";
-      if (layer.in_subgraph || !layer.is_needed || layer.type == "Const" || makes_a_list(layer)) continue;
-      if (has_lists && may_pass_a_list) continue;
-      names.insert(names.end(), layer.outputs.begin(), layer.outputs.end());
+      if (layer.in_subgraph || !layer.is_needed) continue;
+      const bool is_plain = layer.type != "Const" && !makes_a_list(layer) && !(has_lists && may_pass_a_list);
+      std::ranges::copy_if(layer.outputs, std::back_inserter(names), [&](const std::string& name) {
+        return is_plain || std::ranges::count(model.summary().outputs, name) > 0;
+      });
       layers.resize(names.size(), &layer);
     }
   }
@@ -128,7 +130,7 @@ class Checker {
       return {"layers", false, steps->detail};
     }
     const std::vector<Tolerance> tolerances = tolerances_of(inner.names, for_inner_tensors(tolerance()));
-    for (std::size_t i = 0; i < got.size(); ++i) {
+    for (std::size_t i = 0; i < inner.names.size(); ++i) {
       const Finding finding = compare("layers", got[i], expected[i], tolerances[i]);
       if (!finding.passed) return blame(*inner.layers[i], finding);
     }
@@ -151,7 +153,8 @@ class Checker {
     const std::vector<Tensor> got = model_->run(host, inputs_, names).outputs;
     const std::vector<Tensor> expected =
         original.run(host, inputs_for_original(original, *model_, inputs_), names).outputs;
-    const std::vector<Tolerance> tolerances = tolerances_of(names, for_inner_tensors(tolerance()));
+    const Tolerance on_host = settings_.tolerance.value_or(default_tolerance(Precision::Fp32));
+    const std::vector<Tolerance> tolerances = tolerances_of(names, for_inner_tensors(on_host));
     for (std::size_t i = 0; i < names.size(); ++i) {
       if (got[i].shape() != expected[i].shape()) continue;
       const Finding finding = compare("conversion", got[i], expected[i], tolerances[i]);

@@ -34,7 +34,7 @@ Tolerance SteppedReference::tolerance_for(const Graph& graph, const Node& node) 
 std::vector<Tensor> SteppedReference::evaluate(const Graph& given, std::span<const Tensor> inputs) {
   Graph graph = given;
   remove_dead_nodes(graph);
-  if (engine_.target().int8_activations) quantise_activations(graph);
+  if (engine_.target().int8_activations) quantise_activations(graph, engine_.target());
   const auto rounds = [&](const Node& node) { return rounds_to_codes(graph, node); };
   if (std::ranges::none_of(graph.nodes, rounds)) return HostEvaluator().evaluate(given, inputs);
 

@@ -90,6 +90,11 @@ ValueId probe_product_pair(ProbeBuilder& builder) {
   return pointwise(builder, builder.convolution(x, builder.weights({32, 8, 3, 3}), {kThreeByThree}, {9, 7}), 64);
 }
 
+ValueId probe_patches(ProbeBuilder& builder) {
+  const ValueId x = pointwise(builder, builder.random({1, 8, 9, 19}), 24);
+  return builder.convolution(x, builder.weights({40, 24, 3, 3}), {kThreeByThree}, {9, 19});
+}
+
 ValueId probe_wide_vector_product(ProbeBuilder& builder) {
   return builder.convolution(builder.random({1, 2048, 1, 1}), builder.packed_weights({36, 2048, 1, 1}, 4), {}, {1, 1});
 }
@@ -196,16 +201,19 @@ std::vector<Finding> verify_kernels(Device& device, Precision precision) {
   const auto add = [&](const Probe& probe, const Target& target) {
     std::ranges::move(verify({&probe, 1}, device, target), std::back_inserter(findings));
   };
-  if (precision == Precision::Fp16 && quads::take_halves(usual.device)) {
+  if (quads::take_floats(usual)) {
     add({"expanded depthwise convolution", probe_expand_depthwise}, usual);
     add({"pair of convolutions", probe_product_pair}, usual);
+    Target in_patches = usual;
+    in_patches.device.patches = Use::Always;
+    add({"convolution in patches", probe_patches}, in_patches);
   }
 
   // No problems this small would choose these.
   Target target = usual;
   if (precision == Precision::Fp32) {
     target.low_memory = false;
-    target.device.winograd = Winograd::Always;
+    target.device.winograd = Use::Always;
     add({"Winograd convolution", probe_convolution}, target);
   } else if (usual.device.integer_dot) {
     target.device.compute_units = 1;

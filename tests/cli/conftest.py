@@ -1,5 +1,6 @@
 """Fixtures for tests that drive the built binary."""
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -60,3 +61,28 @@ def corpus():
     if not folder.is_dir():
         pytest.skip(f"there is no corpus at {folder}")
     return folder
+
+
+@pytest.fixture
+def float_cases(corpus):
+    """All that its checker can judge in floats. test_corpus.py says what is amiss with qr-upscale's expected values."""
+    settings = {path.parent: json.loads(path.read_text()) for path in sorted(corpus.glob("*/case.json"))}
+    cases = [case for case, about in settings.items() if not about["int8_activations"] and case.name != "qr-upscale"]
+    assert cases
+    return cases
+
+
+@pytest.fixture
+def check_case(runner, corpus, monkeypatch):
+    """Gives what the corpus's own checker finds wrong with a case, if anything."""
+    specification = importlib.util.spec_from_file_location("corpus_check", corpus / "check.py")
+    checker = importlib.util.module_from_spec(specification)
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    specification.loader.exec_module(checker)
+
+    def check(case, precision, **variables):
+        for name, value in (variables | {"XDG_CACHE_HOME": runner.environment["XDG_CACHE_HOME"]}).items():
+            monkeypatch.setenv(name, value)
+        return checker.check(runner.binary, case, precision)
+
+    return check

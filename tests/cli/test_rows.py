@@ -44,8 +44,9 @@ def softmax_of(layers, axis):
         softmax_of([node("Gather", ["x", "zero"], ["h"], axis=0)], 0),
         softmax_of([node("Squeeze", ["x"], ["h"])], 0),
         [node("ReduceMax", ["x"], ["most"]), node("Sub", ["x", "most"], ["y"])],
+        [node("ReduceMax", ["x"], ["h"], axes=[1]), node("ReduceMax", ["h"], ["most"]), node("Sub", ["x", "most"], ["y"])],
     ],
-    ids=["moved", "dropped", "squeezed", "scaled"],
+    ids=["moved", "dropped", "squeezed", "scaled", "scaled in two steps"],
 )
 def test_a_graph_that_may_be_written_for_one_row_never_mixes_or_drops_them(runner, tmp_path, nodes):
     constants = {"shape": np.int64([1, -1, 4]), "zero": np.array(0, np.int64)}
@@ -60,6 +61,16 @@ def test_rows_that_a_graph_plainly_takes_as_a_sequence_run_together(runner, tmp_
     np.save(tmp_path / "x.npy", ROWS)
     runner(model, "x.npy", "-o", "y.npy", "--precision", "fp32")
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), ROWS.cumsum(0), atol=1e-6)
+
+
+def test_any_number_of_rows_can_share_another_input(runner, tmp_path):
+    nodes = [node("Mul", ["x", "scale"], ["y"]), node("Neg", ["scale"], ["z"])]
+    model = small_models.build(tmp_path, "m", nodes, {"x": ["n", 4], "scale": [4]}, ["y", "z"])
+    x, scale = np.arange(8000, dtype=np.float32).reshape(2000, 4), np.float32([1, 2, 3, 4])
+    np.savez(tmp_path / "in.npz", x=x, scale=scale)
+    runner(model, "in.npz", "-o", "out.npz", "--precision", "fp32")
+    got = np.load(tmp_path / "out.npz")
+    assert got["y"].tolist() == (x * scale).tolist() and got["z"].tolist() == (-scale).tolist()
 
 
 def test_a_dataset_of_mixed_sizes_is_batched_and_stays_in_order(runner, tmp_path):

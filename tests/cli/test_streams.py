@@ -53,6 +53,11 @@ def decoded(stream, kind):
     return [np.asarray(Image.open(io.BytesIO(start + rest))) for rest in stream.split(start)[1:]]
 
 
+def test_a_phones_depth_map_is_no_frame(runner, models):
+    photo = encoded(FRAMES[0], "MPO", save_all=True, append_images=[FRAMES[1]])
+    assert len(piped(runner, photo * 2, models["picture"], "-", "--json", *AS_IS).stdout.splitlines()) == 2
+
+
 @pytest.mark.parametrize("kind", STREAMS)
 def test_every_frame_comes_out_as_it_went_in(runner, models, kind):
     stream = piped(runner, STREAMS[kind], models["picture"], "-", "-o", "-", *AS_IS).stdout
@@ -101,6 +106,9 @@ LEFT = np.array([0, 0.5, -0.5, -1, 0.25, 0.75])
 STEREO = np.stack([LEFT, LEFT / 2], 1)
 
 
+WAVE_GUID_END = bytes.fromhex("000000001000800000aa00389b71")
+
+
 def wav(bits=16, floats=False, rate=16000, extensible=False, size=None):
     if floats:
         data = STEREO.astype(f"<f{bits // 8}").tobytes()
@@ -109,15 +117,15 @@ def wav(bits=16, floats=False, rate=16000, extensible=False, size=None):
         data = b"".join(int(code).to_bytes(bits // 8, "little", signed=bits > 8) for code in codes)
     coding = 3 if floats else 1
     header = struct.pack("<HHIIHH", 0xFFFE if extensible else coding, 2, rate, rate * bits // 4, bits // 4, bits)
-    header += struct.pack("<HHIH14x", 22, bits, 3, coding) if extensible else b""
+    header += struct.pack("<HHIH", 22, bits, 3, coding) + WAVE_GUID_END if extensible else b""
     chunks = b"WAVEfmt " + struct.pack("<I", len(header)) + header + b"LIST\3\0\0\0odd\0"
-    chunks += b"data" + struct.pack("<I", size or len(data)) + data
+    chunks += b"data" + struct.pack("<I", len(data) if size is None else size) + data
     return b"RIFF" + struct.pack("<I", len(chunks)) + chunks
 
 
 def test_every_coding_gives_the_same_samples(runner, models, tmp_path):
     files = [wav(bits) for bits in (8, 16, 24, 32)] + [wav(32, floats=True), wav(64, floats=True)]
-    files += [wav(24, extensible=True), wav(size=0xFFFFFFFF)]  # The last is as ffmpeg writes to a pipe.
+    files += [wav(24, extensible=True), wav(size=0xFFFFFFFF), wav(size=0)]  # The last two were written to a pipe.
     (tmp_path / "in").mkdir()
     for index, content in enumerate(files):
         (tmp_path / f"in/{index}.wav").write_bytes(content)
@@ -131,6 +139,12 @@ def test_a_sound_goes_through_a_model_and_keeps_its_rate(runner, models):
     with wave.open(io.BytesIO(done.stdout)) as sound:
         assert (sound.getframerate(), sound.getnchannels()) == (22050, 1)
         assert (np.frombuffer(sound.readframes(99), "<i2") / 32768).tolist() == STEREO.mean(1).tolist()
+
+
+def test_samples_are_rounded_to_the_nearest_code(runner, models, tmp_path):
+    np.save(tmp_path / "x.npy", np.float32([[[-1e-7, 0.9 / 32768, -100.4 / 32768, 1]]]))
+    runner(models["mono"], "x.npy", "-o", "y.wav", "--sample-rate", 8000)
+    assert (tmp_path / "y.wav").read_bytes().endswith(np.int16([0, 1, -100, 32767]).tobytes())
 
 
 def test_a_loud_sound_is_written_as_floats_and_reads_back(runner, models, tmp_path):

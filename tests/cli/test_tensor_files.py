@@ -173,7 +173,7 @@ def test_a_non_finite_result_fails_unless_allowed(runner, pair, tmp_path):
         ("--resume", "--resume needs -o"),
         ("-i c=a.npy", "'a' (1x3), 'b' (1x3)"),
         ("-o y.npy", "holds one tensor"),
-        ("-o y.jpg", "not a .jpg"),
+        ("-o y.pcm", "not a .pcm"),
         ("-o b.npy", "is an input"),
     ],
 )

@@ -37,6 +37,7 @@ def rows(header, pattern):
     [
         pytest.param(rows(",0,1", "{next},i_{i}.npy,{i}"), None, id="pandas, unnamed"),
         pytest.param(rows(",file,label", "{next},i_{i}.npy,{i}"), None, id="pandas"),
+        pytest.param(rows("id,class_name,label", "i_{i},cat,{i}"), None, id="id beside a name"),
         pytest.param(rows("", "v\\i_{i}.npy,{i}"), None, id="backslashes"),
         pytest.param(rows("", "C:\\My data\\v\\i_{i}.npy;{i}"), None, id="another machine"),
         pytest.param(
@@ -67,3 +68,12 @@ def test_files_that_the_inputs_lack_are_counted(score):
 @pytest.mark.parametrize("source", [("v",), ("--list", "-")])
 def test_a_file_that_matches_nothing_is_an_error(score, source):
     assert "matches none of the inputs" in score("other.npy 1\n", source=source, input="v/i_1.npy\n", status=3)
+
+
+@pytest.mark.parametrize("folder", ["../val", "/gone/val"])
+def test_another_splits_file_matches_nothing(score, folder):
+    assert "matches none of the inputs" in score(rows("", folder + "/i_{i}.npy,{i}"), status=3)
+
+
+def test_a_number_that_is_no_label_is_refused_where_the_header_says_names(score):
+    assert "none of the labels" in score(rows("file,class_name\nother.npy,0", "i_{i}.npy,{i}"), range(1, 7), status=3)

@@ -58,9 +58,11 @@ Target target_of_kind(std::uint64_t kind) {
                    .int8_matrix = {16, 16, 32},
                    .subgroup_size = 32,
                    .max_threads = 1024,
-                   .max_shared_bytes = 49152};
-  gpu.half_quads = gpu.int8_quads = has(0);
-  if (has(1)) gpu.winograd = Winograd::Always;
+                   .max_buffers = kBindingSlots,
+                   .max_shared_bytes = 49152,
+                   .family = *family_named("nvidia")};
+  gpu.half_quads = gpu.int8_quads = has(0) ? Quads::Native : Quads::None;
+  if (has(1)) gpu.winograd = Use::Always;
   Target target{.device = gpu, .precision = Precision::Fp16, .low_memory = has(2)};
   target.int8_activations = has(3);
   target.half_inputs = has(4);

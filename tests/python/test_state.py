@@ -146,3 +146,11 @@ def test_the_cache_grows_to_its_length_with_no_new_pipeline(package, open_sessio
     check(39, 40)
     session.reset()
     check(0, 3)
+
+
+def test_an_item_that_fails_or_is_never_yielded_leaves_no_state(open_session, tmp_path):
+    model, state = accumulator(tmp_path)
+    session = open_session(model, state=state)
+    answers = session.predict([ROWS[0], np.full((1, 3), np.nan, np.float32), *ROWS[1:]], errors="record", threads=4)
+    assert [next(answers).error is None for _ in range(3)] == [True, False, True]
+    assert np.array_equal(session.run(None, {"x0": ROWS[2]})[0], accumulated(ROWS)[2])

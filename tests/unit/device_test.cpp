@@ -71,7 +71,7 @@ TEST(Overrides, RefusesWhatItDoesNotKnow) {
 TEST(Overrides, MaskWhatDependsOnThem) {
   for (const char* mask : {"no-matrix", "no-narrow", "no-subgroups"}) {
     const Capabilities left = Device({.overrides = mask}).info().capabilities;
-    EXPECT_FALSE(left.half_matrix || left.int8_matrix || left.bfloat_matrix || left.half_quads) << mask;
+    EXPECT_FALSE(left.half_matrix || left.int8_matrix || left.bfloat_matrix || left.half_quads != Quads::None) << mask;
   }
 }
 

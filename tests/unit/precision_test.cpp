@@ -231,15 +231,25 @@ TEST_F(AutoPrecision, TinyChannelsThatAreRestoredLater) {
   EXPECT_EQ(compiled->attempts(), 1);
 }
 
+TEST_F(AutoPrecision, ADivisorRestoresChannelsThatKeepOnlyAFewBits) {
+  const Tensor down = scaled_random({256, 16}, 0.1, 1), small({DType::Float32, {16}});
+  for (Index i = 0; i < 16; ++i) small.floats()[i] = i < 8 ? 2e-6F : 1;
+  for (Index i = 0; i < 256 * 16; ++i) down.floats()[i] *= small.floats()[i % 16];
+  const ValueId x = net.floats({8, 256});
+  net.set_layer("down");
+  const ValueId restored = net.apply(ScalarOp::Divide, {net.relu(net.matmul(x, net.constant(down))), net.constant(small)});
+  expect_right_at_once(net.giving(net.biased("after", restored)), {scaled_random({8, 256}, 1, 1)}, {"down"});
+}
+
 TEST_F(AutoPrecision, ATinyRowAmongLargeOnesSurvivesItsNormalisation) {
   const std::vector input{scaled_random({8, 16}, 1, 1)};
   for (float& value : input[0].floats().first(16)) value *= 1e-7F;
   const ValueId y = net.linear("a", net.floats({8, 16}));
   const ValueId squares = net.reduce(net.apply(ScalarOp::Square, {y}), Reduce::Kind::Sum, {1});
   const ValueId unit = net.apply(ScalarOp::Divide, {y, net.apply(ScalarOp::Sqrt, {squares})});
-  for (const ValueId rows : {unit, net.normalize(y, {1, 2, 1e-20F})}) {
-    expect_right_at_once(net.giving(net.biased("after", rows)), input, {"a"});
-  }
+  expect_right_at_once(net.giving(net.biased("after", net.normalize(y, {1, 2, 1e-20F}))), input, {"a"});
+  // Nothing says that a quotient is back in range, so its reader is widened too.
+  expect_right_at_once(net.giving(net.biased("last", net.biased("after", unit))), input, {"a", "after"});
 }
 
 TEST_F(AutoPrecision, ABiasDoesNotDrownAFaintSignalBeforeInstanceNormalisation) {
@@ -261,7 +271,7 @@ TEST_F(AutoPrecision, ALargeTensorDoesNotVouchForItsTinyPart) {
     EXPECT_LT(error_of(*engine.compile(graph), graph, {scaled_random({8, 16}, 1, 1)}), 3e-3);
     EXPECT_FALSE(std::exchange(warnings, {}).empty());
     engine.take_used_precision();
-    const Graph large_part = net.giving(net.linear("other", net.slice(whole, 1, 8, 16)));
+    const Graph large_part = net.giving(net.linear("other", net.slice(whole, 1, 8, 8)));
     expect_right_at_once(large_part, {scaled_random({8, 16}, 1, 1)}, {});
   }
 }
@@ -340,6 +350,7 @@ TEST_F(AutoPrecision, WidensOnlyWhatNeedsItAndRunsLaterItemsOnce) {
 
 TEST_F(AutoPrecision, ItemsThatNeedAllOfFp32RunOnceToo) {
   // Six branches, which leave fp16's range one by one. Overflows are found first, so they come last in the graph.
+  // The fourth widening takes the rest of the graph with it, and the fifth all of it.
   const ValueId x = net.floats({8, 16});
   std::vector<ValueId> results;
   for (const char* name : {"t1", "t2"})
@@ -350,7 +361,7 @@ TEST_F(AutoPrecision, ItemsThatNeedAllOfFp32RunOnceToo) {
   const auto compiled = engine.compile(graph);
   for (const std::uint64_t item : {1, 2, 3}) {
     EXPECT_LT(error_of(*compiled, graph, {scaled_random({8, 16}, 100, item)}), 1e-5);
-    EXPECT_EQ(compiled->attempts(), item == 1 ? kMostWidenings + 1 : 1);
+    EXPECT_EQ(compiled->attempts(), item == 1 ? 1 + kLocalWidenings + 2 : 1);
   }
   EXPECT_EQ(engine.take_used_precision().precision, Precision::Fp32);
 }

@@ -16,9 +16,9 @@ TEST(Prune, KeepsOnlyTheScalarOpsInUse) {
   const auto spirv = code.spirv;
   const KernelInterface names(code);
   const auto size_with = [&](std::uint32_t ops) {
-    return without_dead_code(spirv, {{names.constant_id("STEP_COUNT"), 1},
+    return tailored_code(spirv, {.constants = {{names.constant_id("STEP_COUNT"), 1},
                                      {names.constant_id("USED_OPS0"), ops},
-                                     {names.constant_id("USED_OPS1"), ops}})
+                                     {names.constant_id("USED_OPS1"), ops}}})
         .size();
   };
   EXPECT_LT(size_with(0), size_with(0xF000));

@@ -62,6 +62,12 @@ void unary(Layer& layer) {
   layer.emit(fitted(layer.graph, layer.term(0).apply(op).value, layer.type(0)));
 }
 
+void negate(Layer& layer) {
+  if (!is_wide(layer.type(0))) return unary<ScalarOp::Negate>(layer);
+  const Term x = layer.term(0);
+  emit_fitted(layer, saturating(layer.graph, ScalarOp::Subtract, x.number(0).value, x.value), layer.type(0));
+}
+
 template <ScalarOp op>
 Term combined_inputs(const Layer& layer) {
   ValueId y = layer.input(0);
@@ -187,7 +193,7 @@ constexpr Operator kArithmeticOps[] = {
     {"Max", variadic<ScalarOp::Maximum>},
     {"Min", variadic<ScalarOp::Minimum>},
     {"Abs", unary<ScalarOp::Abs>},
-    {"Neg", unary<ScalarOp::Negate>},
+    {"Neg", negate},
     {"Sign", unary<ScalarOp::Sign>},
     {"Floor", unary<ScalarOp::Floor>},
     {"Ceil", unary<ScalarOp::Ceil>},

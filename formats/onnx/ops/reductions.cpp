@@ -54,7 +54,7 @@ ValueId kept_or_dropped(const Layer& layer, ValueId y, const Axes& axes) {
   return layer.flag("keepdims", true) ? y : drop_axes(layer.graph, y, axes);
 }
 
-template <Reduction reduction, bool grows = true>
+template <Reduction reduction, bool grows = true, Reduction inner = reduction>
 void reduce(Layer& layer) {
   Axes axes = resolve_axes(layer.integers("axes", 1), layer.rank(0));
   if (axes.empty() && !layer.flag("noop_with_empty_axes")) axes = all_axes(layer.rank(0));
@@ -62,7 +62,8 @@ void reduce(Layer& layer) {
     const ValueId y = reduction(x, axes).value;
     return kept_or_dropped(layer, layer.type(0) == ElementType::Bool ? layer.graph.clamp(y, 0, 1) : y, axes);
   };
-  grows ? layer.outputs.push_back(accumulated(layer, result)) : layer.emit(result(layer.term(0)));
+  const auto inner_result = [&](const Term& x) { return kept_or_dropped(layer, inner(x, axes).value, axes); };
+  grows ? layer.outputs.push_back(accumulated(layer, result, inner_result)) : layer.emit(result(layer.term(0)));
 }
 
 template <bool largest>
@@ -139,14 +140,14 @@ void cross_entropy_loss(Layer& layer) {
 
 constexpr Operator kReductionOps[] = {
     {"ReduceSum", reduce<summed>},
-    {"ReduceMean", reduce<reduced<Reduce::Kind::Mean>>},
+    {"ReduceMean", reduce<reduced<Reduce::Kind::Mean>, true, summed>},
     {"ReduceProd", reduce<reduced<Reduce::Kind::Product>>},
     {"ReduceMax", reduce<reduced<Reduce::Kind::Max>, false>},
     {"ReduceMin", reduce<reduced<Reduce::Kind::Min>, false>},
     {"ReduceL1", reduce<sum_of_magnitudes>},
-    {"ReduceL2", reduce<euclidean_length>},
+    {"ReduceL2", reduce<euclidean_length, true, sum_of_squares>},
     {"ReduceSumSquare", reduce<sum_of_squares>},
-    {"ReduceLogSum", reduce<log_of_sum>},
+    {"ReduceLogSum", reduce<log_of_sum, true, summed>},
     {"ReduceLogSumExp", reduce<log_sum_exp>},
     {"ArgMax", position_of_extreme<true>},
     {"ArgMin", position_of_extreme<false>},

@@ -65,10 +65,12 @@ ValueId saturating(GraphBuilder& graph, ScalarOp op, ValueId a, ValueId b) {
   return graph.add(writer.op(), writer.inputs(), {DType::Int32, shape});
 }
 
-Operand accumulated(const Layer& layer, const std::function<ValueId(const Term&)>& accumulate) {
+Operand accumulated(const Layer& layer, const Accumulation& accumulate, const Accumulation& inner) {
   const Term exact{layer.graph, accumulate(layer.term(0))};
   if (!is_wide(layer.type(0))) return {layer.graph.cast(exact.value, held_as(layer.type(0))), layer.type(0)};
-  const Term estimate = Term{layer.graph, accumulate(layer.floats(0))}.apply(ScalarOp::ToInt);
+  // Saturated elements count as infinite, so two of them may give NaN.
+  const Term sum{layer.graph, (inner ? inner : accumulate)(layer.floats(0) / is_unsaturated(layer.term(0)))};
+  const Term estimate = sum.apply(ScalarOp::Equal, sum).select(sum, sum.number(0x1p32)).apply(ScalarOp::ToInt);
   const ValueId y =
       is_unsaturated(estimate).select({layer.graph, layer.graph.cast(exact.value, DType::Int32)}, estimate).value;
   return {.value = y, .type = layer.type(0), .may_saturate = !layer.graph.is_constant(y)};

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "core/base/arithmetic.h"
 #include "core/base/format.h"
@@ -63,14 +64,14 @@ Plans on_matrices(const Shape& query, const Shape& value, const Target& target, 
   const std::vector<AttentionBlocking> ways = blockings(query, value, target.device);
   for (const AttentionBlocking& way : ways)
     choice.variants.push_back(format("{}x{}", way.subgroups * fragment, way.chunk));
-  const AttentionBlocking& way = ways[choice.pick(target)];
+  const AttentionBlocking& way = ways[choice.pick()];
   // Only the chunk decides the order of sums, so the generic form takes what a single query would.
   const std::vector<AttentionBlocking> for_one = blockings({1, 1, 1, query[3]}, value, target.device);
   const auto alike = std::ranges::find(for_one, way.chunk, &AttentionBlocking::chunk);
   return {plan_blocking(way, target.device), plan_blocking(alike == for_one.end() ? way : *alike, target.device)};
 }
 
-/// How subgroups share the work in shaders/attention/attention_quads.glsl.
+/// How subgroups share the work in shaders/attention/attention_quads.comp.
 struct Sharing {
   Index query_blocks, key_blocks;  ///< Of a subgroup's step.
   Index owners, split;             ///< Subgroups that divide the queries, and the keys.
@@ -88,7 +89,7 @@ Index registers_of(const Sharing& way, const Shape& query, const Shape& value) {
 /// How many of a lane's rows fit in shared memory, where the subgroups that divide the keys meet. It may be none.
 Index met_rows(const Sharing& way, const Shape& value, const Capabilities& device) {
   Index rows = 2 * way.query_blocks;
-  while (way.split > 1 && way.threads() * rows * (round_up(value[3], 64) + 2) > device.max_shared_bytes) rows /= 2;
+  while (way.split > 1 && way.threads() * rows * (round_up(value[3], 64) + 2) > quads::free_shared_bytes(device, way.threads())) rows /= 2;
   return rows;
 }
 
@@ -136,8 +137,8 @@ Plans on_quads(const Shape& query, const Shape& value, const Target& target, Cho
     choice.variants.push_back(
         format("{}x{}/{}x{}{}", query_blocks * quads::kFragment, key_blocks * quads::kFragment, owners, split, prefetch ? "p" : ""));
   }
-  const Sharing& way = ways[choice.pick(target)];
-  Launch launch(quads::kernel_name("attention_quads", target.device), way.threads());
+  const Sharing& way = ways[choice.pick()];
+  Launch launch(quads::kernel_name("attention_quads", operand_storage(target), target.device), way.threads());
   launch.set("MET_ROWS", met_rows(way, value, target.device)).set("PREFETCH", way.prefetch);
   launch.set("QUERY_BLOCKS", way.query_blocks).set("KEY_BLOCKS", way.key_blocks).set("SPLIT", way.split);
   return {{launch, way.owners * way.query_blocks * quads::kFragment},
@@ -145,9 +146,15 @@ Plans on_quads(const Shape& query, const Shape& value, const Target& target, Cho
 }
 
 View as_half_vectors(Lowering& lowering, ValueId value) {
+  const Storage storage = operand_storage(lowering.target());
   View view = lowering.view(value);
-  if (view.storage == Storage::Fp16 && view.has_vectors(3, kVector)) return view;
-  return copied(lowering, view, Storage::Fp16, row_major(4));
+  if (view.storage == storage && view.has_vectors(3, std::gcd(view.shape[3], kVector))) return view;
+  return copied(lowering, view, storage, row_major(4));
+}
+
+/// The softmax works on sums where they lie, which would be slow through shared memory.
+bool attends_on_quads(const Target& target) {
+  return quads::take_floats(target) && target.device.half_quads != Quads::Portable;
 }
 
 }  // namespace
@@ -157,15 +164,15 @@ bool can_fuse_attention(const Graph& graph, const Node& node, const Target& targ
   const FragmentSize& fragment = device.half_matrix;
   const Shape& query = graph.shape(node.inputs[0]);
   const Shape& value = graph.shape(node.inputs[2]);
-  const auto suits = [](Index features) { return features % kVector == 0 && features <= 128; };
-  if (!target.fuse || target.precision != Precision::Fp16 || !suits(query[3]) || !suits(value[3])) return false;
-  if (quads::take_halves(device)) return !sharings(query, value, device).empty();
-  return fragment && fragment.m == fragment.n && fragment.m == fragment.k && fragment.m % kVector == 0 &&
+  const Index vector = attends_on_quads(target) ? kVector / 2 : kVector;
+  const auto suits = [&](Index features) { return features % vector == 0 && features <= 128; };
+  if (!target.fuse || !suits(query[3]) || !suits(value[3])) return false;
+  if (attends_on_quads(target)) return !sharings(query, value, device).empty();
+  return target.precision == Precision::Fp16 && fragment && fragment.m == fragment.n && fragment.m == fragment.k && fragment.m % kVector == 0 &&
          device.subgroup_size >= fragment.m && !blockings(query, value, device).empty();
 }
 
 void lower(Lowering& lowering, const Node& node, const Attention& attention) {
-  const Capabilities& device = lowering.device();
   const View q = as_half_vectors(lowering, node.inputs[0]);
   const View k = as_half_vectors(lowering, node.inputs[1]);
   const View v = as_half_vectors(lowering, node.inputs[2]);
@@ -173,8 +180,8 @@ void lower(Lowering& lowering, const Node& node, const Attention& attention) {
   const View y = lowering.place(node.output, {0, 2, 1, 3});
   const auto [batch, heads, queries, keys] = std::array{q.shape[0], q.shape[1], q.shape[2], k.shape[2]};
 
-  Choice choice{format("attention {} {}", to_string(q.shape), to_string(v.shape))};
-  auto [specialised, generic] = quads::take_halves(device) ? on_quads(q.shape, v.shape, lowering.target(), choice)
+  Choice choice{lowering.target(), format("attention {} {}", to_string(q.shape), to_string(v.shape))};
+  auto [specialised, generic] = attends_on_quads(lowering.target()) ? on_quads(q.shape, v.shape, lowering.target(), choice)
                                                            : on_matrices(q.shape, v.shape, lowering.target(), choice);
   Launch& launch = specialised.launch;
   launch.bind("y", y, Access::Write).read("q", q).read("k", k).read("v", v).hold_alignments();

@@ -65,7 +65,7 @@ std::optional<SqueezeExcite> find_squeeze_excite(const Graph& graph, const Uses&
   SqueezeExcite block{.mean = &node};
   block.first = next_layer(graph, uses, node.output, block.reshapes);
   block.second = block.first == nullptr ? nullptr : next_layer(graph, uses, block.first->output, block.reshapes);
-  if (block.second == nullptr || !can_share_kernel(graph, *block.first, *block.second, target)) return std::nullopt;
+  if (block.second == nullptr || !can_share_kernel(graph, *block.first, *block.second, 2, target)) return std::nullopt;
 
   // Each image reads the weights anew, where a product would share them.
   constexpr Index kMostWeightReads = Index{1} << 21;
@@ -124,9 +124,9 @@ void add_excite(Lowering& lowering, const SqueezeExcite& block) {
       if (is_new && loads <= threads * kMostTurns) teams.push_back({threads, quads});
     }
   }
-  Choice choice{format("excite {}x{}x{}x{}", images, shares, units, channels)};
+  Choice choice{lowering.target(), format("excite {}x{}x{}x{}", images, shares, units, channels)};
   for (const Team& team : teams) choice.variants.push_back(format("{} threads {}", team.threads, 4 * team.quads));
-  const auto [threads, quads] = teams[choice.pick(lowering.target())];
+  const auto [threads, quads] = teams[choice.pick()];
 
   Launch launch("excite", threads);
   launch.set("SHARES", shares).set("UNITS", units).set("CHANNELS", channels).set("QUADS", quads);

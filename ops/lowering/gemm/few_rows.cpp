@@ -44,10 +44,10 @@ Dispatch integer_dispatch(const Target& target, const Product& product, Index ru
   for (Index share = 1; share <= most; share += 1 + share / 6) {
     if (share != shares.front()) shares.push_back(share);
   }
-  Choice choice{format("few rows in integers {}x{}x{} {}-bit", product.rows(), product.groups() * product.columns(),
+  Choice choice{target, format("few rows in integers {}x{}x{} {}-bit", product.rows(), product.groups() * product.columns(),
                        product.channels(), product.codes->bits)};
   for (const Index share : shares) choice.variants.push_back(format("{} columns", share * kColumns));
-  const Index share = shares[choice.pick(target)];
+  const Index share = shares[choice.pick()];
 
   launch.set_threads(threads).set("SUBGROUPS", threads / device.subgroup_size).set("RUN", run).set("BAND", 1);
   launch.set("TILE_M", product.rows()).set("TILE_N", share * kColumns).set("TILE_K", threads * run);
@@ -79,7 +79,7 @@ Dispatch few_rows_dispatch(const Target& target, const Product& product, Launch&
   const Index most = std::max<Index>(std::min<Index>(kMostFewRowThreads, device.max_threads), device.subgroup_size);
   const auto wanted = static_cast<Index>(std::bit_ceil(static_cast<std::size_t>(divide_up(runs, is_wide ? 4 : 1))));
   std::vector<Team> teams;
-  Choice choice{format("few rows {}x{}x{} {}-bit", product.rows(), groups * kColumns, product.channels(),
+  Choice choice{target, format("few rows {}x{}x{} {}-bit", product.rows(), groups * kColumns, product.channels(),
                        codes ? codes->bits : 8 * bytes_per_element(product.w.storage))};
   const auto offer = [&](Index threads, Index in_flight) {
     const Team team{threads, std::min(in_flight, divide_up(runs, threads))};
@@ -92,7 +92,7 @@ Dispatch few_rows_dispatch(const Target& target, const Product& product, Launch&
   for (Index threads = device.subgroup_size; threads <= most && threads < 2 * runs; threads *= 2) {
     for (const Index in_flight : {1, 2, 4}) offer(threads, in_flight);
   }
-  const auto [threads, in_flight] = teams[choice.pick(target)];
+  const auto [threads, in_flight] = teams[choice.pick()];
 
   launch.set_threads(threads).set("SUBGROUPS", threads / device.subgroup_size).set("RUNS", in_flight).set("RUN", run);
   launch.set("TILE_M", product.rows()).set("TILE_N", kColumns).set("TILE_K", threads * in_flight * run);

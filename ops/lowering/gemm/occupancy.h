@@ -9,7 +9,6 @@
 // What the cost models share: how a product's workgroups fill the multiprocessors. Vulkan doesn't give their sizes.
 namespace runner {
 
-inline constexpr Index kRegisterFile = 65536;
 inline constexpr Index kSharedVectors = 6400;  ///< Of 16 bytes.
 
 inline double real(Index value) {
@@ -20,8 +19,11 @@ inline double real(Index value) {
 inline constexpr Index kMostReplayedSums = 32;
 
 /// That each thread of a workgroup can have.
-inline Index most_registers(Index threads) {
-  return std::min<Index>(255, kRegisterFile / threads);
+inline Index most_registers(Index threads, const Capabilities& device) {
+  constexpr Index kSmallestTiling = 80;  // Some tiling must remain, even if it spills.
+  const GpuFamily& family = device.family;
+  const Index share = std::max(family.subgroup_registers / std::max(device.subgroup_size, 1), kSmallestTiling);
+  return std::min({family.thread_registers, share, family.unit_registers / threads});
 }
 
 /// How many of a multiprocessor's `each` workgroups run at once, if it has `room` for that many.

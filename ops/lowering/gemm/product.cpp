@@ -33,12 +33,14 @@ Kernel choose_kernel(const Lowering& lowering, const Product& product) {
   using enum Kernel::Kind;
   const Capabilities& device = lowering.device();
   const Storage storage = operand_storage(lowering.target(), holds_integers(product.x.storage));
-  if (product.next) return {Quads, quads::kernel_name("product_pair", device), storage, 8, {16, 16, 16}};
+  const auto on_quads = [&](const std::string& family) {
+    const int vector = storage == Storage::Int8 ? 16 : 8;
+    return Kernel{Quads, quads::kernel_name(family, storage, device), storage, vector, {16, 16, 2 * vector}};
+  };
+  if (product.next) return on_quads("product_pair");
   if (has_few_rows(lowering, product)) return {FewRows, "product_few_rows", storage};
-  if (storage == Storage::Fp16 && quads::take_halves(device))
-    return {Quads, quads::kernel_name("product_half_quads", device), storage, 8, {16, 16, 16}};
-  if (storage == Storage::Int8 && quads::take_bytes(device))
-    return {Quads, quads::kernel_name("product_int8_quads", device), storage, 16, {16, 16, 32}};
+  if (quads::take(storage, device))
+    return on_quads(storage == Storage::Int8 ? "product_int8_quads" : "product_half_quads");
   if (device.subgroup_size > 0) {
     if (storage == Storage::Fp16 && device.half_matrix)
       return {Matrix, "product_half_matrix", storage, 8, device.half_matrix};
@@ -112,7 +114,7 @@ ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& ke
     product.x = aligned_copy(lowering, product.x, kernel);
   }
   const bool x_vectors = kernel.loads_vectors(product.x) &&
-                         (!product.gate || (kernel.storage != Storage::Bf16 && kernel.loads_vectors(*product.gate)));
+                         (!product.gate || kernel.loads_vectors(*product.gate));
   const Index span = round_up(product.channels(), x_vectors ? kernel.vector : product.channels() > 2 ? 4 : 1);
   const WeightLoads w_loads = bind_weights(lowering, product, kernel, span, launch);
   const bool w_vectors = w_loads != WeightLoads::Gathered;
@@ -141,7 +143,7 @@ void bind_results(Lowering& lowering, const Product& product, Launch& launch) {
     launch.result(product.result);
     return;
   }
-  const View w = pack_weights(lowering, product.next->w, Storage::Fp16, product.columns(), true);
+  const View w = pack_weights(lowering, product.next->w, operand_storage(lowering.target()), product.columns(), true);
   launch.read("next", w.reshaped({w.shape[2], w.shape[5]}).value()).set("NEXT_COLUMNS", w.shape[2]);
   launch.results(product.result, product.next->result);
 }

@@ -8,6 +8,6 @@ namespace runner::quads {
 
 inline constexpr Index kDeepestPrefetch = 4;
 
-Index registers(const QuadTiling& tiling, const ProductSize& size);
+Index registers(const QuadTiling& tiling, const ProductSize& size, const Capabilities& device);
 
 }  // namespace runner::quads

@@ -12,13 +12,6 @@ namespace {
 /// Past this many, a memo starts afresh.
 constexpr std::size_t kMostRememberedLayers = 256;
 
-std::vector<Tiling> all_tilings(const TilingProblem& problem, const Capabilities& device) {
-  if (problem.size.next_columns > 0) return pair_tilings(problem.size, device);
-  if (problem.kernel == ProductKernel::Quads) return quad_tilings(problem.size, device);
-  if (problem.kernel == ProductKernel::Matrix) return matrix_tilings(problem.size, device, problem.fragment);
-  return plain_tilings(problem.kernel, problem.size, device);
-}
-
 /// Of equal ones, the first.
 const Tiling& cheapest(const std::vector<Tiling>& tilings, const ProductSize& size, const Capabilities& device) {
   if (tilings.empty()) fail(Fault::Internal, "no tiling suits the product");
@@ -64,6 +57,13 @@ std::string TilingProblem::name() const {
                             size.gathers ? " gathered" : "", size.w_fragments ? " fragments" : "");
   if (size.next_columns > 0) text += format(" then {}", size.next_columns);
   return text;
+}
+
+std::vector<Tiling> all_tilings(const TilingProblem& problem, const Capabilities& device) {
+  if (problem.size.next_columns > 0) return pair_tilings(problem.size, device);
+  if (problem.kernel == ProductKernel::Quads) return quad_tilings(problem.size, device);
+  if (problem.kernel == ProductKernel::Matrix) return matrix_tilings(problem.size, device, problem.fragment);
+  return plain_tilings(problem.kernel, problem.size, device);
 }
 
 std::string name_of(const Tiling& tiling) {
@@ -157,7 +157,7 @@ Tiling TilingMemo::replaying(const TilingProblem& problem, const Capabilities& d
   if (replaying_.size() == kMostRememberedLayers) replaying_.clear();
   std::vector<Tiling> tilings = all_tilings(typical, device);
   std::erase_if(tilings, [&](const Tiling& tiling) {
-    return !std::visit([&](const auto& own) { return own.can_replay(size); }, tiling);
+    return !std::visit([&](const auto& own) { return own.can_replay(size, device); }, tiling);
   });
   return replaying_[key] = cheapest(tilings, size, device);
 }

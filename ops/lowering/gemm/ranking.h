@@ -17,6 +17,7 @@ struct TilingProblem {
   std::string name() const;
 };
 
+std::vector<Tiling> all_tilings(const TilingProblem& problem, const Capabilities& device);
 std::string name_of(const Tiling& tiling);
 
 /// Those worth measuring, best first by the cost model. One that is `named` keeps a place, however unlikely.

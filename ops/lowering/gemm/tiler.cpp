@@ -39,18 +39,16 @@ GenericForm generic_product(const Tiling& own, const TilingProblem& problem, Til
 }  // namespace
 
 Dispatch Tiler::tile(Launch& launch, const TilingProblem& problem, const Target& target) {
-  Choice choice{problem.name()};
+  Choice choice{target, problem.name()};
   TilingMemo unshared;
   TilingMemo& memo = target.tiling_memo ? *target.tiling_memo : unshared;
   std::vector<Tiling>& tilings = likeliest_[choice.problem];
   if (tilings.empty()) {
-    const auto tuned = target.tuned.find(choice.problem);
-    const bool is_tuned = tuned != target.tuned.end();
-    tilings = target.sizes_vary && !is_tuned ? std::vector{memo.best(problem, target.device)}
-                                             : likeliest_tilings(problem, target.device, is_tuned ? tuned->second : "");
+    tilings = target.sizes_vary && choice.measured.empty() ? std::vector{memo.best(problem, target.device)}
+                                                           : likeliest_tilings(problem, target.device, choice.measured);
   }
   for (const Tiling& tiling : tilings) choice.variants.push_back(name_of(tiling));
-  const Tiling& tiling = tilings[choice.pick(target)];
+  const Tiling& tiling = tilings[choice.pick()];
   Dispatch dispatch = launch.in_groups(set_tiling(launch, tiling, problem.size));
   if (target.sizes_vary) dispatch.generic = generic_product(tiling, problem, memo, target.device);
   choice.record(dispatch);

@@ -68,7 +68,7 @@ struct PlainTiling : TileShape {
   GroupCost cost(const ProductSize& size, const Capabilities& device, Index each) const;
   void set(Launch& launch) const;
   Index share_run() const { return arithmetic.vector; }
-  bool can_replay(const ProductSize& size) const;
+  bool can_replay(const ProductSize& size, const Capabilities& device) const;
 };
 
 /// For shaders/gemm/matrix.glsl.
@@ -82,7 +82,7 @@ struct MatrixTiling : TileShape {
   GroupCost cost(const ProductSize& size, const Capabilities& device, Index each) const;
   void set(Launch& launch) const;
   Index share_run() const { return k / split_k; }
-  bool can_replay(const ProductSize& size) const;
+  bool can_replay(const ProductSize& size, const Capabilities& device) const;
 };
 
 /// For shaders/gemm/quads_loop.glsl.
@@ -99,7 +99,7 @@ struct QuadTiling : TileShape {
   GroupCost cost(const ProductSize& size, const Capabilities& device, Index each) const;
   void set(Launch& launch) const;
   Index share_run() const { return k / split_k; }
-  bool can_replay(const ProductSize& size) const;
+  bool can_replay(const ProductSize& size, const Capabilities& device) const;
 };
 
 using Tiling = std::variant<PlainTiling, MatrixTiling, QuadTiling>;

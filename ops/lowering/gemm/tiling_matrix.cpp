@@ -8,10 +8,6 @@
 namespace runner {
 namespace {
 
-constexpr double kMemoryLatency = 800;
-constexpr double kSharedBytesPerCycle = 128;
-constexpr double kCacheBytesPerCycle = 48;
-
 /// The vectors that a thread loads in a step.
 Index staging_loads(const MatrixTiling& tiling, const ProductSize& size) {
   const Index width = tiling.k * size.element_bytes / 16;
@@ -20,17 +16,18 @@ Index staging_loads(const MatrixTiling& tiling, const ProductSize& size) {
 
 Index thread_registers(const MatrixTiling& tiling, const ProductSize& size, const Capabilities& device) {
   const Index part_m = tiling.m / tiling.subgroups_m, part_n = tiling.n / tiling.subgroups_n;
-  return 40 + part_m * part_n / device.subgroup_size + part_n / 4 + staging_loads(tiling, size) * 6;
+  const Index operands = part_n * tiling.fragment.k * size.element_bytes / 4 * device.family.fragment_copies;
+  return 40 + (part_m * part_n + operands) / device.subgroup_size + staging_loads(tiling, size) * 6;
 }
 
 /// Of a multiprocessor's busiest unit.
-double step_cycles(const MatrixTiling& tiling, const ProductSize& size) {
+double step_cycles(const MatrixTiling& tiling, const ProductSize& size, const CostProfile& costs) {
   const double line_bytes = real(tiling.k * size.element_bytes), slab_bytes = real(tiling.m + tiling.n) * line_bytes;
   const double fragment_bytes = real(tiling.m * tiling.subgroups_n + tiling.n * tiling.subgroups_m) * line_bytes;
-  const double products = real(tiling.m * tiling.n) * line_bytes / 2700;
-  const double gathering = size.gathers ? real(tiling.m * tiling.k) / 6 : 0;
-  return gathering + std::max({products, (2 * slab_bytes + fragment_bytes) / kSharedBytesPerCycle,
-                               slab_bytes / kCacheBytesPerCycle});
+  const double products = real(tiling.m * tiling.n) * line_bytes / costs.matrix_product_rate;
+  const double gathering = size.gathers ? real(tiling.m * tiling.k) / costs.matrix_gather_rate : 0;
+  return gathering + std::max({products, (2 * slab_bytes + fragment_bytes) / costs.matrix_shared_bytes_per_cycle,
+                               slab_bytes / costs.matrix_cache_bytes_per_cycle});
 }
 
 /// Fills in what follows from a matrix tiling's shape. False if the kernel can't run it well.
@@ -54,7 +51,7 @@ bool complete(MatrixTiling& tiling, const ProductSize& size, const Capabilities&
       fragment_rows * (tiling.n / tiling.subgroups_n / fragment.n) * (tiling.k / tiling.split_k / fragment.k);
   const bool suits = device.software ? step_products <= 2 && staging_loads(tiling, size) <= (size.gathers ? 2 : 4)
                                      : tiling.k >= 32 || size.depth <= 16;
-  return suits && thread_registers(tiling, size, device) <= most_registers(tiling.threads) &&
+  return suits && thread_registers(tiling, size, device) <= most_registers(tiling.threads, device) &&
          tiling.threads <= device.max_threads && tiling.shared_vectors <= limit;
 }
 
@@ -84,15 +81,16 @@ std::string MatrixTiling::name() const {
 
 GroupCost MatrixTiling::cost(const ProductSize& size, const Capabilities& device, Index each) const {
   const Index room =
-      std::min(kRegisterFile / (threads * thread_registers(*this, size, device)), kSharedVectors / shared_vectors);
-  const double steps = real(divide_up(size.depth, k)), step = step_cycles(*this, size);
-  const double finish = real(m * n * (split_k + 1)) / 16;
+      std::min(device.family.unit_registers / (threads * thread_registers(*this, size, device)), kSharedVectors / shared_vectors);
+  const CostProfile& costs = *device.costs;
+  const double steps = real(divide_up(size.depth, k)), step = step_cycles(*this, size, costs);
+  const double finish = real(m * n * (split_k + 1)) / costs.matrix_result_rate;
   return {.resident = std::clamp<Index>(room, 1, each),
           .working = steps * step + finish,
-          .waiting = 2 * kMemoryLatency + finish + (steps - 1) * std::max(kMemoryLatency, 150 + step)};
+          .waiting = 2 * costs.matrix_memory_latency + finish + (steps - 1) * std::max(costs.matrix_memory_latency, costs.matrix_step_delay + step)};
 }
 
-bool MatrixTiling::can_replay(const ProductSize& /*size*/) const {
+bool MatrixTiling::can_replay(const ProductSize& /*size*/, const Capabilities& /*device*/) const {
   return split_k == 1 && m * n <= kMostReplayedSums * threads;
 }
 

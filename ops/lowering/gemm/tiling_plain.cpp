@@ -36,7 +36,7 @@ bool compiles_quickly(const PlainTiling& tiling) {
 bool complete(PlainTiling& tiling, const Capabilities& device) {
   const Index width = tiling.k / tiling.arithmetic.vector, limit = device.max_shared_bytes / 16;
   if (tiling.threads % width != 0 || (tiling.staged && plain::loads(tiling) > kMostStagingLoads) ||
-      (device.software && !compiles_quickly(tiling)) || plain::registers(tiling) > most_registers(tiling.threads)) {
+      (device.software && !compiles_quickly(tiling)) || plain::registers(tiling) > most_registers(tiling.threads, device)) {
     return false;
   }
   const Index odd_pitch = tiling.split_k | 1;
@@ -84,7 +84,7 @@ std::string PlainTiling::name() const {
                 staged ? "" : "d");
 }
 
-bool PlainTiling::can_replay(const ProductSize& size) const {
+bool PlainTiling::can_replay(const ProductSize& size, const Capabilities& /*device*/) const {
   return staged && split_k == 1 && thread_rows * thread_columns <= kMostReplayedSums / (size.gathers ? 2 : 1);
 }
 

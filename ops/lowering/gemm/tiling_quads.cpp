@@ -27,7 +27,7 @@ constexpr Extent kStagedSplits[] = {{2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}, {4, 
 /// Fills in what follows from the tiling's shape. False if it doesn't fit the device.
 bool complete(QuadTiling& tiling, const ProductSize& size, const Capabilities& device) {
   tiling.threads = tiling.subgroups_m * tiling.subgroups_n * tiling.split_k * kLanes;
-  const Index limit = device.max_shared_bytes / 16;
+  const Index limit = free_shared_bytes(device, tiling.threads) / 16;
   const Index items = tiling.m * tiling.n * tiling.split_k / 4 / tiling.threads;
   tiling.pass_items = divide_up(items, divide_up(items, std::max<Index>(1, limit / tiling.threads)));
   if (tiling.x_staged) {
@@ -38,7 +38,7 @@ bool complete(QuadTiling& tiling, const ProductSize& size, const Capabilities& d
   }
   // Workgroups of 12 subgroups measured as if they had the registers of 16.
   return tiling.threads <= std::min<Index>(device.max_threads, 18 * kLanes) && tiling.shared_vectors <= limit &&
-         registers(tiling, size) <= most_registers(round_up(tiling.threads, 8 * kLanes));
+         registers(tiling, size, device) <= most_registers(round_up(tiling.threads, 8 * kLanes), device);
 }
 
 QuadTiling shaped(const Extent& part, const Extent& split) {
@@ -86,10 +86,10 @@ void add_staged(std::vector<Tiling>& tilings, QuadTiling tiling, const ProductSi
 
 /// The shares of the depth must meet in one pass, beside the tensor between the two layers.
 bool suits_a_pair(const QuadTiling& tiling, const ProductSize& size, const Capabilities& device) {
-  constexpr Index kHalfTheBanks = 4;  // As in shaders/blocks/product_pair.glsl.
+  constexpr Index kHalfTheBanks = 4;  // As in shaders/blocks/product_pair.comp.
   const Index sum_vectors = tiling.m * tiling.n * tiling.split_k / 4;
   const Index middle_vectors = tiling.m * (tiling.n / 8 | kHalfTheBanks);
-  const bool fits = tiling.split_k > 1 && (sum_vectors + middle_vectors) * 16 <= device.max_shared_bytes;
+  const bool fits = tiling.split_k > 1 && (sum_vectors + middle_vectors) * 16 <= free_shared_bytes(device, tiling.threads);
   // The second layer takes registers that the cost model doesn't see. So prefetching is free, and a large workgroup
   // would need a multiprocessor to itself.
   return fits && (tiling.steps_ahead > 1 || size.depth <= tiling.k) && tiling.threads <= 8 * kLanes;
@@ -104,10 +104,10 @@ std::string QuadTiling::name() const {
   return format("{}x{}x{}/{}x{}x{}/{}", m, n, k, subgroups_m, subgroups_n, split_k, loads);
 }
 
-bool QuadTiling::can_replay(const ProductSize& size) const {
+bool QuadTiling::can_replay(const ProductSize& size, const Capabilities& device) const {
   const Index sums = m * n / threads;
   const bool is_short = size.gathers ? steps_ahead == 1 && sums <= kMostReplayedSums / 2 : sums <= kMostReplayedSums;
-  return !x_staged && split_k == 1 && is_short && registers(*this, size) + sums <= 200;
+  return !x_staged && split_k == 1 && is_short && registers(*this, size, device) + sums <= std::min<Index>(200, most_registers(threads, device));
 }
 
 void QuadTiling::set(Launch& launch) const {

@@ -1,10 +1,12 @@
 // The kernels of shaders/lines/lines.glsl.
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "core/base/arithmetic.h"
 #include "core/base/error.h"
 #include "ops/lowering/general.h"
+#include "ops/passes/formula.h"
 
 namespace runner {
 namespace {
@@ -117,13 +119,16 @@ Teams choose_teams(const Lines& lines, const Capabilities& device) {
 }
 
 /// A few long lines would leave most of the device idle, which costs more than a second dispatch.
-std::optional<Teams> choose_chunks(const Lines& lines, const Capabilities& device, Index bearable_loads) {
+bool is_worth_chunking(const Lines& lines, const Capabilities& device) {
   const Teams whole = choose_teams(lines, device);
-  if (whole.loads_each(lines) <= bearable_loads || 2 * whole.groups(lines) >= device.compute_units) return std::nullopt;
+  return whole.loads_each(lines) > 2 * kMaxTurns && 2 * whole.groups(lines) < device.compute_units;
+}
+
+Teams choose_chunks(const Lines& lines, const Capabilities& device) {
   Teams teams{.per_group = neighbouring_teams(lines)};
   teams.size = 128 / teams.per_group;
-  teams.chunks =
-      std::min(divide_up(teams.loads_each(lines), kMaxTurns), 16 * device.compute_units / teams.groups(lines));
+  const Index enough = divide_up(16 * device.compute_units, teams.groups(lines));
+  teams.chunks = std::min(divide_up(teams.loads_each(lines), kMaxTurns), enough);
   return teams;
 }
 
@@ -160,51 +165,81 @@ void lower_lines(Lowering& lowering, const Node& node, const std::string& kernel
   }
 }
 
-/// Scratch memory for one number a line, or for one a chunk, with the chunks as a new first axis.
-View line_totals(Lowering& lowering, const Lines& lines, Index chunks) {
-  Shape shape{chunks};
+/// Scratch memory for some planes of one number a chunk. The planes and the chunks are two new first axes.
+View line_totals(Lowering& lowering, const Lines& lines, Index planes, Index chunks) {
+  Shape shape{planes, chunks};
   for (int axis = 0; axis < kAxes; ++axis) shape.push_back(contains(lines.axes, axis) ? 1 : lines.x.shape[axis]);
   const Storage storage = lines.x.storage >= Storage::Int32 ? Storage::Int32 : Storage::Fp32;
-  return lowering.scratch(shape, storage, row_major(kAxes + 1), lines.across() ? 4 : 1);
+  return lowering.scratch(shape, storage, row_major(kAxes + 2), lines.across() ? 4 : 1);
 }
 
-View first_chunk(const View& totals) {
-  return totals.sliced(0, 0, 1).reshaped({totals.shape.begin() + 1, totals.shape.end()}).value();
+/// One position along the first axis, without that axis.
+View part_of(const View& view, Index position = 0) {
+  return view.sliced(0, position, 1).reshaped({view.shape.begin() + 1, view.shape.end()}).value();
 }
 
-struct Reduction {
-  Combine how = kSum;
-  Index divisor = 1;
-  bool squares = false;
-  std::optional<View> centre;  ///< Taken away before squaring.
-};
-
-void reduce_lines(Lowering& lowering, const Lines& lines, const Reduction& reduction) {
-  const auto configure = [&](Launch& launch, Index divisor) -> Launch& {
-    if (reduction.centre) launch.set("CENTRED", true).read("centre", *reduction.centre, lines.lanes());
-    return launch.set("HOW", reduction.how).set("SQUARES", reduction.squares).set("DIVISOR", divisor);
-  };
-  const std::optional<Teams> chunked = choose_chunks(lines, lowering.device(), 2 * kMaxTurns);
-  if (!chunked) {
+void reduce_lines(Lowering& lowering, const Lines& lines, Combine how, Index divisor) {
+  if (!is_worth_chunking(lines, lowering.device())) {
     add_dispatch(lowering, "reduce", lines, choose_teams(lines, lowering.device()),
-                 [&](Launch& launch) { configure(launch, reduction.divisor); });
+                 [&](Launch& launch) { launch.set("HOW", how).set("DIVISOR", divisor); });
     return;
   }
-  const View totals = line_totals(lowering, lines, chunked->chunks);
-  add_dispatch(lowering, "reduce", {lines.x, {{first_chunk(totals)}, {}}, lines.axes}, *chunked,
-               [&](Launch& launch) { configure(launch, 1).set("CHUNK_STRIDE", totals.strides[0]); });
+  const Teams teams = choose_chunks(lines, lowering.device());
+  const View totals = part_of(line_totals(lowering, lines, 1, teams.chunks));
+  add_dispatch(lowering, "reduce", {lines.x, {{part_of(totals)}, {}}, lines.axes}, teams,
+               [&](Launch& launch) { launch.set("HOW", how).set("DIVISOR", 1).set("CHUNK_STRIDE", totals.strides[0]); });
   Result result = lines.result;
   for (View& view : result.views) {
     view.shape = totals.sliced(0, 0, 1).shape;
     view.strides.insert(view.strides.begin(), 0);
   }
-  for (const Lines& rest : arrange(totals, result, 1)) reduce_lines(lowering, rest, {reduction.how, reduction.divisor});
+  for (const Lines& rest : arrange(totals, result, 1)) reduce_lines(lowering, rest, how, divisor);
 }
 
-View statistic(Lowering& lowering, const Lines& lines, const Reduction& reduction) {
-  View totals = first_chunk(line_totals(lowering, lines, 1));
-  reduce_lines(lowering, {lines.x, {{totals}, {}}, lines.axes}, reduction);
-  return totals;
+/// Each line's mean, and the reciprocal of its standard deviation, as two planes. See shaders/lines/moments.comp.
+View find_moments(Lowering& lowering, const Lines& lines, const Normalize& normalize) {
+  // A group's few channels would use only a part of each cache line, so each channel is first a line of its own.
+  constexpr Index kLongRun = 64;
+  constexpr AxisSet kLastAxis = 1U << (kAxes - 1);
+  const AxisSet merged_later = lines.x.shape.back() < kLongRun ? lines.axes & kLastAxis : 0;
+  Lines pieces{lines.x, {}, lines.axes & ~merged_later};
+  const Teams teams = choose_chunks(pieces, lowering.device());
+  const View chunks = line_totals(lowering, pieces, 3, teams.chunks), wholes = line_totals(lowering, lines, 2, 1);
+  const auto add = [&](const Lines& some, const Teams& their_teams, bool merges) {
+    add_dispatch(lowering, "moments", some, their_teams, [&](Launch& launch) {
+      launch.set("MERGES", merges).set("SUBTRACT_MEAN", normalize.subtract_mean).set_float("EPSILON", normalize.epsilon);
+      launch.set("CHUNK_STRIDE", chunks.strides[1]).set("X_PLANE", chunks.strides[0]);
+      launch.set("Y_PLANE", (merges ? wholes : chunks).strides[0]);
+    });
+  };
+  pieces.result.views = {part_of(part_of(chunks))};
+  add(pieces, teams, false);
+  for (const Lines& rest : arrange(part_of(chunks), {{part_of(wholes)}, {}}, 1 | merged_later << 1)) {
+    add(rest, choose_teams(rest, lowering.device()), true);
+  }
+  return wholes;
+}
+
+/// Subtracts and scales, in one pass with the epilogue if a kernel has room for both.
+void apply_moments(Lowering& lowering, const Lines& lines, const View& moments) {
+  using enum ScalarOp;
+  std::vector<View> views = lines.result.views;  // The first stands for the normalised values.
+  const auto x = static_cast<ValueId>(views.size());
+  views.push_back(lines.x);
+  for (const Index plane : {0, 1}) views.push_back(part_of(part_of(moments, plane)).broadcast(lines.x.shape));
+  const Formula normalised{
+      {{Input}, {.op = Input, .a = 1}, {.op = Subtract, .b = 1}, {.op = Input, .a = 2}, {.op = Multiply, .a = 2, .b = 3}},
+      {x, x + 1, x + 2}};
+  const auto add = [&](const Formula& formula, const View& output) {
+    Result result{{output}, formula.expression};
+    for (const ValueId operand : std::span(formula.inputs).subspan(1)) result.views.push_back(views[operand]);
+    map_elements(lowering, views[formula.inputs[0]], result);
+  };
+  Formula epilogue{lines.result.expression.empty() ? Expression{{Input}} : lines.result.expression, std::vector<ValueId>(x)};
+  std::iota(epilogue.inputs.begin(), epilogue.inputs.end(), 0);
+  const std::optional<Formula> both = substitute(epilogue, 0, normalised, room_for_operands(1, lowering.device()));
+  if (!both) add(normalised, views[0] = lowering.scratch(lines.x.shape, Storage::Fp32, lines.x.order()));
+  add(both.value_or(epilogue), lines.result.output());
 }
 
 }  // namespace
@@ -217,7 +252,7 @@ void lower(Lowering& lowering, const Node& node, const Reduce& reduce) {
   for (std::size_t axis = 0; axis < to.size(); ++axis) axes |= to[axis] == 1 ? 1U << axis : 0;
   const Index divisor = reduce.kind == Reduce::Kind::Mean ? element_count(from) / element_count(to) : 1;
   for (const Lines& lines : arrange(lowering, node, axes)) {
-    reduce_lines(lowering, lines, {kHow[static_cast<int>(reduce.kind)], divisor});
+    reduce_lines(lowering, lines, kHow[static_cast<int>(reduce.kind)], divisor);
   }
 }
 
@@ -235,19 +270,14 @@ void lower(Lowering& lowering, const Node& node, const Normalize& normalize) {
   const Index length = element_count({shape.begin() + normalize.first_axis, shape.begin() + normalize.end_axis});
   const AxisSet axes = (1U << normalize.end_axis) - (1U << normalize.first_axis);
   for (const Lines& lines : arrange(lowering, node, axes)) {
-    // Sharing a line takes four more dispatches, so it has to be longer than a reduction's.
-    const std::optional<Teams> chunked = choose_chunks(lines, lowering.device(), 4 * kMaxTurns);
-    std::optional<View> means;
-    std::optional<View> variances;
-    if (chunked && normalize.subtract_mean) means = statistic(lowering, lines, {kSum, length});
-    if (chunked) variances = statistic(lowering, lines, {kSum, length, true, means});
-    add_dispatch(lowering, "normalize", lines, chunked.value_or(choose_teams(lines, lowering.device())),
-                 [&](Launch& launch) {
-                   launch.set("SUBTRACT_MEAN", normalize.subtract_mean).set_float("EPSILON", normalize.epsilon);
-                   launch.set_float("LENGTH", static_cast<float>(length)).set("HAS_STATISTICS", chunked.has_value());
-                   if (means) launch.read("means", *means, lines.lanes());
-                   if (variances) launch.read("variances", *variances, lines.lanes());
-                 });
+    if (is_worth_chunking(lines, lowering.device())) {
+      apply_moments(lowering, lines, find_moments(lowering, lines, normalize));
+      continue;
+    }
+    add_dispatch(lowering, "normalize", lines, choose_teams(lines, lowering.device()), [&](Launch& launch) {
+      launch.set("SUBTRACT_MEAN", normalize.subtract_mean).set_float("EPSILON", normalize.epsilon);
+      launch.set_float("LENGTH", static_cast<float>(length));
+    });
   }
 }
 

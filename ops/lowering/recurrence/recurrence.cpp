@@ -5,12 +5,14 @@
 
 #include "core/base/arithmetic.h"
 #include "core/base/format.h"
+#include "ops/lowering/gemm/occupancy.h"
 #include "ops/lowering/weights.h"
 
 namespace runner {
 namespace {
 
 constexpr Index kUsualWeights = 64, kMostWeights = 96;  // In a thread's registers.
+constexpr Index kOtherRegisters = 48;
 constexpr Index kLeastTeam = 4, kSliceThreads = 256, kLoneThreads = 384;
 constexpr Index kMostRows = 8, kMostAwaited = 16;
 /// Steps times slices in one dispatch. It bounds the time of a workgroup that is left to compute every slice.
@@ -47,7 +49,7 @@ std::optional<Slicing> choose_slicing(const RecurrenceSize& size, const Capabili
   const auto is_crowded = [&] { return way.slices > 1 && 2 * way.groups(size) > device.compute_units; };
   while (is_crowded() && way.rows < std::min({size.rows, way.team, kMostRows})) way.rows *= 2;
   const Index words = way.rows * size.states * way.runs * way.team * 4;
-  const bool fits = 4 * way.runs * size.gates <= kMostWeights && 8 * words + 8 <= device.max_shared_bytes &&
+  const bool fits = 4 * way.runs * size.gates <= std::min(kMostWeights, most_registers(way.threads, device) - kOtherRegisters) && 8 * words + 8 <= device.max_shared_bytes &&
                     words <= kMostAwaited * way.threads;
   // Lone workgroups queue up for their rows, and a long queue is slower than products of all rows at once.
   const Index most_groups = way.slices == 1 ? 4 * device.compute_units : device.software ? 0 : device.compute_units;
@@ -81,7 +83,7 @@ View weights_in_lines(Lowering& lowering, ValueId weights) {
 }  // namespace
 
 bool can_run_recurrence(const RecurrenceSize& size, const Capabilities& device) {
-  return choose_slicing(size, device).has_value();
+  return size.operands <= room_for_operands(1 + size.states, device) && choose_slicing(size, device).has_value();
 }
 
 void lower(Lowering& lowering, const Node& node, const Recurrence& recurrence) {

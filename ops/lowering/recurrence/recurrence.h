@@ -9,6 +9,7 @@ struct RecurrenceSize {
   Index units = 1;
   Index gates = 1;  ///< Square blocks of weights.
   Index states = 1;
+  Index operands = 0;  ///< What else a cell reads.
   bool operator==(const RecurrenceSize&) const = default;
 };
 

@@ -33,8 +33,9 @@ Index rows_read(const PatchTiling& tiling, const Window& window) {
   return (tiling.part_m - 1) * window.stride[0] + window.size[0];
 }
 
-Index patch_registers(const PatchTiling& tiling, const Window& window) {
-  const Index loading = 4 * slab_loads(tiling, window), multiplying = 4 * rows_read(tiling, window);
+Index patch_registers(const PatchTiling& tiling, const Window& window, const Capabilities& device) {
+  const Index loading = 4 * slab_loads(tiling, window);
+  const Index multiplying = 4 * device.family.fragment_copies * rows_read(tiling, window);
   return 20 + 8 * tiling.part_m * tiling.part_n + 4 * window.size[0] * tiling.part_n +
          (tiling.prefetch ? loading + multiplying : std::max(loading / 2, multiplying));
 }
@@ -46,16 +47,30 @@ bool fits(const PatchTiling& tiling, const PatchProblem& problem, const Capabili
                        tiling.slab_chunks * 2 >= std::min<Index>(problem.chunks(), 4) / problem.window.stride[0] &&
                        (!tiling.prefetch || tiling.slab_chunks < problem.chunks());
   return is_used && tiling.threads() <= device.max_threads &&
-         patch_bytes(tiling, problem.window) <= device.max_shared_bytes &&
-         patch_registers(tiling, problem.window) <= most_registers(tiling.threads());
-}
-
-double patch_cycles(const PatchTiling& tiling, const PatchProblem& problem, const Capabilities& device) {
-  const Index each = divide_up(tiling.groups(problem), device.compute_units);
-  return real(each * tiling.rows() * tiling.blocks()) * (1 + 1 / real(tiling.part_m) + 0.5 / real(tiling.part_n));
+         patch_bytes(tiling, problem.window) <= quads::free_shared_bytes(device, tiling.threads()) &&
+         patch_registers(tiling, problem.window, device) <= most_registers(tiling.threads(), device);
 }
 
 }  // namespace
+
+double estimate_cycles(const PatchTiling& tiling, const PatchProblem& problem, const Capabilities& device) {
+  const CostProfile& costs = *device.costs;
+  const Window& window = problem.window;
+  const Index each = divide_up(tiling.groups(problem), device.compute_units), threads = tiling.threads();
+  const Index room = std::min(device.family.unit_registers / (threads * patch_registers(tiling, window, device)),
+                              kSharedVectors * 16 / patch_bytes(tiling, window));
+  const double steps = real(problem.chunks() * window.size[1]), slabs = real(divide_up(problem.chunks(), tiling.slab_chunks));
+  const double fragments = real(tiling.part_m * tiling.part_n), taps = real(window.size[0]);
+  // Of one subgroup.
+  const double step = fragments * taps * costs.patch_product_cycles + real(rows_read(tiling, window)) * costs.patch_read_cycles +
+                      real(tiling.part_n) * taps * costs.patch_weight_cycles;
+  const double working = steps * step + slabs * real(slab_loads(tiling, window)) * costs.patch_load_cycles +
+                         fragments * costs.patch_result_cycles;
+  const double waiting = costs.patch_start_delay + working * costs.patch_lone_factor + steps * costs.patch_step_delay +
+                         slabs * (tiling.prefetch ? costs.patch_prefetch_delay : costs.patch_slab_delay);
+  const double turns = std::max(1.0, real(each) / real(resident_groups(room, each)));
+  return std::hypot(real(each * threads / quads::kLanes) * working, turns * waiting);
+}
 
 Index PatchProblem::blocks() const {
   return divide_up(columns, kFragment);
@@ -96,16 +111,15 @@ std::vector<PatchTiling> patch_tilings(const PatchProblem& problem, const Capabi
       for (const Index slab_chunks : {1, 2, 4}) {
         for (const bool prefetch : {false, true}) {
           const PatchTiling tiling{part_m, part_n, subgroups_m, subgroups_n, slab_chunks, prefetch};
-          if (fits(tiling, problem, device)) ranked.emplace_back(patch_cycles(tiling, problem, device), tiling);
+          if (fits(tiling, problem, device)) ranked.emplace_back(estimate_cycles(tiling, problem, device), tiling);
         }
       }
     }
   }
   std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });
   std::vector<PatchTiling> tilings;
-  for (const auto& [cycles, tiling] : ranked) {
-    if (tilings.size() < (getenv("WORTH") ? std::size_t(atoi(getenv("WORTH"))) : kWorthMeasuring)) tilings.push_back(tiling);
-  }
+  tilings.reserve(ranked.size());
+  for (const auto& [cycles, tiling] : ranked) tilings.push_back(tiling);
   return tilings;
 }
 

@@ -3,7 +3,7 @@
 #include "core/graph/primitives.h"
 #include "ops/plan/target.h"
 
-// How workgroups cover a convolution in shaders/windows/patches.glsl.
+// How workgroups cover a convolution in shaders/windows/patches.comp.
 namespace runner {
 
 struct PatchProblem {
@@ -32,7 +32,8 @@ struct PatchTiling {
   std::string name() const;
 };
 
-/// Those worth measuring, best first by the cost model. None if no patch fits the device.
+double estimate_cycles(const PatchTiling& tiling, const PatchProblem& problem, const Capabilities& device);
+/// All that fit the device, best first by the cost model.
 std::vector<PatchTiling> patch_tilings(const PatchProblem& problem, const Capabilities& device);
 
 }  // namespace runner

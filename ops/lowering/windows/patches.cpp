@@ -19,7 +19,7 @@ PatchProblem patch_problem(const Product& product) {
 }
 
 /// Each fragment takes 16 bytes for each lane of a subgroup, as `fill` in shaders/common/quads.glsl wants them.
-void write_fragments(const Constant& constant, const View& w, const PatchProblem& problem, std::byte* memory) {
+void write_fragments(const Constant& constant, const View& w, const PatchProblem& problem, Storage storage, std::byte* memory) {
   std::vector<float> values(element_count(constant.type().shape));
   constant.read(0, values);
   const auto [down, across] = problem.window.size;
@@ -36,18 +36,19 @@ void write_fragments(const Constant& constant, const View& w, const PatchProblem
       const bool exists = column < problem.columns && channel < problem.channels;
       fragment[i] = exists ? values[tap + column * w.strides[2] + channel * w.strides[5]] : 0;
     }
-    encode(fragment, Storage::Fp16, memory + index * std::ssize(fragment) * 2);
+    encode(fragment, storage, memory + index * std::ssize(fragment) * 2);
   }
 }
 
 View pack_fragments(Lowering& lowering, const View& w, const PatchProblem& problem) {
   const ConstantPtr constant = lowering.constant_in(w.buffer);
   const Index count = problem.blocks() * problem.chunks() * w.shape[3] * w.shape[4] * kFragment * kFragment;
-  View packed = lay_out({count}, Storage::Fp16, row_major(1));
+  const Storage storage = operand_storage(lowering.target());
+  View packed = lay_out({count}, storage, row_major(1));
   Hasher content;
-  content.add(constant->digest(), std::string_view("patches"), w.offset, w.shape, w.strides);
+  content.add(constant->digest(), std::string_view("patches"), storage, w.offset, w.shape, w.strides);
   packed.buffer = lowering.weights(content.finish(), 2 * count, [=](std::span<std::byte> memory) {
-    write_fragments(*constant, w, problem, memory.data());
+    write_fragments(*constant, w, problem, storage, memory.data());
   });
   return packed;
 }
@@ -71,32 +72,44 @@ bool can_use_patches(const Lowering& lowering, const Product& product) {
   const Target& target = lowering.target();
   const Window& window = product.convolution.window;
   const ConstantPtr weights = lowering.constant_in(product.w.buffer);
-  return target.precision == Precision::Fp16 && quads::take_halves(target.device) && !product.next &&
+  return quads::take_floats(target) && !product.next &&
          product.groups() == 1 && product.taps() > 1 && !product.convolution.transposed &&
-         (window.stride[0] == 1 || window.dilation[0] == 1) && product.x.storage == Storage::Fp16 &&
+         (window.stride[0] == 1 || window.dilation[0] == 1) && product.x.storage == operand_storage(target) &&
          product.channels() > 1 && product.x.has_vectors(5, 8) && weights &&
          !(weights->quantised() != nullptr && (target.low_memory || element_count(product.w.shape) >= kWorthKeepingPacked));
+}
+
+/// A stride leaves taps little to share. This kernel never splits the depth, so it needs many results to fill a device,
+/// and a fragment is part of one row, so little of the last one may be empty.
+bool is_faster_in_patches(const PatchProblem& problem, const Capabilities& device) {
+  constexpr Index kLeastResultsForAUnit = 12'000;
+  const Index results = problem.images * problem.height * problem.width * problem.blocks() * kFragment;
+  return problem.window.stride == Pair{1, 1} && problem.window.size[0] > 1 && problem.channels >= kFragment &&
+         results >= kLeastResultsForAUnit * device.compute_units &&
+         6 * problem.width >= 5 * round_up(problem.width, kFragment);
 }
 
 }  // namespace
 
 bool suits_patches(const Lowering& lowering, const Product& product) {
-  if (!can_use_patches(lowering, product) || getenv("NO_PATCHES")) return false;
-  return !patch_tilings(patch_problem(product), lowering.device()).empty();
+  const Capabilities& device = lowering.device();
+  if (device.patches == Use::Never || !can_use_patches(lowering, product)) return false;
+  const PatchProblem problem = patch_problem(product);
+  return (device.patches == Use::Always || is_faster_in_patches(problem, device)) && !patch_tilings(problem, device).empty();
 }
 
 void add_patches(Lowering& lowering, const Product& product) {
   const PatchProblem problem = patch_problem(product);
   const std::vector<PatchTiling> tilings = patch_tilings(problem, lowering.device());
-  Choice choice{problem.name()};
-  for (const PatchTiling& tiling : tilings) choice.variants.push_back(tiling.name());
+  Choice choice{lowering.target(), problem.name()};
+  for (std::size_t i = 0; i < std::min(tilings.size(), kWorthMeasuring); ++i) choice.variants.push_back(tilings[i].name());
 
-  Launch launch(quads::kernel_name("patches", lowering.device()), 1);
+  Launch launch(quads::kernel_name("patches", product.x.storage, lowering.device()), 1);
   set_window(launch, problem.window, false, product.x, product.result.output());
   launch.set("COLUMNS", problem.columns).set("RUN", problem.run());
   launch.read("x", product.x).read("w", pack_fragments(lowering, product.w, problem)).result(product.result);
   launch.hold("CHANNELS").hold("w_").hold_alignments();
-  Dispatch dispatch = launch.in_groups(set_patch_tiling(launch, tilings[choice.pick(lowering.target())], problem));
+  Dispatch dispatch = launch.in_groups(set_patch_tiling(launch, tilings[choice.pick()], problem));
   if (lowering.target().sizes_vary) dispatch.generic = generic_patches(problem, lowering.device());
   dispatch.flops = 2.0 * static_cast<double>(product.rows() * product.columns()) *
                    static_cast<double>(product.taps() * product.channels());

@@ -4,7 +4,7 @@
 
 namespace runner {
 
-/// Whether shaders/windows/patches.glsl can run a convolution, and is faster there than an implicit GEMM.
+/// Whether shaders/windows/patches.comp can run a convolution, and is faster there than an implicit GEMM.
 bool suits_patches(const Lowering& lowering, const Product& product);
 void add_patches(Lowering& lowering, const Product& product);
 

@@ -32,7 +32,7 @@ std::vector<Blocking> depthwise_blockings(const Capabilities& device, const Conv
     return {{{1, 2}}, {{1, 1}, true}, {{2, 2}, true}};  // Its compiler is slow on long unrolled code.
 
   std::vector<Blocking> blockings;
-  for (const Pair& block : {Pair{2, 2}, {1, 2}, {1, 1}, {2, 4}, {1, 4}, {7, 1}}) {
+  for (const Pair& block : {Pair{2, 2}, {1, 2}, {1, 1}, {2, 4}, {1, 4}, {7, 1}, {2, 7}, {1, 7}, {4, 4}, {4, 2}, {7, 2}}) {
     const Index pixels =
         ((block[0] - 1) * window.stride[0] + window.size[0]) * ((block[1] - 1) * window.stride[1] + window.size[1]);
     if (pixels + taps <= 72) blockings.push_back({block, true});
@@ -87,7 +87,7 @@ bool is_pointwise(const Graph& graph, const Node& node) {
          graph.dtype(node.inputs[0]) == DType::Float32;
 }
 
-bool can_share_kernel(const Graph& graph, const Node& first, const Node& second, const Target& target) {
+bool can_share_kernel(const Graph& graph, const Node& first, const Node& second, Index own_inputs, const Target& target) {
   const auto has_plain_weights = [&](const Node& node) {
     const ConstantPtr& weights = graph.constant(node.inputs[1]);
     return weights && !(target.low_memory && weights->quantised() != nullptr);
@@ -95,7 +95,8 @@ bool can_share_kernel(const Graph& graph, const Node& first, const Node& second,
   return has_plain_weights(first) && has_plain_weights(second) && !is_integer(graph.dtype(first.output)) &&
          !is_integer(graph.dtype(second.output)) &&
          first.epilogue.expression.size() + second.epilogue.expression.size() <= kMaxEpilogueSteps &&
-         first.epilogue.operands.size() + second.epilogue.operands.size() <= kMaxEpilogueOperands;
+         std::ssize(first.epilogue.operands) + std::ssize(second.epilogue.operands) <=
+             room_for_operands(own_inputs, target.device);
 }
 
 void add_depthwise(Lowering& lowering, const Convolution& convolution, const View& x, View w, const Result& result) {
@@ -106,12 +107,12 @@ void add_depthwise(Lowering& lowering, const Convolution& convolution, const Vie
   }
   const Shape& y = result.output().shape;
   const Window& window = convolution.window;
-  Choice choice{format("depthwise {} {} {}x{} stride {} {}-bit", to_string(x.shape), to_string(y), window.size[0],
+  Choice choice{lowering.target(), format("depthwise {} {} {}x{} stride {} {}-bit", to_string(x.shape), to_string(y), window.size[0],
                        window.size[1], window.stride[0], 8 * bytes_per_element(x.storage))};
   const std::vector<Blocking> blockings = depthwise_blockings(lowering.device(), convolution, y);
   for (const auto& [block, eager] : blockings)
     choice.variants.push_back(format("{}x{}{}", block[0], block[1], eager ? "e" : ""));
-  const auto [block, eager] = blockings[choice.pick(lowering.target())];
+  const auto [block, eager] = blockings[choice.pick()];
 
   Launch launch("depthwise", kWindowThreads);
   set_window(launch, window, convolution.transposed, x, result.output());

@@ -79,14 +79,14 @@ Index winograd_block(const Lowering& lowering, const Product& product, bool has_
                        !product.convolution.transposed && product.groups() == 1 && !holds_integers(product.x.storage) &&
                        lowering.constant_in(product.w.buffer) != nullptr;
   // Its transforms need fp32's range and precision, and its weights take up to four times the room.
-  if (!applies || has_matrices || target.low_memory || target.device.winograd == Winograd::Never) return 0;
+  if (!applies || has_matrices || target.low_memory || target.device.winograd == Use::Never) return 0;
 
   constexpr Index kEnoughPatches = 128;  // To share the reading of those larger weights.
   const Index block = patch_count(product, 4) >= kEnoughPatches ? 4 : 2;
   const Index widest = std::max(product.channels(), product.columns()) + 3;
   const Index largest_bytes = 4 * (block + 2) * (block + 2) * std::max(patch_count(product, block), widest) * widest;
   if (largest_bytes > std::min(target.device.max_binding_bytes, kMaxElements)) return 0;
-  if (target.device.winograd == Winograd::Always) return block;
+  if (target.device.winograd == Use::Always) return block;
 
   // Two more dispatches pay only where the products, and not the waits between them, take the time.
   constexpr Index kEnoughChannels = 64, kEnoughWorkForAUnit = 400'000;

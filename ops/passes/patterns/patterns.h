@@ -18,8 +18,10 @@ void recognise_normalisation(Graph& graph);
 void drop_cancelled_biases(Graph& graph);
 /// Group normalisation works on an image's own axes, since flattening them would take a copy each way.
 void normalise_in_place(Graph& graph);
-/// A product, a scale, a mask, a softmax and a product become `Attention`.
+/// A product, a scale, any masks and biases, a softmax and a product become `Attention`.
 void recognise_attention(Graph& graph);
+/// Rolls and window partitions, which only shuffle a value's rows, become one `Gather`.
+void gather_shuffled_rows(Graph& graph);
 /// Sequence-first layers reorder rows before their kernel, where strides can do it, and not after, where a copy must.
 void hoist_row_permutes(Graph& graph);
 /// Axes that are merged, permuted and split again are never merged, since merging strided axes takes a copy.
@@ -30,5 +32,8 @@ void compute_only_kept_rows(Graph& graph);
 void merge_split_groups(Graph& graph);
 /// An attention's query, key and value projections of one input become one product.
 void merge_projections(Graph& graph);
+/// A concatenation takes a value in place of all its slices, and an earlier concatenation in place of its parts. Each
+/// part can then be written in its one final place.
+void reuse_wholes(Graph& graph);
 
 }  // namespace runner

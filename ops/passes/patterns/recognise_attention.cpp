@@ -31,11 +31,17 @@ void skip_regrouping(const Rewriter& rewriter, ValueId& x, int kept_axes = 2) {
   }
 }
 
+/// What is added to the scores: a mask, or a bias.
+struct Addend {
+  ValueId value = -1;
+  Shape stack;  ///< The leading axes that it broadcasts to.
+};
+
 struct Scores {
   const Node* product = nullptr;
   double scale = 1;
-  ValueId mask = -1;
-  Shape stack;  ///< The leading axes that the mask broadcasts to.
+  Shape stack;
+  std::vector<Addend> addends;
 };
 
 Shape stack_of(const Shape& matrices) {
@@ -51,14 +57,20 @@ std::optional<Scores> scaled_product(const Rewriter& rewriter, ValueId x) {
   return scores.product != nullptr && rewriter.is_private(x) ? std::optional(scores) : std::nullopt;
 }
 
-std::optional<Scores> find_scores(const Rewriter& rewriter, ValueId x) {
-  const ScalarCall call = rewriter.scalar_call(x);
+std::optional<Scores> find_scores(const Rewriter& rewriter, ValueId x, int most_addends = 2) {
+  ValueId sum = x;
+  skip_regrouping(rewriter, sum);
+  const ScalarCall call = rewriter.scalar_call(sum);
   if (call.op != ScalarOp::Add || std::ranges::min(call.operands) < 0) return scaled_product(rewriter, x);
   for (const int i : {0, 1}) {
-    std::optional<Scores> scores = scaled_product(rewriter, call.operands[i]);
-    if (!scores || !rewriter.is_private(x) || rewriter.shape(call.operands[i]) != rewriter.shape(x)) continue;
-    scores->mask = call.operands[1 - i];
-    return scores;
+    if (most_addends == 0 || !rewriter.is_private(sum) || call.operands[0] == call.operands[1] ||
+        rewriter.shape(call.operands[i]) != rewriter.shape(sum)) {
+      continue;
+    }
+    if (std::optional<Scores> scores = find_scores(rewriter, call.operands[i], most_addends - 1)) {
+      scores->addends.push_back({call.operands[1 - i], stack_of(rewriter.shape(sum))});
+      return scores;
+    }
   }
   return std::nullopt;
 }
@@ -79,6 +91,24 @@ ValueId as_heads(Rewriter& rewriter, ValueId x, Shape stack) {
   return rewriter.reshape(x, stack);
 }
 
+/// One that was added to another grouping of the matrices is first repeated for each of them.
+ValueId as_mask(Rewriter& rewriter, const Addend& addend, const Shape& stack) {
+  Shape shape = rewriter.shape(addend.value);
+  if (addend.stack == stack && stack.size() <= 2) return as_heads(rewriter, addend.value, stack_of(shape));
+  std::ranges::copy(addend.stack, shape.begin());
+  return as_heads(rewriter, rewriter.add(Broadcast{}, {addend.value}, shape), stack);
+}
+
+ValueId sum_of_addends(Rewriter& rewriter, const Scores& scores) {
+  const ValueId first = as_mask(rewriter, scores.addends[0], scores.stack);
+  if (scores.addends.size() == 1) return first;
+  const ValueId second = as_mask(rewriter, scores.addends[1], scores.stack);
+  Shape shape = rewriter.shape(first);
+  std::ranges::transform(shape, rewriter.shape(second), shape.begin(), std::ranges::max);
+  const Expression sum{{.op = ScalarOp::Input}, {.op = ScalarOp::Input, .a = 1}, {.op = ScalarOp::Add, .a = 0, .b = 1}};
+  return rewriter.add(Elementwise{sum}, {first, second}, shape);
+}
+
 std::optional<ValueId> recognise_attention_at(Rewriter& rewriter, const Node& node) {
   if (!is_one_of<MatMul>(node.op)) return std::nullopt;
   // Up to ONNX's opset 12, a softmax works on one flat matrix of all rows.
@@ -93,7 +123,7 @@ std::optional<ValueId> recognise_attention_at(Rewriter& rewriter, const Node& no
   skip_regrouping(rewriter, logits, 1);
   if (!end_alike(rewriter.shape(logits), rewriter.shape(node.inputs[0]), 2)) return std::nullopt;
   std::optional<Scores> scores = find_scores(rewriter, logits);
-  if (!scores || (scores->mask >= 0 && scores->stack.size() > 2)) return std::nullopt;
+  if (!scores) return std::nullopt;
   const std::vector<ValueId>& factors = scores->product->inputs;
   for (const ValueId x : {factors[0], factors[1], node.inputs[1], node.output}) {
     if (element_count(stack_of(rewriter.shape(x))) != element_count(scores->stack)) return std::nullopt;
@@ -103,7 +133,7 @@ std::optional<ValueId> recognise_attention_at(Rewriter& rewriter, const Node& no
   const ValueId q = as_heads(rewriter, unscaled(rewriter, factors[0], scores->scale), scores->stack);
   const ValueId k = as_heads(rewriter, unscaled(rewriter, factors[1], scores->scale), scores->stack);
   std::vector<ValueId> inputs{q, rewriter.permute(k, {0, 1, 3, 2}), as_heads(rewriter, node.inputs[1], scores->stack)};
-  if (scores->mask >= 0) inputs.push_back(as_heads(rewriter, scores->mask, stack_of(rewriter.shape(scores->mask))));
+  if (!scores->addends.empty()) inputs.push_back(sum_of_addends(rewriter, *scores));
   Shape shape = rewriter.shape(q);
   shape[3] = rewriter.shape(node.output).back();
   const ValueId y = rewriter.add(Attention{static_cast<float>(scores->scale)}, std::move(inputs), shape);

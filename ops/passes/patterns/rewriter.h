@@ -39,6 +39,7 @@ class Rewriter {
     const Node* node = producer(x);
     return node != nullptr && is_one_of<Primitives...>(node->op) ? node : nullptr;
   }
+  std::span<const int> readers(ValueId x) const { return uses_.readers[x]; }
   /// The nodes that read the value, and one more if it is an output.
   std::size_t user_count(ValueId x) const { return uses_.readers[x].size() + (uses_.is_output[x] ? 1 : 0); }
   /// Whether one node alone needs the value.

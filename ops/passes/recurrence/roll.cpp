@@ -144,12 +144,11 @@ class Roller {
     const Cell& first = chain.cells[0];
     const Node& product = *chain.products[0];
     chain.states = {static_cast<int>(first.expression.size()) - 1};
-    std::size_t operands = 0;
     for (std::size_t leaf = 1; leaf < first.leaves.size(); ++leaf) {
       const auto [kind, detail] = chain.roles[leaf];
       ValueId x = first.leaves[leaf];
       if (kind != Role::Kind::State) {
-        ++operands;
+        ++chain.size.operands;
       } else if (detail != chain.states[0]) {
         if (columns_of(rewriter_.shape(x)) != chain.size.units) return;
         chain.states.push_back(static_cast<int>(detail));
@@ -160,9 +159,7 @@ class Roller {
       if (rewriter_.position(x) >= rewriter_.position(product.output)) return;
     }
     chain.size.states = std::ssize(chain.states);
-    if (chain.states.size() <= kMostStates && operands <= kMaxEpilogueOperands && is_worth_rolling_(chain.size)) {
-      chains_.push_back(std::move(chain));
-    }
+    if (chain.states.size() <= kMostStates && is_worth_rolling_(chain.size)) chains_.push_back(std::move(chain));
   }
 
   void note_slots(std::size_t index) {
@@ -191,7 +188,7 @@ class Roller {
   }
 
   void add_recurrence(Chain& chain) {
-    const auto [rows, units, gates, states] = chain.size;
+    const auto [rows, units, gates, states, operands] = chain.size;
     const Node& product = *chain.products[0];
     const Cell& first = chain.cells[0];
     const ValueId weights =

@@ -150,7 +150,10 @@ def test_saturated_integers_never_pass_for_results(runner, dtype):
         return next(iter(run_on_host(runner, "model.onnx", net.inputs).values())).tolist()
 
     refused = [lambda _, __, square: square, lambda net, _, square: net.BitwiseAnd(square, dtype(255))]
-    if dtype != np.int64:
+    refused += [lambda net, _, square: net.ReduceMean(square), lambda net, x, _: net.ReduceL2(x)]
+    if dtype == np.int64:
+        refused += [lambda net, _, square: net.Neg(square)]
+    else:
         refused += [lambda net, x, _: net.Sub(dtype(5), x), lambda net, x, _: net.BitwiseNot(x)]
     for build in refused:
         with pytest.raises(AssertionError, match=r"^4 .*more than 32 bits"):

@@ -1,6 +1,5 @@
 """Published models, against the results of MNN's CPU back end."""
 
-import importlib.util
 import json
 
 import numpy as np
@@ -14,23 +13,17 @@ READS_OUT_OF_BOUNDS = "qr-upscale"
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_float_models(runner, corpus, precision, monkeypatch):
-    specification = importlib.util.spec_from_file_location("corpus_check", corpus / "check.py")
-    checker = importlib.util.module_from_spec(specification)
-    monkeypatch.setattr("sys.dont_write_bytecode", True)
-    specification.loader.exec_module(checker)
-    monkeypatch.setenv("XDG_CACHE_HOME", runner.environment["XDG_CACHE_HOME"])
+def test_float_models(check_case, float_cases, precision):
+    assert not {case.name: wrong for case in float_cases if (wrong := check_case(case, precision))}
 
-    cases = [
-        path.parent
-        for path in sorted(corpus.glob("*/case.json"))
-        if not json.loads(path.read_text())["int8_activations"]
-    ]
-    problems = {
-        case.name: checker.check(runner.binary, case, precision) for case in cases if case.name != READS_OUT_OF_BOUNDS
-    }
-    assert problems
-    assert not {name: problem for name, problem in problems.items() if problem}
+
+@pytest.mark.parametrize(("folder", "precision"), [("mnn", "fp32"), ("fp16", "fp16"), ("auto", "auto")])
+def test_cases_that_once_went_wrong(check_case, corpus, folder, precision):
+    cases = [path.parent for path in corpus.parent.glob(f"cases/{folder}/*/case.json")]
+    if not cases:
+        pytest.skip("there are no such cases beside the corpus")
+    overrides = {"RUNNER_OVERRIDES": "pretend-gpu"} if precision == "auto" else {}
+    assert not {case.name: wrong for case in cases if (wrong := check_case(case, precision, **overrides))}
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 2e-2)])

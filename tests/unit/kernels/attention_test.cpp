@@ -38,6 +38,7 @@ TEST_P(Attentions, HeadsAndMasks) {
 TEST_P(Attentions, UnevenFeatures) {
   add({1, 1, 18, 8}, {1, 1, 3, 72});
   add({1, 1, 3, 104}, {1, 1, 32, 8});
+  add({1, 2, 17, 36}, {1, 2, 19, 60});
   check();
 }
 

@@ -75,12 +75,12 @@ class QuadBlocks : public Blocks {
  protected:
   void SetUp() override {
     Blocks::SetUp();
-    if (!quads::take_halves(target.device)) GTEST_SKIP() << "the device's matrices have another layout";
+    if (!quads::take_floats(target)) GTEST_SKIP() << "the device's matrices have another layout";
   }
 };
 
 class ExpandDepthwise : public QuadBlocks {};
-INSTANTIATE_TEST_SUITE_P(Kernel, ExpandDepthwise, testing::Values(kFp16, kEmulatedQuads),
+INSTANTIATE_TEST_SUITE_P(Kernel, ExpandDepthwise, testing::Values(kFp16, kFp16WithoutQuads, kBf16, kEmulatedQuads),
                          testing::PrintToStringParamName());
 
 TEST_P(ExpandDepthwise, PadsTheExpandedTensorWithZeros) {
@@ -132,7 +132,7 @@ class ProductPair : public QuadBlocks {
                                  [](const Dispatch& dispatch) { return dispatch.kernel.starts_with("product_pair"); });
   }
 };
-INSTANTIATE_TEST_SUITE_P(Kernel, ProductPair, testing::Values(kFp16, kEmulatedQuads),
+INSTANTIATE_TEST_SUITE_P(Kernel, ProductPair, testing::Values(kFp16, kFp16WithoutQuads, kBf16, kEmulatedQuads),
                          testing::PrintToStringParamName());
 
 TEST_P(ProductPair, RunsABottleneck) {

@@ -24,7 +24,7 @@ class GenericBuilds : public KernelTest {
 };
 
 class GenericProducts : public GenericBuilds {};
-INSTANTIATE_TEST_SUITE_P(Kernel, GenericProducts, testing::Values(kFp32, kFp16WithoutQuads, kEmulatedQuads),
+INSTANTIATE_TEST_SUITE_P(Kernel, GenericProducts, testing::Values(kFp32, kFp16, kFp16WithoutQuads, kEmulatedQuads),
                          testing::PrintToStringParamName());
 
 TEST_P(GenericProducts, ReplaySplitK) {

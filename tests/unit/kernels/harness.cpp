@@ -64,6 +64,9 @@ void KernelTest::SetUp() {
       (target.precision == Precision::Bf16 && !target.device.bfloat)) {
     GTEST_SKIP() << "the device lacks " << to_string(target.precision);
   }
+  if (target.device.software && GetParam().name == std::string_view(kFp16OnAnyMatrices.name)) {
+    GTEST_SKIP() << "lavapipe has no quads to mask, so this is the Fp16 path";
+  }
   if (target.device.software && GetParam().name == std::string_view(kFp16FromHost.name)) {
     GTEST_SKIP() << "lavapipe compiles gathering kernels slowly, and the odd shapes of the Fp16 path reach them too";
   }

@@ -28,11 +28,12 @@ void PrintTo(const Path& path, std::ostream* stream);
 
 inline constexpr Path kFp32{"Fp32", Precision::Fp32, "", false};
 inline constexpr Path kLeastDevice{"LeastDevice", Precision::Fp32,
-                                   "no-narrow,no-subgroups,no-matrix,no-dot,max-groups=2", true};
+                                   "no-narrow,no-subgroups,no-matrix,no-dot,max-groups=2,max-buffers=8,max-shared=16384,max-threads=256", true};
 inline constexpr Path kFp16{"Fp16", Precision::Fp16, "", true};
 inline constexpr Path kFp16FromHost{"Fp16FromHost", Precision::Fp16, "max-groups=3", false};
 inline constexpr Path kFp16WithoutMatrices{"Fp16WithoutMatrices", Precision::Fp16, "no-matrix", true};
 inline constexpr Path kFp16WithoutQuads{"Fp16WithoutQuads", Precision::Fp16, "no-quads", true};
+inline constexpr Path kFp16OnAnyMatrices{"Fp16OnAnyMatrices", Precision::Fp16, "no-quads,no-portable-quads", true};
 inline constexpr Path kEmulatedQuads{"EmulatedQuads", Precision::Fp16, "emulate-quads", true};
 inline constexpr Path kBf16{"Bf16", Precision::Bf16, "", true};
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "tests/unit/kernels/harness.h"
@@ -66,6 +67,18 @@ TEST_P(Lines, Normalize) {
   expect_activation("channels", b.normalize(activation({2, 12, 3, 5}), {1, 2, 1e-5F}));
   const ValueId groups = b.reshape(activation({2, 24, 5, 7}), {2, 3, 8, 5, 7});
   expect_activation("groups", b.reshape(b.normalize(groups, {2, 5, 1e-5F}), {2, 24, 5, 7}));
+  check();
+}
+
+TEST_P(Lines, LargeGroupsAreReadOnceForTheirMoments) {
+  const Shape image{1, 24, 91, 95};
+  const ValueId groups = b.reshape(activation(image, 1, 30, 31), {1, 2, 12, 91, 95});
+  ValueId y = b.reshape(b.normalize(groups, {2, 5, 1e-5F}), image);
+  // These leave no room for the moments in the same pass.
+  for (int i = 0; i < 4; ++i) y = b.apply(i % 2 == 0 ? ScalarOp::Multiply : ScalarOp::Add, {y, weights({24, 1, 1})});
+  roundings = 3;
+  expect_activation("groups", y);
+  EXPECT_EQ(std::ranges::count(compiled().dispatches, "moments", &Dispatch::kernel), 2);
   check();
 }
 

@@ -67,6 +67,36 @@ class Patterns : public KernelTest {
 
 INSTANTIATE_TEST_SUITE_P(Kernel, Patterns, testing::Values(kFp32), testing::PrintToStringParamName());
 
+TEST_P(Patterns, AShiftedWindowsBiasAndMaskJoinItsAttention) {
+  const auto heads = [&] { return activation({6, 3, 5, 8}); };
+  const ValueId scores = b.matmul(times(heads(), 0.3), b.permute(heads(), {0, 1, 3, 2}));
+  const ValueId by_window = b.reshape(b.apply(ScalarOp::Add, {scores, weights({1, 3, 5, 5})}), {2, 3, 3, 5, 5});
+  const ValueId masked = b.reshape(b.apply(ScalarOp::Add, {by_window, weights({1, 3, 1, 5, 5})}), {6, 3, 5, 5});
+  EXPECT_EQ(rewritten(b.matmul(b.softmax(masked, -1), heads())), "Broadcast Add Attention");
+}
+
+TEST_P(Patterns, ARollAndAPartitionAreOneGather) {
+  const auto roll = [&](ValueId x, int axis) { return b.concat({b.slice(x, axis, 1, 3), b.slice(x, axis, 0, 1)}, axis); };
+  const ValueId rolled = roll(roll(activation({2, 4, 4, 16}), 1), 2);
+  const ValueId windows = b.permute(b.reshape(rolled, {2, 2, 2, 2, 2, 16}), {0, 1, 3, 2, 4, 5});
+  EXPECT_EQ(rewritten(b.reshape(windows, {8, 4, 16})), "Gather");
+}
+
+TEST_P(Patterns, PartsOfConcatenationsAreWrittenInPlace) {
+  const auto layer = [&](ValueId x) { return b.convolution(x, weights({8, b.shape(x)[1], 1, 1}), {}, {3, 3}); };
+  const auto copies_for = [&](ValueId y) {
+    expect("result", b.reduce(layer(y), Reduce::Kind::Sum, {1}));
+    return std::ranges::count(compiled().dispatches, "copy", &Dispatch::variant);
+  };
+  const ValueId whole = layer(activation({1, 8, 3, 3})), second = b.slice(whole, 1, 4, 4);
+  EXPECT_EQ(copies_for(b.concat({b.slice(whole, 1, 0, 4), second, layer(second)}, 1)), 0);
+  std::vector<ValueId> dense{layer(activation({1, 8, 3, 3}))};
+  dense.push_back(layer(dense[0]));
+  for (int i = 0; i < 3; ++i) dense.push_back(layer(b.concat(dense, 1)));
+  EXPECT_EQ(copies_for(b.concat(dense, 1)), 0);
+  check();
+}
+
 TEST_P(Patterns, PadsFoldIntoConvolutions) {
   const auto convolve = [&](ValueId x) {
     return b.convolution(x, weights({2, 3, 3, 3}), {{.stride = {2, 2}, .pad = {1, 0}}}, {4, 4});

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/lowering/quads.h"
 #include "tests/unit/kernels/harness.h"
 
 namespace runner::kernel_test {
@@ -94,7 +95,7 @@ class Products : public KernelTest {
 };
 
 INSTANTIATE_TEST_SUITE_P(Kernel, Products,
-                         testing::Values(kFp32, kLeastDevice, kFp16, kFp16FromHost, kFp16WithoutMatrices, kBf16),
+                         testing::Values(kFp32, kLeastDevice, kFp16, kFp16FromHost, kFp16OnAnyMatrices, kFp16WithoutMatrices, kBf16),
                          testing::PrintToStringParamName());
 
 TEST_P(Products, Convolution) {
@@ -222,6 +223,32 @@ TEST_P(Products, FoldedStrides) {
   check();
 }
 
+TEST_P(Products, DoubledPixelsAreNeverStored) {
+  const Layer layer{{2, 8, 10, 14}, 12, square(3)};
+  const ValueId doubled = b.resize(activation({2, 8, 5, 7}), {.step = {0.5F, 0.5F}}, {10, 14});
+  expect_activation(layer.name(), b.apply(ScalarOp::Add, {layer.apply(b, doubled, weights(layer.filters())), weights({12, 1, 1})}));
+  EXPECT_EQ(std::ranges::count(compiled().dispatches, "resize", &Dispatch::kernel), 0);
+  check();
+}
+
+KERNEL_SUITE(Patches, kFp16, kFp16WithoutQuads, kEmulatedQuads, kBf16);
+
+TEST_P(Patches, HalosStridesAndDilations) {
+  if (!quads::take_floats(target)) GTEST_SKIP() << "the device has no quads";
+  target.device.patches = Use::Always;
+  const Layer layers[] = {{{1, 20, 5, 19}, 32, square(3)},
+                          {{2, 16, 9, 9}, 20, square(3, 2)},
+                          {{1, 8, 7, 9}, 3, square(3, 1, 2)},
+                          {{1, 72, 4, 17}, 40, {{2, 2}, {1, 1}, {1, 1}, {1, 0}}}};
+  for (const Layer& layer : layers) {
+    const ValueId y = layer.apply(b, activation(layer.x), weights(layer.filters()));
+    expect_activation(layer.name(), b.apply(ScalarOp::Add, {y, activation(b.shape(y))}));
+  }
+  const auto is_patches = [](const Dispatch& dispatch) { return dispatch.kernel.starts_with("patches"); };
+  EXPECT_EQ(std::ranges::count_if(compiled().dispatches, is_patches), std::ssize(layers));
+  check_variants();
+}
+
 class Tilings : public KernelTest {
  protected:
   void expect_overhanging_layer() {
@@ -250,7 +277,7 @@ class Tilings : public KernelTest {
 };
 
 class QuadTilings : public Tilings {};
-INSTANTIATE_TEST_SUITE_P(Kernel, QuadTilings, testing::Values(kFp16, kEmulatedQuads),
+INSTANTIATE_TEST_SUITE_P(Kernel, QuadTilings, testing::Values(kFp16, kFp16WithoutQuads, kEmulatedQuads),
                          testing::PrintToStringParamName());
 
 TEST_P(QuadTilings, OverhangEveryEdge) {

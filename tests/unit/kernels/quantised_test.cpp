@@ -163,7 +163,7 @@ INSTANTIATE_TEST_SUITE_P(Kernel, WinogradBlocks, testing::Values(kFp32, kLeastDe
                          testing::PrintToStringParamName());
 
 TEST_P(WinogradBlocks, MatchDirectConvolution) {
-  target.device.winograd = Winograd::Always;
+  target.device.winograd = Use::Always;
   for (const Shape& shape : {Shape{1, 1, 1, 1}, Shape{2, 5, 7, 4}, Shape{3, 8, 29, 22}}) {
     const ValueId product = convolve(activation(shape), weights({6, shape[1], 3, 3}), {kThreeByThree});
     expect_activation(to_string(shape),

@@ -1,8 +1,10 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
 // Attention in one pass over the keys, all in registers (see quads.glsl). A subgroup owns blocks of 16 queries, and
 // keeps their softmax up to date by rescaling its sums whenever a larger score turns up. A small problem also divides
 // the keys among subgroups, which meet at the end.
-#ifndef ATTENTION_ATTENTION_QUADS_GLSL
-#define ATTENTION_ATTENTION_QUADS_GLSL
+#pragma builds matrix bfloat emulated
+#define SUM float
 #include "common/quads.glsl"
 #include "attention/attention.glsl"
 
@@ -39,11 +41,17 @@ QuadSums(float) sums[QUERY_BLOCKS * SPANS * 4];
 
 int query_of(int row) { return first_query + row * 8 + quad; }
 
-#define LOAD_SLICE(vector, t, t_head, position, slice)                       \
-  {                                                                          \
-    int feature = (slice) * 32 + quad_lane * 8;                              \
-    vector = uvec4(0u);                                                      \
-    if (DEPTH % 32 == 0 || feature < DEPTH) vector = t##_quads.data[quotient(t##_index(at(batch, t_head, position, 0)), 8) + feature / 8]; \
+// Heads of an odd multiple of four features are loaded four at a time.
+#define LOAD_SLICE(vector, t, t_head, position, slice)                                                   \
+  {                                                                                                      \
+    int feature = (slice) * 32 + quad_lane * 8, first = t##_index(at(batch, t_head, position, 0));       \
+    vector = uvec4(0u);                                                                                  \
+    if (DEPTH % 8 == 0) {                                                                                \
+      if (DEPTH % 32 == 0 || feature < DEPTH) vector = t##_quads.data[quotient(first, 8) + feature / 8]; \
+    } else {                                                                                             \
+      if (feature < DEPTH) vector.xy = t##_pairs.data[quotient(first + feature, 4)];                     \
+      if (feature + 4 < DEPTH) vector.zw = t##_pairs.data[quotient(first + feature, 4) + 1];             \
+    }                                                                                                    \
   }
 
 // Keys are dealt to a fragment's lines in the order that gives each lane four neighbours. Those past the end repeat it.
@@ -59,7 +67,9 @@ void fetch_values(int first_key) {
   int key_head = quotient(head, HEADS_PER_KEY);
   UNROLL for (int i = 0; i < 4 * MOST_KEY_BLOCKS * SPANS; ++i) IF_USED(i / (4 * SPANS)) {
     int key = first_key + i / (4 * SPANS) * 16 + quad_lane * 4 + i % 4, feature = i / 4 % SPANS * 64 + quad * 8;
-    values[i] = v_quads.data[quotient(v_index(at(batch, key_head, min(key, KEYS - 1), min(feature, WIDTH - 8))), 8)];
+#define VALUE_INDEX(first, count) quotient(v_index(at(batch, key_head, min(key, KEYS - 1), min(first, WIDTH - count))), count)
+    if (WIDTH % 8 == 0) values[i] = v_quads.data[VALUE_INDEX(feature, 8)];
+    else values[i] = uvec4(v_pairs.data[VALUE_INDEX(feature, 4)], v_pairs.data[VALUE_INDEX(feature + 4, 4)]);
   }
 }
 
@@ -68,8 +78,8 @@ void score(int first_key, bool may_pass_the_end) {
     int row = i / MOST_KEY_BLOCKS * 2, block = i % MOST_KEY_BLOCKS;
     QuadSums(float) products = no_sums(float);
     UNROLL for (int d = 0; d < 2 * SLICES; ++d) {
-      QuadLeft(float16_t, 16) left;
-      QuadRight(float16_t, 16) right;
+      QuadLeft(HALF, 16) left;
+      QuadRight(HALF, 16) right;
       fill(left, half_of(queries[row * SLICES + d / 2], queries[(row + 1) * SLICES + d / 2], d % 2));
       fill(right, half_of(keys[2 * block * SLICES + d / 2], keys[(2 * block + 1) * SLICES + d / 2], d % 2));
       products = multiply_add(left, right, products);
@@ -100,11 +110,11 @@ void mix_values(int block) {
   UNROLL for (int e = 0; e < 4 * SPANS; ++e) {
     int first = (block * SPANS + e / 4) * 4;
     uvec2 even = uvec2(values[first][e % 4], values[first + 2][e % 4]), odd = uvec2(values[first + 1][e % 4], values[first + 3][e % 4]);
-    QuadRight(float16_t, 16) right;
+    QuadRight(HALF, 16) right;
     fill(right, uvec4(even & 0xFFFFu | odd << 16, even >> 16 | odd & 0xFFFF0000u));
     UNROLL for (int m = 0; m < QUERY_BLOCKS; ++m) {
-      QuadLeft(float16_t, 16) left;
-      fill(left, uvec4(narrow(as_word(weights[2 * m * MOST_KEY_BLOCKS + block]), FP16), narrow(as_word(weights[(2 * m + 1) * MOST_KEY_BLOCKS + block]), FP16)));
+      QuadLeft(HALF, 16) left;
+      fill(left, uvec4(narrow(as_word(weights[2 * m * MOST_KEY_BLOCKS + block]), HALF_TYPE), narrow(as_word(weights[(2 * m + 1) * MOST_KEY_BLOCKS + block]), HALF_TYPE)));
       sums[m * 4 * SPANS + e] = multiply_add(left, right, sums[m * 4 * SPANS + e]);
     }
   }
@@ -189,5 +199,3 @@ void main() {
     UNROLL for (int item = 0; item < ITEMS; ++item) store(item, own_sums(item) / totals[item / (4 * SPANS)]);
   }
 }
-
-#endif

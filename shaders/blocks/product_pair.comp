@@ -1,8 +1,14 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
 // A convolution and the 1x1 one after it. A tile spans every column of the first, so its workgroup has all that the
 // second needs for the same rows, and the tensor between the two stays in shared memory. The first splits its depth,
 // and meets in one pass. In the second, each subgroup takes runs of 32 columns in turn.
-#ifndef BLOCKS_PRODUCT_PAIR_GLSL
-#define BLOCKS_PRODUCT_PAIR_GLSL
+#pragma builds matrix bfloat portable emulated
+#define ELEMENT HALF
+#define ELEMENT_TYPE HALF_TYPE
+#define VECTOR 8
+#define SUM float
+#define SUM_WORD as_word
 #include "gemm/quads_loop.glsl"
 
 INPUT(next, 11)  // The second's weights, in fragment order.
@@ -35,8 +41,8 @@ void write_middle() {
     if (!has_item(0, i)) continue;
     ivec2 position = item_position(nth_item(0, i));
     uvec4 results = apply_inner_epilogue(total_of(i), inner_operands[i]);
-    guard_half(results);
-    uvec2 halves = narrow(results, FP16);
+    if (HALF_TYPE == FP16) guard_half(results);
+    uvec2 halves = narrow(results, HALF_TYPE);
     int vector = position.x * MIDDLE_PITCH + quotient(position.y, 8), word = remainder(position.y, 8) / 2;
     middle[vector][word] = halves.x;
     middle[vector][word + 1] = halves.y;
@@ -77,6 +83,7 @@ void multiply_next(int turn, int block) {
       run_sums[i / 2] = multiply_add(left[0], right[0], run_sums[i / 2]);
     }
   }
+  UNROLL for (int n = 0; n < 2; ++n) settle(run_sums[n]);
   UNROLL for (int lower = 0; lower < 2; ++lower) {
     int i = 2 * block + lower;
     if (!has_run(turn) || result_count(tile, i * 8 + quad, 0) == 0) continue;
@@ -97,5 +104,3 @@ void main() {
     if (TURNS == 1) break;
   }
 }
-
-#endif

@@ -1,8 +1,10 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // Tests what quads.glsl assumes, by multiplying scrambled numbers both ways. Each of the 32 lanes writes a word to y:
-// bit 0 is set if its fp16 sums were right, and bit 1 if its int8 sums were.
+// bit 0 is set if its 16-bit floats' sums were right, and bit 1 if its int8 sums were.
+#pragma builds matrix bfloat
 #include "common/quads.glsl"
+#include "common/tensor.glsl"
 
 layout(binding = 1) writeonly buffer Verdicts { uint data[]; } y_words;
 shared uvec4 staged[32];
@@ -11,7 +13,7 @@ shared uvec4 staged[32];
 ivec4 numbers(int line, int word) {
   return ivec4((uvec4(0x9E3779B1u, 0x85EBCA6Bu, 0xC2B2AE35u, 0x27D4EB2Fu) * uint((line * 8 + word + 7) * (line + word + 3))) >> 28) - 8;
 }
-uint half_word(int line, int word) { return packHalf2x16(vec2(numbers(line, word).xy)); }
+uint half_word(int line, int word) { return narrow(as_word(vec4(numbers(line, word))), HALF_TYPE).x; }
 uint byte_word(int line, int word) { return uint(pack32(i8vec4(numbers(line, word)))); }
 #define LINES(word_of, line) uvec4(word_of(line, word), word_of(line, word + 1), word_of(line + 8, word), word_of(line + 8, word + 1))
 
@@ -34,7 +36,7 @@ void main() {
   int lane = int(gl_SubgroupInvocationID), quad = lane / 4, word = lane % 4 * 2;
   QuadSums(float) halves = QuadSums(float)(0.0);
   QuadSums(int) bytes = QuadSums(int)(0);
-  PRODUCT(halves, float16_t, 16, half_word)
+  PRODUCT(halves, HALF, 16, half_word)
   PRODUCT(bytes, int8_t, 32, byte_word)
   uint verdict = 3u;
   UNROLL for (int i = 0; i < 8; ++i) {

@@ -1,3 +1,5 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
 // A convolution that loads each patch of its input once, with its halo, and uses it for every tap.
 //
 // A workgroup computes TILE_H rows of 16 pixels, so a fragment (see common/quads.glsl) is 16 channels of one row of the
@@ -5,8 +7,8 @@
 // Weights go from memory straight to registers. Under a dilation a tile's rows lie that far apart, and so do its patch's.
 //
 // A sum always runs over chunks of 16 channels, then taps across, then taps down, so no tiling changes a result.
-#ifndef WINDOWS_PATCHES_GLSL
-#define WINDOWS_PATCHES_GLSL
+#pragma builds matrix bfloat portable emulated
+#define SUM float
 #include "common/epilogue.glsl"
 #include "common/quads.glsl"
 #include "windows/window.glsl"
@@ -47,7 +49,7 @@ int first_row;    // The subgroup's, within the tile.
 int first_block;  // The subgroup's, among all columns.
 uvec4 loaded[LOADS];
 uvec4 weights[KERNEL_H * PART_N];
-QuadLeft(float16_t, 16) left[PART_ROWS];
+QuadLeft(HALF, 16) left[PART_ROWS];
 QuadSums(float) sums[PART_M * PART_N];
 
 // Where a thread's i-th load lies in the patch, as (across, row, vector). Spare threads repeat the last.
@@ -92,7 +94,7 @@ void multiply_step(int step, int first_chunk) {
   UNROLL for (int row = 0; row < PART_ROWS; ++row) load_left(left[row], staged, first + row * ROW_PITCH, PIXEL_PITCH);
   UNROLL for (int i = 0; i < KERNEL_H * PART_N; ++i) {
     int down = i / PART_N, n = i % PART_N;
-    QuadRight(float16_t, 16) right;
+    QuadRight(HALF, 16) right;
     fill(right, weights[i]);
     UNROLL for (int m = 0; m < PART_M; ++m) sums[m * PART_N + n] = multiply_add(left[m * STRIDE_H + down], right, sums[m * PART_N + n]);
     fetch_weights(min(step + 1, STEPS - 1), down, n);
@@ -127,6 +129,7 @@ void fetch_operands(int row) {
 
 void finish_row(int row) {
   uvec4 results[2 * PART_N];
+  UNROLL for (int n = 0; n < PART_N; ++n) settle(sums[row * PART_N + n]);
   UNROLL for (int i = 0; i < 2 * PART_N; ++i) {
     results[i] = apply_epilogue(as_word(row_of(sums[row * PART_N + i % PART_N], i / PART_N)), operands[i]);
   }
@@ -171,5 +174,3 @@ void main() {
 #define FINISH(row) if (PART_M > row) finish_row(row);
   FINISH(0) FINISH(1) FINISH(2) FINISH(3) FINISH(4) FINISH(5) FINISH(6) FINISH(7)
 }
-
-#endif

@@ -1,8 +1,10 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
 // A 1x1 convolution and the depthwise one after it. A workgroup takes 16 channels of a tile of the output. It first
 // multiplies out every pixel that the tile's windows span, so the wide tensor between the two is never in memory.
 // x and y are (image, y, x, channel), w is (channel, depth), and `taps` is (tap y, tap x, channel).
-#ifndef BLOCKS_EXPAND_DEPTHWISE_GLSL
-#define BLOCKS_EXPAND_DEPTHWISE_GLSL
+#pragma builds matrix bfloat portable emulated
+#define SUM float
 #include "common/epilogue.glsl"
 #include "common/quads.glsl"
 #include "windows/window.glsl"
@@ -79,12 +81,13 @@ void expand() {
   UNROLL for (int upper = 0; upper < LINES; upper += 2) {
     QuadSums(float) sums = no_sums(float);
     UNROLL for (int i = 0; i < 2 * SLICES; ++i) {
-      QuadLeft(float16_t, 16) left;
-      QuadRight(float16_t, 16) right;
+      QuadLeft(HALF, 16) left;
+      QuadRight(HALF, 16) right;
       fill(left, half_of(x_vectors[upper * SLICES + i / 2], x_vectors[(upper + 1) * SLICES + i / 2], i % 2));
       fill(right, half_of(w_vectors[i / 2 * 2], w_vectors[i / 2 * 2 + 1], i % 2));
       sums = multiply_add(left, right, sums);
     }
+    settle(sums);
     UNROLL for (int i = 0; i < 2; ++i) {
       vec4 own = as_float(apply_inner_epilogue(as_word(row_of(sums, i)), inner_operands[upper + i]));
       ivec2 position;
@@ -139,5 +142,3 @@ void main() {
 #endif
   if (SQUEEZES) squeeze(total, quad * 4 + quad_lane, image, workgroup);
 }
-
-#endif
