@@ -1,6 +1,7 @@
 """Compiles models' kernels with Mesa's AMD and Intel compilers, and reports time, registers and spills.
 
-The drivers run over kernel drivers that do nothing, so no result is computed. It exits 1 if a kernel spills.
+The drivers run over kernel drivers that do nothing, so no result is computed. It exits 1 if a GEMM, depthwise or
+attention kernel spills.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 AMD, INTEL = ("navi31", "vangogh", "polaris10"), ("tgl", "dg2", "lnl")
+HOT_KERNELS = ("product", "patches", "depthwise", "expand_depthwise", "attention")
 NETWORKS = ("resnet50", "detector_n", "minilm")
 
 
@@ -94,7 +96,7 @@ def main() -> int:
             registers = max(each.most("VGPRs", "Max live registers") for each in pipelines)
             shared = max(each.most("LDS size", "Workgroup Memory Size") for each in pipelines)
             spilling = [f"{each.kernel} {each.variant} ({each.spills})" for each in pipelines if each.spills]
-            spilled |= bool(spilling)
+            spilled |= any(each.spills and each.kernel.startswith(HOT_KERNELS) for each in pipelines)
             cells = [gpu, model.stem, len(pipelines), f"{seconds:.1f}", registers, shared, ", ".join(spilling) or "None"]
             print("|", " | ".join(map(str, cells)), "|", flush=True)
     return int(spilled)

@@ -27,6 +27,15 @@ bool is_contiguous(const View& view, const Order& order) {
   return axis == order.rend() || view.strides[*axis] == 1;
 }
 
+/// A part's order says nothing of an axis along which it has one element. Right behind the axis before it, that one
+/// can later merge with its neighbours.
+Order with_axis_in_turn(Order order, int axis) {
+  if (axis == 0 || order.back() == axis || order.back() == axis - 1) return order;
+  std::erase(order, axis);
+  order.insert(std::ranges::find(order, axis - 1) + 1, axis);
+  return order;
+}
+
 void remove_unused_buffers(Program& program) {
   std::vector<Buffer> kept;
   std::vector<BufferId> moved(program.buffers.size(), -1);
@@ -174,7 +183,7 @@ std::optional<View> Lowering::place_in_concat(ValueId value, const Node& concat,
       start += graph_.shape(part)[axis];
     }
   }
-  const View whole = place(concat.output, order);
+  const View whole = place(concat.output, graph_.shape(value)[axis] == 1 ? with_axis_in_turn(order, axis) : order);
   const bool write_only = program_.buffers[whole.buffer].role == Buffer::Role::Output;
   if (write_only ? uses_.sole_reader(value) < 0 || parts[value].count > 1 : whole.storage != needs_[value].storage) {
     return std::nullopt;
@@ -250,6 +259,7 @@ void Lowering::add(Dispatch dispatch) {
     fail(Fault::Unsupported, "kernel {} needs {} storage buffers, and the device can bind {}", dispatch.kernel, buffers,
          device().max_buffers);
   }
+  if (dispatch.kernel.ends_with("_portable") && getenv("SYNC")) dispatch.parameters.push_back({"SYNC", std::uint32_t(atoi(getenv("SYNC")))});
   dispatch.layer = layer_;
   dispatch.layer_problem = layer_problem_;
   dispatch.subgroup_size = device().subgroup_size;

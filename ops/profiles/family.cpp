@@ -19,7 +19,7 @@ constexpr GpuFamily kFamilies[] = {
     {.name = "amd-rdna3", .matrices = Real, .max_threads = 512, .thread_registers = 192, .fragment_copies = 2},
     {.name = "intel-before-arc", .matrices = Emulated, .subgroup_size = 8, .subgroup_registers = 96 * 8},
     {.name = "intel-arc-a", .matrices = Real, .subgroup_size = 8, .subgroup_registers = 96 * 8},
-    {.name = "intel-xe2", .matrices = Real, .subgroup_size = 16, .subgroup_registers = 96 * 16},
+    {.name = "intel-xe2", .matrices = Real, .subgroup_size = 16, .subgroup_registers = 96 * 16, .fragment_copies = 2},
 };
 
 std::string_view intel_family(const GpuIdentity& gpu) {

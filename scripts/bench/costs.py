@@ -24,6 +24,8 @@ RUNS = (
     *("resnet50:no-matrix", "resnet50:no-quads,no-portable-quads"),
 )
 
+MODELLED = ("product", "patches", "expand")  # How the names of problems start, if a cost model ranks their variants.
+
 Measurements = dict[tuple[str, str], dict[str, float]]
 """Microseconds, by the number of multiprocessors and the problem, and then by variant."""
 
@@ -64,7 +66,7 @@ def measure(runs: list[str], runner: Path, folder: Path, path: Path) -> None:
         for tuned in report["tuning"]:
             key = (units, tuned["problem"].partition(" with ")[0])
             times = {variant: 1000 * ms for variant, ms in tuned["variant_ms"].items()}
-            if "usual" not in times:  # Those are choices between kernels, which no model makes.
+            if key[1].startswith(MODELLED):
                 measurements[key] = merged(measurements.get(key, {}), times)
         write(path, measurements)
         print(f"{run}: {report['gpu_ms']:.3f} ms once tuned", file=sys.stderr, flush=True)

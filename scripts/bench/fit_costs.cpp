@@ -30,7 +30,7 @@ constexpr std::pair<std::string_view, double CostProfile::*> kConstants[] = {
 /// Tilings whose costs are within about this fraction count as equally likely to come first.
 constexpr double kSoftness = 0.02;
 /// The regret that it is worth to keep a constant from moving by a factor of e.
-constexpr double kInertia = 4e-4;
+constexpr double kInertia = 2e-3;
 constexpr Index kUnmeasuredRivals = 12;
 
 struct Candidate {
@@ -117,6 +117,7 @@ class Fit {
  public:
   Fit(std::vector<Problem> problems, CostProfile& costs) : problems_(std::move(problems)), costs_(costs) {
     for (Problem& problem : problems_) problem.device.costs = &costs;
+    first_scale_ = scale();
   }
 
   void run(const std::string& model) {
@@ -125,7 +126,8 @@ class Fit {
     const double before = regret(kSoftness / 100);
     for (int round = 0; round < kRounds; ++round) {
       for (const auto& [name, member] : kConstants) {
-        if (name.starts_with(model + '_')) improve(costs_.*member, 1 + 0.5 * std::pow(0.8, round));
+        // `CostFloor` rules out tilings quickly only while the norms keep their orders.
+        if (name.starts_with(model + '_') && !name.ends_with("_overlap")) improve(costs_.*member, 1 + 0.5 * std::pow(0.8, round));
       }
       find_rivals();
     }
@@ -163,8 +165,15 @@ class Fit {
     return total / static_cast<double>(problems_.size());
   }
 
+  /// An order is the same at any scale, but some rules compare cycles with a fixed number.
+  double scale() const {
+    double sum = 0;
+    for (const Problem& problem : problems_) sum += std::log(problem.measured.front().cycles(problem.device));
+    return sum / static_cast<double>(problems_.size());
+  }
+
   double penalised_regret() const {
-    double loss = regret(kSoftness);
+    double loss = regret(kSoftness) + std::pow(scale() - first_scale_, 2);
     for (const auto& [name, member] : kConstants) loss += kInertia * std::pow(std::log(costs_.*member / kHopperCosts.*member), 2);
     return loss;
   }
@@ -181,6 +190,7 @@ class Fit {
 
   std::vector<Problem> problems_;
   CostProfile& costs_;
+  double first_scale_ = 0;
 };
 
 }  // namespace
@@ -195,7 +205,7 @@ int main(int argc, char** argv) try {
   for (std::string line; std::getline(file, line);) {
     if (Problem problem = read_problem(line); !problem.model.empty()) by_model[problem.model].push_back(std::move(problem));
   }
-  CostProfile costs;
+  CostProfile costs = kHopperCosts;
   for (auto& [model, problems] : by_model) Fit(std::move(problems), costs).run(model);
   std::cout << "// Written by scripts/bench/costs.py, from the measurements in hopper.tsv.\n";
   for (const auto& [name, member] : kConstants) std::cout << format("COST({}, {:.4g})\n", name, costs.*member);

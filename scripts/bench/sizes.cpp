@@ -18,6 +18,7 @@
 #include <set>
 #include <sstream>
 
+#include "core/base/error.h"
 #include "core/base/format.h"
 #include "core/base/stopwatch.h"
 #include "core/builder/builder.h"

@@ -11,11 +11,17 @@ shared uvec4 corners[THREADS / 32 * CORNER_VECTORS];
 
 int own_corner() { return subgroup_index() * CORNER_VECTORS; }
 
+OPTION(int, SYNC, 0);
+void meet() {
+  if (SYNC == 0) controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
+  if (SYNC == 1) memoryBarrier(gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
+}
+
 void write_lines(uvec4 words) {
-  subgroupBarrier();
+  meet();
   int upper = own_corner() + (lane_index() >> 2) * LINE_PITCH;
   UNROLL for (int i = 0; i < 4; ++i) corners[upper + i / 2 * 8 * LINE_PITCH + i % 2][lane_index() & 3] = words[i];
-  subgroupBarrier();
+  meet();
 }
 
 void fill(out QuadLeft(HALF, 16) fragment, uvec4 words) {
@@ -30,9 +36,9 @@ void fill(out QuadRight(HALF, 16) fragment, uvec4 words) {
 
 // Each of 32 lanes has at least eight of the 256 elements, which here only serve as its storage.
 void settle(inout QuadSums(float) sums) {
-  subgroupBarrier();
+  meet();
   coopMatStore(sums, corners, own_corner(), 4, gl_CooperativeMatrixLayoutRowMajor);
-  subgroupBarrier();
+  meet();
   UNROLL for (int i = 0; i < 8; ++i) {
     int row = i / 4 * 8 + (lane_index() >> 2), column = i / 2 % 2 * 8 + (lane_index() & 3) * 2 + i % 2;
     sums[i] = as_float(corners[own_corner() + row * 4 + (column >> 2)][column & 3]);

@@ -16,8 +16,10 @@ PARAMETER(bool, EAGER);  // Start every load before using any, at the price of r
 const int SPAN_H = (BLOCK_H - 1) * STRIDE_H + KERNEL_H;
 const int SPAN_W = (BLOCK_W - 1) * STRIDE_W + KERNEL_W;
 
-const int HELD_PIXELS = EAGER ? SPAN_H * SPAN_W : 1;
-const int HELD_WEIGHTS = EAGER ? TAPS : 1;
+// A large window's loads start a row of taps at a time.
+const bool BY_ROWS = !EAGER && BLOCK_H == 1 && TAPS > 25 && KERNEL_W <= 16;
+const int HELD_PIXELS = EAGER ? SPAN_H * SPAN_W : BY_ROWS ? SPAN_W : 1;
+const int HELD_WEIGHTS = EAGER ? TAPS : BY_ROWS ? KERNEL_W : 1;
 
 int image_index, weight_index, count;
 ivec2 corner;
@@ -33,14 +35,25 @@ uvec4 fetch_pixel(ivec2 at_span) {
 
 uvec4 fetch_weight(ivec2 tap) { return w_fetch4(weight_index + tap.y * w_stride3 + tap.x * w_stride4, count); }
 
+void add_product(int i, uvec4 pixel, uvec4 weight) {
+  sums[i] = INTEGERS ? sums[i] + pixel * weight : as_word(fma(as_float(pixel), as_float(weight), as_float(sums[i])));
+}
+
+void add_row(int row) {
+  UNROLL for (int i = 0; i < KERNEL_W; ++i) held_weights[i] = fetch_weight(ivec2(i, row));
+  UNROLL for (int i = 0; i < SPAN_W; ++i) held_pixels[i] = fetch_pixel(ivec2(i, row));
+  UNROLL for (int tap = 0; tap < KERNEL_W; ++tap) {
+    UNROLL for (int i = 0; i < BLOCK_W; ++i) add_product(i, x_unpack4(held_pixels[i * STRIDE_W + tap]), w_unpack4(held_weights[tap]));
+  }
+}
+
 // Adds the input pixel at this place in the block's span to every window that covers it.
 void add_pixel(ivec2 at_span) {
   uvec4 pixel = x_unpack4(EAGER ? held_pixels[at_span.y * SPAN_W + at_span.x] : fetch_pixel(at_span));
   UNROLL for (int i = 0; i < BLOCK_H * BLOCK_W; ++i) {
     ivec2 tap = at_span - ivec2(i % BLOCK_W * STRIDE_W, i / BLOCK_W * STRIDE_H);
     if (all(lessThan(uvec2(tap), uvec2(KERNEL_W, KERNEL_H)))) {
-      uvec4 weight = w_unpack4(EAGER ? held_weights[tap.y * KERNEL_W + tap.x] : fetch_weight(tap));
-      sums[i] = INTEGERS ? sums[i] + pixel * weight : as_word(fma(as_float(pixel), as_float(weight), as_float(sums[i])));
+      add_product(i, pixel, w_unpack4(EAGER ? held_weights[tap.y * KERNEL_W + tap.x] : fetch_weight(tap)));
     }
   }
 }
@@ -66,7 +79,9 @@ void main() {
     UNROLL for (int i = 0; i < HELD_PIXELS; ++i) held_pixels[i] = fetch_pixel(ivec2(i % SPAN_W, i / SPAN_W));
     barrier();  // The compiler moves no load past it.
   }
-  if (TAPS <= 49) {
+  if (BY_ROWS) {
+    [[dont_unroll]] for (int row = 0; row < KERNEL_H; ++row) add_row(row);
+  } else if (TAPS <= 49) {
     UNROLL for (int i = 0; i < SPAN_H * SPAN_W; ++i) add_pixel(ivec2(i % SPAN_W, i / SPAN_W));
   } else {
     for (int i = 0; i < SPAN_H * SPAN_W; ++i) add_pixel(ivec2(remainder(i, SPAN_W), quotient(i, SPAN_W)));

@@ -21,7 +21,6 @@ PARAMETER(int, PART_M);       // The rows of a subgroup, at most 8,
 PARAMETER(int, PART_N);       // and its blocks of columns.
 PARAMETER(int, RUN);          // The blocks over which a lane's columns are neighbours: 1 or 2.
 PARAMETER(int, SLAB_CHUNKS);  // That shared memory holds.
-PARAMETER(bool, PREFETCH);    // The next slab waits in registers.
 
 const int TILE_H = SUBGROUPS_M * PART_M, TILE_W = 16, TILE_N = SUBGROUPS_N * PART_N * 16;
 const int PATCH_H = (TILE_H - 1) * STRIDE_H + KERNEL_H;
@@ -155,15 +154,13 @@ void find_tile() {
 
 void main() {
   find_tile();
-  if (PREFETCH) fetch_slab(0);
   UNROLL for (int i = 0; i < KERNEL_H * PART_N; ++i) fetch_weights(0, i / PART_N, i % PART_N);
   UNROLL for (int i = 0; i < PART_M * PART_N; ++i) sums[i] = no_sums(float);
 
   [[dont_unroll]] for (int chunk = 0; chunk < CHUNKS; chunk += SLAB_CHUNKS) {
-    if (!PREFETCH) fetch_slab(chunk);
+    fetch_slab(chunk);
     if (CHUNKS > SLAB_CHUNKS) barrier();
     stage_slab(chunk);
-    if (PREFETCH) fetch_slab(chunk + SLAB_CHUNKS);
     barrier();
     int end = min(chunk + SLAB_CHUNKS, CHUNKS) * KERNEL_W;
     [[dont_unroll]] for (int step = chunk * KERNEL_W; step < end; ++step) multiply_step(step, chunk);

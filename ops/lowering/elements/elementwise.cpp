@@ -20,13 +20,31 @@ Index distinct_elements(const View& view) {
   return count;
 }
 
+/// A transposition would use a few bytes of each cache line that it reads. So it takes short runs of the output's fastest
+/// axis, the last, and goes through the source's fastest axis between one run and the next.
+Result in_tiles(const Result& all) {
+  constexpr Index kWorthTiling = Index{1} << 18, kShortestRun = 8, kLongestRun = 32;
+  const View& source = all.views.back();
+  if (element_count(source.shape) < kWorthTiling) return all;
+  const int last = source.rank() - 1, across = source.order().back();
+  Index run = kLongestRun;
+  while (run >= kShortestRun && source.shape[last] % run != 0) run -= 4;
+  if (across == last || source.strides[last] == 0 || source.shape[across] < kShortestRun || run < kShortestRun) return all;
+  Shape shape = source.shape;
+  shape.back() /= run;
+  shape.push_back(run);
+  Order order = row_major(shape.size());
+  std::rotate(order.begin() + across, order.begin() + across + 1, order.end() - 1);
+  return all.split(shape).permuted(order);
+}
+
 }  // namespace
 
 void map_elements(Lowering& lowering, const View& source, const Result& result, Access access) {
   Result all = result;
   all.views.push_back(source);
-  all = all.permuted(result.output().order());
-  for (std::vector<View>& views : fit_axes(all.views, 0, source.rank(), 6)) {
+  all = in_tiles(all.permuted(result.output().order()));
+  for (std::vector<View>& views : fit_axes(all.views, 0, all.output().rank(), 6)) {
     const View x = views.back();
     views.pop_back();
     const int lanes = views[0].has_vectors(5, 4) ? 4 : 1;

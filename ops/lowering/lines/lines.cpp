@@ -167,10 +167,10 @@ void lower_lines(Lowering& lowering, const Node& node, const std::string& kernel
 
 /// Scratch memory for some planes of one number a chunk. The planes and the chunks are two new first axes.
 View line_totals(Lowering& lowering, const Lines& lines, Index planes, Index chunks) {
-  Shape shape{planes, chunks};
+  Shape shape{planes, round_up(chunks, 4)};  // So that every plane starts on a vector.
   for (int axis = 0; axis < kAxes; ++axis) shape.push_back(contains(lines.axes, axis) ? 1 : lines.x.shape[axis]);
   const Storage storage = lines.x.storage >= Storage::Int32 ? Storage::Int32 : Storage::Fp32;
-  return lowering.scratch(shape, storage, row_major(kAxes + 2), lines.across() ? 4 : 1);
+  return lowering.scratch(shape, storage, row_major(kAxes + 2), lines.across() ? 4 : 1).sliced(1, 0, chunks);
 }
 
 /// One position along the first axis, without that axis.

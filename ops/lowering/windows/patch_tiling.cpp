@@ -34,18 +34,17 @@ Index rows_read(const PatchTiling& tiling, const Window& window) {
 }
 
 Index patch_registers(const PatchTiling& tiling, const Window& window, const Capabilities& device) {
-  const Index loading = 4 * slab_loads(tiling, window);
+  const Index loading = 2 * slab_loads(tiling, window);
   const Index multiplying = 4 * device.family.fragment_copies * rows_read(tiling, window);
   return 20 + 8 * tiling.part_m * tiling.part_n + 4 * window.size[0] * tiling.part_n +
-         (tiling.prefetch ? loading + multiplying : std::max(loading / 2, multiplying));
+         std::max(loading, multiplying);
 }
 
 bool fits(const PatchTiling& tiling, const PatchProblem& problem, const Capabilities& device) {
   const bool is_used = tiling.part_n % problem.run() == 0 && tiling.blocks() <= problem.blocks() &&
                        tiling.blocks() >= std::min<Index>(problem.blocks(), 4) - 1 &&
                        tiling.slab_chunks <= problem.chunks() &&
-                       tiling.slab_chunks * 2 >= std::min<Index>(problem.chunks(), 4) / problem.window.stride[0] &&
-                       (!tiling.prefetch || tiling.slab_chunks < problem.chunks());
+                       tiling.slab_chunks * 2 >= std::min<Index>(problem.chunks(), 4) / problem.window.stride[0];
   return is_used && tiling.threads() <= device.max_threads &&
          patch_bytes(tiling, problem.window) <= quads::free_shared_bytes(device, tiling.threads()) &&
          patch_registers(tiling, problem.window, device) <= most_registers(tiling.threads(), device);
@@ -57,19 +56,19 @@ double estimate_cycles(const PatchTiling& tiling, const PatchProblem& problem, c
   const CostProfile& costs = *device.costs;
   const Window& window = problem.window;
   const Index each = divide_up(tiling.groups(problem), device.compute_units), threads = tiling.threads();
-  const Index room = std::min(device.family.unit_registers / (threads * patch_registers(tiling, window, device)),
-                              kSharedVectors * 16 / patch_bytes(tiling, window));
+  const Index registers = patch_registers(tiling, window, device);
+  const Index room = std::min(device.family.unit_registers / (threads * registers),
+                              device.max_shared_bytes / patch_bytes(tiling, window));
   const double steps = real(problem.chunks() * window.size[1]), slabs = real(divide_up(problem.chunks(), tiling.slab_chunks));
-  const double fragments = real(tiling.part_m * tiling.part_n), taps = real(window.size[0]);
+
   // Of one subgroup.
-  const double step = fragments * taps * costs.patch_product_cycles + real(rows_read(tiling, window)) * costs.patch_read_cycles +
-                      real(tiling.part_n) * taps * costs.patch_weight_cycles;
+  const double step = real(tiling.part_n * window.size[0]) * (real(tiling.part_m) * costs.patch_product_cycles + costs.patch_weight_cycles);
   const double working = steps * step + slabs * real(slab_loads(tiling, window)) * costs.patch_load_cycles +
-                         fragments * costs.patch_result_cycles;
+                         real(tiling.part_m * tiling.part_n) * costs.patch_result_cycles;
   const double waiting = costs.patch_start_delay + working * costs.patch_lone_factor + steps * costs.patch_step_delay +
-                         slabs * (tiling.prefetch ? costs.patch_prefetch_delay : costs.patch_slab_delay);
-  const double turns = std::max(1.0, real(each) / real(resident_groups(room, each)));
-  return std::hypot(real(each * threads / quads::kLanes) * working, turns * waiting);
+                         slabs * costs.patch_slab_delay;
+  const double crowding = 1 + costs.patch_spill_factor * real(std::max<Index>(registers - 128, 0)) / 128;
+  return crowding * (real(each * threads / quads::kLanes) * working + real(divide_up(each, resident_groups(room, each))) * waiting);
 }
 
 Index PatchProblem::blocks() const {
@@ -97,8 +96,8 @@ Index PatchTiling::groups(const PatchProblem& problem) const {
 }
 
 std::string PatchTiling::name() const {
-  return format("{}x{}x{}/{}x{}{}", rows() * kFragment, blocks() * kFragment, slab_chunks * kFragment, subgroups_m,
-                subgroups_n, prefetch ? "p" : "");
+  return format("{}x{}x{}/{}x{}", rows() * kFragment, blocks() * kFragment, slab_chunks * kFragment, subgroups_m,
+                subgroups_n);
 }
 
 std::vector<PatchTiling> patch_tilings(const PatchProblem& problem, const Capabilities& device) {
@@ -109,10 +108,8 @@ std::vector<PatchTiling> patch_tilings(const PatchProblem& problem, const Capabi
   for (const auto& [part_m, part_n] : kParts) {
     for (const auto& [subgroups_m, subgroups_n] : kSubgroups) {
       for (const Index slab_chunks : {1, 2, 4}) {
-        for (const bool prefetch : {false, true}) {
-          const PatchTiling tiling{part_m, part_n, subgroups_m, subgroups_n, slab_chunks, prefetch};
-          if (fits(tiling, problem, device)) ranked.emplace_back(estimate_cycles(tiling, problem, device), tiling);
-        }
+        const PatchTiling tiling{part_m, part_n, subgroups_m, subgroups_n, slab_chunks};
+        if (fits(tiling, problem, device)) ranked.emplace_back(estimate_cycles(tiling, problem, device), tiling);
       }
     }
   }

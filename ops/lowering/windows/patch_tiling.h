@@ -23,7 +23,6 @@ struct PatchTiling {
   Index part_m = 1, part_n = 1;  ///< A subgroup's rows of 16 pixels, and its blocks of columns.
   Index subgroups_m = 1, subgroups_n = 1;
   Index slab_chunks = 1;  ///< That shared memory holds.
-  bool prefetch = false;  ///< The next slab waits in registers.
 
   Index rows() const { return part_m * subgroups_m; }
   Index blocks() const { return part_n * subgroups_n; }

@@ -56,7 +56,7 @@ View pack_fragments(Lowering& lowering, const View& w, const PatchProblem& probl
 Index set_patch_tiling(Launch& launch, const PatchTiling& tiling, const PatchProblem& problem) {
   launch.set_threads(tiling.threads()).set("PART_M", tiling.part_m).set("PART_N", tiling.part_n);
   launch.set("SUBGROUPS_M", tiling.subgroups_m).set("SUBGROUPS_N", tiling.subgroups_n);
-  launch.set("SLAB_CHUNKS", tiling.slab_chunks).set("PREFETCH", tiling.prefetch);
+  launch.set("SLAB_CHUNKS", tiling.slab_chunks);
   return tiling.groups(problem);
 }
 

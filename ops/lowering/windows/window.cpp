@@ -4,6 +4,7 @@
 
 #include "core/base/arithmetic.h"
 #include "core/base/format.h"
+#include "ops/lowering/gemm/occupancy.h"
 #include "ops/lowering/primitives.h"
 #include "ops/lowering/weights.h"
 
@@ -31,16 +32,21 @@ std::vector<Blocking> depthwise_blockings(const Capabilities& device, const Conv
   if (device.software)
     return {{{1, 2}}, {{1, 1}, true}, {{2, 2}, true}};  // Its compiler is slow on long unrolled code.
 
+  // Compilers won't unroll a large block of a large window, so that goes a row of taps at a time.
+  constexpr Index kFewTaps = 25, kOtherRegisters = 48;
+  const std::vector<Pair> blocks = taps > kFewTaps ? std::vector<Pair>{{1, 7}, {1, 4}, {1, 2}, {1, 1}, {1, 8}, {1, 14}, {2, 2}}
+                                                   : std::vector<Pair>{{2, 2}, {1, 2}, {1, 1}, {2, 4}, {1, 4}, {7, 1}};
   std::vector<Blocking> blockings;
-  for (const Pair& block : {Pair{2, 2}, {1, 2}, {1, 1}, {2, 4}, {1, 4}, {7, 1}, {2, 7}, {1, 7}, {4, 4}, {4, 2}, {7, 2}}) {
+  for (const Pair& block : blocks) {
     const Index pixels =
         ((block[0] - 1) * window.stride[0] + window.size[0]) * ((block[1] - 1) * window.stride[1] + window.size[1]);
-    if (pixels + taps <= 72) blockings.push_back({block, true});
-    blockings.push_back({block, false});
+    const Index spare_registers = most_registers(kWindowThreads, device) - kOtherRegisters - 8 * block[0] * block[1];
+    if (pixels + taps <= std::min<Index>(72, spare_registers / 2)) blockings.push_back({block, true});
+    if (spare_registers >= 2 * window.size[1] || block == Pair{1, 1}) blockings.push_back({block, false});
   }
   const auto chosen = std::ranges::find_if(blockings, [&](const Blocking& way) {
     return way.block == Pair{1, 1} ||
-           (way.block[0] <= y[1] && block_items(y, way.block) >= Index{256} * device.compute_units);
+           (way.block[0] <= y[1] && way.block[1] <= y[2] && block_items(y, way.block) >= Index{256} * device.compute_units);
   });
   std::rotate(blockings.begin(), chosen, chosen + 1);
   return blockings;

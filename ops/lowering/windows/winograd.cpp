@@ -82,7 +82,9 @@ Index winograd_block(const Lowering& lowering, const Product& product, bool has_
   if (!applies || has_matrices || target.low_memory || target.device.winograd == Use::Never) return 0;
 
   constexpr Index kEnoughPatches = 128;  // To share the reading of those larger weights.
-  const Index block = patch_count(product, 4) >= kEnoughPatches ? 4 : 2;
+  constexpr Index kLargeBlockRegisters = 176;
+  const bool has_registers = target.device.family.thread_registers >= kLargeBlockRegisters;
+  const Index block = patch_count(product, 4) >= kEnoughPatches && has_registers ? 4 : 2;
   const Index widest = std::max(product.channels(), product.columns()) + 3;
   const Index largest_bytes = 4 * (block + 2) * (block + 2) * std::max(patch_count(product, block), widest) * widest;
   if (largest_bytes > std::min(target.device.max_binding_bytes, kMaxElements)) return 0;
