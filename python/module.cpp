@@ -8,8 +8,8 @@
 #include <mutex>
 #include <set>
 
-#include "core/base/system.h"
 #include "core/base/error.h"
+#include "core/base/system.h"
 #include "formats/load.h"
 #include "python/values.h"
 #include "tasks/draw/draw.h"
@@ -125,7 +125,8 @@ struct OpenSession {
     without_gil([&] {
       predictor.reset();
 #ifdef __GLIBC__
-      release_freed_memory();  // Each session's threads may get other heaps, and each heap would keep what was freed in it.
+      release_freed_memory();  // Each session's threads may get other heaps, and each heap would keep what was freed in
+                               // it.
 #endif
     });
   }
@@ -234,7 +235,8 @@ void define(nb::module_& module) {
              nb::dict entries;
              for (const auto& [key, value] : summary.metadata) entries[to_text(key)] = to_text(value);
              return nb::make_tuple(to_text(summary.source_framework), to_text(summary.graph_name),
-                                   to_text(summary.description), entries, to_text(summary.domain), to_text(summary.graph_description), summary.version);
+                                   to_text(summary.description), entries, to_text(summary.domain),
+                                   to_text(summary.graph_description), summary.version);
            })
       .def("device",
            [](const OpenSession& self) {

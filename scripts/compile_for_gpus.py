@@ -61,7 +61,9 @@ def compile_model(runner: Path, model: Path, environment: dict[str, str]) -> tup
     """The pipelines, and the processor time of the whole first run."""
     flags = ["--no-cache", "--precision", "fp16", "--warmup", "0", "--duration", "0.001"]
     start = children_seconds()
-    done = subprocess.run([runner, "bench", model, *flags], env=environment, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [runner, "bench", model, *flags], env=environment, capture_output=True, text=True, check=False
+    )
     pipelines = [Pipeline.parse(line) for line in done.stderr.splitlines() if line.startswith("compiled | ")]
     # Intel's driver gives up on a timestamp that never comes, by which time it has compiled everything.
     if not pipelines or (done.returncode != 0 and "the device was lost" not in done.stderr):
@@ -97,7 +99,15 @@ def main() -> int:
             shared = max(each.most("LDS size", "Workgroup Memory Size") for each in pipelines)
             spilling = [f"{each.kernel} {each.variant} ({each.spills})" for each in pipelines if each.spills]
             spilled |= any(each.spills and each.kernel.startswith(HOT_KERNELS) for each in pipelines)
-            cells = [gpu, model.stem, len(pipelines), f"{seconds:.1f}", registers, shared, ", ".join(spilling) or "None"]
+            cells = [
+                gpu,
+                model.stem,
+                len(pipelines),
+                f"{seconds:.1f}",
+                registers,
+                shared,
+                ", ".join(spilling) or "None",
+            ]
             print("|", " | ".join(map(str, cells)), "|", flush=True)
     return int(spilled)
 

@@ -13,6 +13,8 @@ unpack_debian() {
   apt-get "${apt_options[@]}" download -qq "$@" "${needed[@]}" || return
   for archive in *.deb; do dpkg -x "$archive" "$folder" || return; done
   rm -r "$folder/archives"
+  # A manifest may name its driver by the path that it would have if it were installed.
+  sed -i "s|\"/usr/|\"$folder/usr/|" "$folder"/usr/share/vulkan/icd.d/*.json
 }
 
 # use_apt_suites SUITE...: later calls of apt-get see only these, through package lists of their own.

@@ -26,7 +26,9 @@ def export_onnx(module: torch.nn.Module, example: torch.Tensor, path: Path) -> N
         )
 
 
-def export_mnn(module: torch.nn.Module, example: torch.Tensor, path: Path, *flags: str, keep_onnx: bool = False) -> None:
+def export_mnn(
+    module: torch.nn.Module, example: torch.Tensor, path: Path, *flags: str, keep_onnx: bool = False
+) -> None:
     """`flags` go to MNN's converter. The file appears only when it is whole."""
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         onnx_file = Path(scratch) / "model.onnx"

@@ -9,7 +9,7 @@ constexpr auto kPrimitiveNames = std::to_array<std::string_view>(
     {"Reshape", "Broadcast",   "Permute",     "Slice",    "Strided",   "Concat",          "Pad",
      "Overlay", "Elementwise", "Convolution", "MatMul",   "Attention", "CachedAttention", "Pool",
      "Resize",  "Reduce",      "ArgReduce",   "Softmax",  "Normalize", "CumSum",          "TopK",
-     "Gather",  "Scatter",     "GridSample",  "RoiAlign", "RoiPool",   "Resample", "Recurrence"});
+     "Gather",  "Scatter",     "GridSample",  "RoiAlign", "RoiPool",   "Resample",        "Recurrence"});
 static_assert(kPrimitiveNames.size() == std::variant_size_v<AnyPrimitive>);
 
 /// Digests a primitive's attributes. One that has attributes but no overload doesn't compile.

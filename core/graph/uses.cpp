@@ -1,14 +1,37 @@
 #include "core/graph/uses.h"
 
+#include <numeric>
+#include <utility>
+
 namespace runner {
+namespace {
+
+template <typename Visit>
+void for_each_read(const Node& node, Visit visit) {
+  for (const ValueId value : node.inputs) visit(value);
+  for (const ValueId value : node.epilogue.operands) visit(value);
+}
+
+}  // namespace
 
 Uses::Uses(const Graph& graph)
-    : producer(graph.values.size(), -1), readers(graph.values.size()), is_output(graph.values.size()) {
+    : producer(graph.values.size(), -1), is_output(graph.values.size()), first_reader_(graph.values.size() + 1) {
+  std::vector<std::pair<ValueId, int>> readings;
+  readings.reserve(2 * graph.nodes.size());
+  std::vector<int> latest_reader(graph.values.size(), -1);
   for (int i = 0; i < std::ssize(graph.nodes); ++i) {
     producer[graph.nodes[i].output] = i;
-    for (const ValueId value : values_read(graph.nodes[i])) {
-      if (readers[value].empty() || readers[value].back() != i) readers[value].push_back(i);
-    }
+    for_each_read(graph.nodes[i], [&](ValueId value) {
+      if (std::exchange(latest_reader[value], i) == i) return;
+      readings.emplace_back(value, i);
+      ++first_reader_[value];
+    });
+  }
+  // Each count becomes the end of its value's range, which is then filled backwards.
+  std::partial_sum(first_reader_.begin(), first_reader_.end(), first_reader_.begin());
+  readers_.resize(readings.size());
+  for (auto reading = readings.rbegin(); reading != readings.rend(); ++reading) {
+    readers_[--first_reader_[reading->first]] = reading->second;
   }
   for (const ValueId value : graph.outputs) is_output[value] = true;
 }
@@ -42,8 +65,7 @@ void remove_dead_nodes(Graph& graph) {
   std::vector<bool> needed(graph.values.size());
   for (const ValueId value : graph.outputs) needed[value] = true;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (!needed[node->output]) continue;
-    for (const ValueId value : values_read(*node)) needed[value] = true;
+    if (needed[node->output]) for_each_read(*node, [&](ValueId value) { needed[value] = true; });
   }
   std::erase_if(graph.nodes, [&](const Node& node) { return !needed[node.output]; });
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "core/graph/graph.h"
 
 namespace runner {
@@ -8,14 +10,22 @@ namespace runner {
 struct Uses {
   explicit Uses(const Graph& graph);
 
-  std::vector<int> producer;              ///< -1 for inputs and constants.
-  std::vector<std::vector<int>> readers;  ///< Ascending, each node once.
+  std::vector<int> producer;  ///< -1 for inputs and constants.
   std::vector<bool> is_output;
 
+  /// Ascending, each node once.
+  std::span<const int> readers(ValueId value) const {
+    return std::span(readers_).subspan(first_reader_[value], first_reader_[value + 1] - first_reader_[value]);
+  }
   /// The node that alone needs the value, or -1.
   int sole_reader(ValueId value) const {
-    return readers[value].size() == 1 && !is_output[value] ? readers[value][0] : -1;
+    return readers(value).size() == 1 && !is_output[value] ? readers(value)[0] : -1;
   }
+
+ private:
+  // One array serves all values, since every pass of every new input size builds this anew.
+  std::vector<int> readers_;
+  std::vector<int> first_reader_;
 };
 
 /// A node's inputs, then its epilogue's operands.

@@ -229,7 +229,8 @@ class Proof {
   Dataflow single_, batched_;
   Index count_;
   /// A batch has none, and is divided among its items, so each of its outputs must vary.
-  bool has_shared_input_ = !std::ranges::all_of(batched_.graph.inputs, [&](ValueId x) -> bool { return batched_.varies[x]; });
+  bool has_shared_input_ =
+      !std::ranges::all_of(batched_.graph.inputs, [&](ValueId x) -> bool { return batched_.varies[x]; });
   std::vector<Index> runs_;
   /// For each value of either graph, the value of the single graph that has the same elements in the same order.
   std::vector<ValueId> sources_, single_sources_;

@@ -54,7 +54,7 @@ struct ModelSummary {
   std::string format = "MNN";
   std::map<std::string, Declaration> declarations;  ///< By tensor name. An .mnn file has none.
   std::string graph_name, description, graph_description, domain;
-  Index version = 0;  ///< Its author's.
+  Index version = 0;                              ///< Its author's.
   std::vector<std::filesystem::path> side_files;  ///< Those that hold its weights.
 
   /// The declared type of the tensor of that name, or else its dtype.

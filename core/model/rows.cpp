@@ -22,11 +22,12 @@ Shape without_ones(Shape shape) {
 }
 
 /// How many nodes combine several elements along an axis.
-Index count_combining_nodes(const Graph& graph) {
+Index count_combining_nodes(const Graph& graph, Index rows) {
   return std::ranges::count_if(graph.nodes, [&](const Node& node) {
-    // To reduce everything says nothing of any one axis.
     if (is_one_of<Reduce>(node.op)) {
-      return graph.shape(node.inputs[0]) != graph.shape(node.output) && element_count(graph.shape(node.output)) > 1;
+      // With one number a row, it may just mean to reduce all that there is.
+      const Shape& from = graph.shape(node.inputs[0]);
+      return from != graph.shape(node.output) && element_count(from) > rows;
     }
     const auto has_a_line = [&](const auto& op) {
       if constexpr (requires { op.axis; }) return graph.shape(node.inputs[0])[op.axis] > 1;
@@ -68,7 +69,7 @@ class RowTracer {
       if (!guessed && computes_each_item_alone(single, all, rows_)) return with_rows_first(whole, single);
       // A step for each row, or a softmax or a sum that does nothing to one row, shows that the rows are a sequence.
       const bool may_be_open = std::ranges::none_of(model_.summary().inputs, &ModelInput::takes_one_row);
-      if (may_be_open && !reshape && count_combining_nodes(all) > count_combining_nodes(single)) return whole;
+      if (may_be_open && !reshape && count_combining_nodes(all, rows_) > count_combining_nodes(single, 1)) return whole;
     } catch (const NeedsRunTimeValues&) {  // NOLINT(bugprone-empty-catch): only a run can tell.
     } catch (const Error& error) {
       if (guessed || error.fault() != Fault::BadInput) throw;

@@ -149,7 +149,7 @@ std::optional<View> Lowering::final_place(ValueId value, const Order& order) {
 }
 
 std::optional<View> Lowering::place_among_readers(ValueId value, const Order& order) {
-  const std::vector<int>& readers = uses_.readers[value];
+  const std::span<const int> readers = uses_.readers(value);
   if (uses_.is_output[value] && readers.empty()) {
     return output_view(output_positions_.at(value));
   }
@@ -213,7 +213,7 @@ bool Lowering::only_fills_an_output(ValueId value) const {
     if (!is_one_of<Concat, Reshape>(reader.op)) return false;
     value = reader.output;
   }
-  return uses_.is_output[value] && uses_.readers[value].empty();
+  return uses_.is_output[value] && uses_.readers(value).empty();
 }
 
 Order Lowering::preferred_order(ValueId value, const Order& otherwise) const {
@@ -244,9 +244,9 @@ void Lowering::start(const Node& node) {
 void Lowering::allow_alternatives(const Node& node) {
   if (target_.alternatives.empty() || !is_one_of<Convolution, MatMul>(node.op)) return;
   const Storage storage = operand_storage(target(), is_integer(graph_.dtype(node.inputs[0])));
-  layer_problem_ =
-      format("{} of {} and {} to {}, {}-bit", primitive_name(node.op), to_string(graph_.shape(node.inputs[0])),
-             to_string(graph_.shape(node.inputs[1])), to_string(graph_.shape(node.output)), 8 * bytes_per_element(storage));
+  layer_problem_ = format("{} of {} and {} to {}, {}-bit", primitive_name(node.op),
+                          to_string(graph_.shape(node.inputs[0])), to_string(graph_.shape(node.inputs[1])),
+                          to_string(graph_.shape(node.output)), 8 * bytes_per_element(storage));
   const auto tuned = target_.tuned.find(layer_problem_);
   if (tuned == target_.tuned.end()) return;
   const auto found = std::ranges::find(target_.alternatives, tuned->second, &Alternative::name);
@@ -259,7 +259,6 @@ void Lowering::add(Dispatch dispatch) {
     fail(Fault::Unsupported, "kernel {} needs {} storage buffers, and the device can bind {}", dispatch.kernel, buffers,
          device().max_buffers);
   }
-  if (dispatch.kernel.ends_with("_portable") && getenv("SYNC")) dispatch.parameters.push_back({"SYNC", std::uint32_t(atoi(getenv("SYNC")))});
   dispatch.layer = layer_;
   dispatch.layer_problem = layer_problem_;
   dispatch.subgroup_size = device().subgroup_size;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/lowering/launch.h"
 #include "ops/lowering/needs.h"
 
 // What the kernels that are built on shaders/common/quads.glsl have in common.
@@ -27,6 +28,10 @@ inline std::string kernel_name(const std::string& family, Storage operands, cons
   if (operands == Storage::Bf16) return family + "_bfloat";
   const Quads quads = backing(operands, device);
   return family + (quads == Quads::Native ? "_matrix" : quads == Quads::Portable ? "_portable" : "_emulated");
+}
+
+inline void set_backing(Launch& launch, const Capabilities& device) {
+  if (device.half_quads == Quads::Portable) launch.set("MATRICES_CONVERGE", device.family.matrices_converge);
 }
 
 /// What a kernel has left, where its fragments pass through shared memory.

@@ -12,7 +12,7 @@ bool is_worth_folding(const Window& window, const Shape& w, const Shape& y, cons
   const Index taps = w[2] * w[3], block = window.stride[0] * window.stride[1];
   return w[1] <= kFewChannels && block > 1 && w[2] >= window.stride[0] && w[3] >= window.stride[1] &&
          taps * divide_up(w[0], kTileColumns) >= kManyTimes * block &&
-         (target.fold_all_strides || getenv("FOLD") ||
+         (target.fold_all_strides ||
           static_cast<double>(element_count(y)) * static_cast<double>(taps * w[1]) >= kLargeProduct);
 }
 

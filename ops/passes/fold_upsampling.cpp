@@ -35,13 +35,16 @@ std::optional<ValueId> fold_upsampling_at(Rewriter& rewriter, const Node& node) 
   Graph& graph = rewriter.graph();
   const Node* resize = rewriter.made_by<Resize>(node.inputs[0]);
   const ConstantPtr weights = graph.constant(node.inputs[1]);
-  const auto is_same_everywhere = [&](ValueId operand) { return graph.shape(operand)[2] * graph.shape(operand)[3] == 1; };
+  const auto is_same_everywhere = [&](ValueId operand) {
+    return graph.shape(operand)[2] * graph.shape(operand)[3] == 1;
+  };
   if (resize == nullptr || !rewriter.is_private(resize->output) || !doubles_pixels(rewriter, *resize) || !weights ||
       weights->quantised() != nullptr || is_integer(weights->type().dtype) || is_integer(graph.dtype(node.output)) ||
       !std::ranges::all_of(node.epilogue.operands, is_same_everywhere)) {
     return std::nullopt;
   }
-  const Shape x = rewriter.shape(resize->inputs[0]), w = rewriter.shape(node.inputs[1]), y = rewriter.shape(node.output);
+  const Shape x = rewriter.shape(resize->inputs[0]), w = rewriter.shape(node.inputs[1]),
+              y = rewriter.shape(node.output);
   if (y[2] != 2 * x[2] || y[3] != 2 * x[3]) return std::nullopt;
 
   const auto add_phase = [&](const Pair& phase) {

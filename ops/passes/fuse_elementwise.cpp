@@ -26,7 +26,7 @@ void merge_neighbours(Graph& graph, const Capabilities& device) {
   for (int i = static_cast<int>(graph.nodes.size()) - 1; i >= 0; --i) {
     merged_into[i] = i;
     const Node& node = graph.nodes[i];
-    const std::vector<int>& readers = uses.readers[node.output];
+    const std::span<const int> readers = uses.readers(node.output);
     if (!is_elementwise(node) || readers.empty() || uses.is_output[node.output]) continue;
     const int root = merged_into[readers[0]];
     Node& reader = graph.nodes[root];
@@ -84,7 +84,7 @@ class EpilogueFusion {
     constexpr std::size_t kMaxViews = 8;
     Feed feed{input, {}, {}};
     // Values that this pass made are each read once.
-    const auto is_private = [&](ValueId v) { return v >= std::ssize(uses_.readers) || uses_.sole_reader(v) >= 0; };
+    const auto is_private = [&](ValueId v) { return v >= std::ssize(uses_.producer) || uses_.sole_reader(v) >= 0; };
     for (ValueId value = input; value < std::ssize(producer_) && producer_[value] >= 0 && is_private(value);) {
       const Node& node = graph_.nodes[producer_[value]];
       if (takes_epilogue(node)) {
@@ -123,7 +123,8 @@ class EpilogueFusion {
         operand = *moved;
       }
     }
-    std::optional<Formula> formula = substitute(outer, feed.value, formula_of(feed.kernel), room_for_operands(graph_, feed.kernel, device_));
+    std::optional<Formula> formula =
+        substitute(outer, feed.value, formula_of(feed.kernel), room_for_operands(graph_, feed.kernel, device_));
     if (!formula) return false;
 
     // The kernel and its views move to this node's place, where every operand is ready. The originals die.

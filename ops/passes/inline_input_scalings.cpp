@@ -33,7 +33,8 @@ void inline_input_scalings(Graph& graph, const Capabilities& device) {
       std::swap(node.op, reshape->op);
       graph.values[node.output].type = {graph.dtype(node.inputs[0]), graph.shape(reshape->output)};
     }
-    if (auto formula = substitute(formula_of(*reader), scaling->output, formula_of(*scaling), room_for_operands(1, device))) {
+    if (auto formula =
+            substitute(formula_of(*reader), scaling->output, formula_of(*scaling), room_for_operands(1, device))) {
       set_formula(*reader, std::move(*formula));
     }
   }

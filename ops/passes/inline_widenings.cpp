@@ -23,7 +23,7 @@ void inline_widenings(Graph& graph, const Capabilities& device) {
   const Uses uses(graph);
   for (const Node& node : graph.nodes) {
     if (!is_widening(graph, node)) continue;
-    for (const int position : uses.readers[node.output]) {
+    for (const int position : uses.readers(node.output)) {
       Node& reader = graph.nodes[position];
       if (!std::holds_alternative<Elementwise>(reader.op)) continue;
       if (auto formula = substitute(formula_of(reader), node.output, formula_of(node), room_for_operands(1, device)))

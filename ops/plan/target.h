@@ -41,9 +41,9 @@ struct Capabilities {
   /// Every pipeline is pinned to full subgroups of this size, with arithmetic and shuffle operations.
   /// 0 if that can't be promised.
   int subgroup_size = 0;
-  int compute_units = 16;  ///< Multiprocessors; a guess where the driver doesn't say.
-  int max_threads = 128;   ///< In a workgroup.
-  int max_buffers = 8;     ///< Bound to one kernel.
+  int compute_units = 16;           ///< Multiprocessors; a guess where the driver doesn't say.
+  int max_threads = 128;            ///< In a workgroup.
+  int max_buffers = 8;              ///< Bound to one kernel.
   Use winograd = Use::WhereFaster;  ///< For 3x3 convolutions without matrices.
   Use patches = Use::WhereFaster;   ///< For convolutions on quads: see shaders/windows/patches.comp.
   Index max_shared_bytes = 16384;

@@ -98,7 +98,7 @@ void add_gauge_outputs(Graph& graph, Index items, std::span<const ValueId> value
   const Uses uses(graph);
   for (std::size_t i = 0; i < own_outputs - graph.resident_outputs.size(); ++i) {
     // An output that the graph goes on to reduce may never reach the host.
-    if (uses.readers[graph.outputs[i]].empty()) positions[graph.outputs[i]] = static_cast<int>(i);
+    if (uses.readers(graph.outputs[i]).empty()) positions[graph.outputs[i]] = static_cast<int>(i);
   }
   for (std::size_t i = 0; i < values.size(); ++i) {
     Gauge& gauge = gauges[i];

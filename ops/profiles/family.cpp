@@ -14,7 +14,7 @@ constexpr std::uint32_t kAmd = 0x1002, kNvidia = 0x10DE, kIntel = 0x8086;
 constexpr GpuFamily kFamilies[] = {
     {},
     {.name = "software", .matrices = Real, .max_threads = 1024, .thread_registers = 255},
-    {.name = "nvidia", .matrices = Real, .max_threads = 1024, .thread_registers = 255},
+    {.name = "nvidia", .matrices = Real, .max_threads = 1024, .thread_registers = 255, .matrices_converge = true},
     {.name = "amd-before-rdna3", .matrices = Emulated, .max_threads = 512, .thread_registers = 192},
     {.name = "amd-rdna3", .matrices = Real, .max_threads = 512, .thread_registers = 192, .fragment_copies = 2},
     {.name = "intel-before-arc", .matrices = Emulated, .subgroup_size = 8, .subgroup_registers = 96 * 8},

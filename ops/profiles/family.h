@@ -24,6 +24,10 @@ struct GpuFamily {
   Index subgroup_registers = 96 * 128;  ///< Less, where the threads of a larger subgroup share the same ones.
   Index unit_registers = 65536;         ///< Of a multiprocessor.
   Index fragment_copies = 1;            ///< Of each element of a matrix operand, among the threads of a subgroup.
+
+  /// Its matrix instructions wait for every lane, so no control barrier need come before them. That matters on NVIDIA,
+  /// whose compiler unrolls no loop that holds one.
+  bool matrices_converge = false;
 };
 
 /// What a driver says that tells families apart.

@@ -19,7 +19,8 @@ bool can_have(Products products, int subgroup_size, const Capabilities& offered)
 
 Capabilities narrowed(Capabilities device, Products products, int subgroup_size, const SubgroupRange& subgroups) {
   device.subgroup_size = subgroup_size;
-  device.max_threads = static_cast<int>(std::min<Index>(device.max_threads, subgroup_size * subgroups.most_in_a_workgroup));
+  device.max_threads =
+      static_cast<int>(std::min<Index>(device.max_threads, subgroup_size * subgroups.most_in_a_workgroup));
   if (products != Products::OnQuads) device.half_quads = Quads::None;
   if (products == Products::Plain) device.half_matrix = device.int8_matrix = device.bfloat_matrix = {};
   return device;
@@ -39,7 +40,8 @@ Ways ways_to_use(const Capabilities& offered, const SubgroupRange& subgroups) {
       if (ways.usual.subgroup_size == 0 && size == usual_size && (trusts_matrices || products == Products::Plain)) {
         ways.usual = device;
       } else {
-        ways.others.push_back({format("{} in subgroups of {}", kProductNames[static_cast<int>(products)], size), device});
+        ways.others.push_back(
+            {format("{} in subgroups of {}", kProductNames[static_cast<int>(products)], size), device});
       }
     }
   }

@@ -1,6 +1,7 @@
 #include "runtime/batch/graph_shelf.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/base/error.h"
 
@@ -33,8 +34,10 @@ GraphShelf::Loan GraphShelf::borrow(const PlanPtr& plan) {
     }
     if (cramped) idle_.clear();
     const bool had_company = lent_ > 1 || !idle_.empty();
+    const std::shared_future<void> dropping = dropping_;
 
     lock.unlock();
+    if (dropping.valid()) dropping.wait();  // Their memory is to serve this copy.
     std::exception_ptr failure;
     bool short_of_memory = false;
     try {
@@ -55,7 +58,7 @@ GraphShelf::Loan GraphShelf::borrow(const PlanPtr& plan) {
 
 // Older copies go only now, when newer ones have taken over their weights and pipelines.
 void GraphShelf::take_back(Copy copy) {
-  std::list<Copy> dropped;  // They go after the lock, as one may have to wait for a pipeline that is being compiled.
+  std::list<Copy> dropped;
   const std::scoped_lock lock(mutex_);
   idle_.push_front(std::move(copy));
   Index bytes = 0;
@@ -69,6 +72,13 @@ void GraphShelf::take_back(Copy copy) {
     } else {
       dropped.splice(dropped.end(), idle_, each);
     }
+  }
+  // Freeing a copy takes the driver about as long as a run, so the caller gets its result first.
+  if (!dropped.empty()) {
+    dropping_ = std::async([copies = std::move(dropped), earlier = std::move(dropping_)]() mutable {
+      copies.clear();
+      if (earlier.valid()) std::exchange(earlier, {}).wait();
+    });
   }
   --lent_;
   returned_.notify_all();

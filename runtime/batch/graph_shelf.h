@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <future>
 #include <list>
 
 #include "runtime/batch/planner.h"
@@ -32,6 +33,7 @@ class GraphShelf {
   int lent_ = 0;                            ///< Those that are being compiled count too.
   int busiest_ = 1;                         ///< The most that have been lent at once.
   std::weak_ptr<const BatchPlan> cramped_;  ///< The latest of which there was no room for another copy.
+  std::shared_future<void> dropping_;       ///< Ready once every copy that was not kept has gone.
 };
 
 }  // namespace runner

@@ -17,7 +17,9 @@ bool are_finite(std::span<const Tensor> outputs) {
 }  // namespace
 
 Sequence::Sequence(const StatefulModel& model, const DevicePool& devices, const Listener& warn, bool refuses_nonfinite)
-    : member_(*devices.members().front()), session_(model, member_.engine, warn), refuses_nonfinite_(refuses_nonfinite) {
+    : member_(*devices.members().front()),
+      session_(model, member_.engine, warn),
+      refuses_nonfinite_(refuses_nonfinite) {
   if (devices.members().size() > 1) fail(Fault::Usage, "state can't be shared among several devices");
 }
 
@@ -43,7 +45,8 @@ void Sequence::with_session(Turn turn, const std::function<void(StatefulSession&
 Outcome Sequence::run(Turn turn, std::span<const Feed> item, std::span<const std::string> wanted) {
   Outcome outcome;
   with_session(std::move(turn), [&](StatefulSession& session) {
-    Model::Result result = session.run(to_tensors(item, member_.engine), wanted, refuses_nonfinite_ ? are_finite : nullptr);
+    Model::Result result =
+        session.run(to_tensors(item, member_.engine), wanted, refuses_nonfinite_ ? are_finite : nullptr);
     outcome = {std::move(result.outputs), std::move(result.trace.output_orders)};
   });
   for (const Tensor& output : outcome.outputs) outcome.types.push_back(output.type());

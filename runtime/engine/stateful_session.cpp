@@ -258,7 +258,8 @@ StatefulSession::StatefulSession(const StatefulModel& model, Engine& engine, Lis
 
 StatefulSession::~StatefulSession() = default;
 
-Model::Result StatefulSession::run(std::span<const Tensor> inputs, std::span<const std::string> wanted, const Judge& is_good) {
+Model::Result StatefulSession::run(std::span<const Tensor> inputs, std::span<const std::string> wanted,
+                                   const Judge& is_good) {
   const ModelSummary& summary = state_->model.summary();
   require(inputs.size() == summary.inputs.size(), "the model has {} inputs beside its state, and {} were given",
           summary.inputs.size(), inputs.size());

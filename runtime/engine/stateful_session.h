@@ -15,7 +15,8 @@ class StatefulSession {
   /// Takes the inputs that carry no state. `wanted` names any tensors; empty means the model's outputs.
   /// A run that fails leaves the state as it was, and so does one whose outputs a judge rejects.
   using Judge = std::function<bool(std::span<const Tensor> outputs)>;
-  Model::Result run(std::span<const Tensor> inputs, std::span<const std::string> wanted = {}, const Judge& is_good = {});
+  Model::Result run(std::span<const Tensor> inputs, std::span<const std::string> wanted = {},
+                    const Judge& is_good = {});
 
   /// Replaces what the input of the link at this position takes next.
   void set_state(std::size_t link, const Tensor& values);

@@ -139,7 +139,8 @@ std::vector<TunedProblem> tune_variants(Device& device, const Graph& graph, cons
 /// Tunes the variants under each `Alternative` in turn, and then gives each layer the alternative that did best.
 class Tuner {
  public:
-  Tuner(Device& device, const Graph& graph, Target target) : device_(device), graph_(graph), target_(std::move(target)) {}
+  Tuner(Device& device, const Graph& graph, Target target)
+      : device_(device), graph_(graph), target_(std::move(target)) {}
 
   std::vector<TunedProblem> run() {
     find_layers();

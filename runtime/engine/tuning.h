@@ -4,8 +4,8 @@
 
 namespace runner {
 
-/// Times the variants of each problem in a graph, and the alternatives for each layer, other than those that `target` is
-/// tuned for already.
+/// Times the variants of each problem in a graph, and the alternatives for each layer, other than those that `target`
+/// is tuned for already.
 std::vector<TunedProblem> tune(Device& device, const Graph& graph, const Target& target);
 
 /// `Target::tuned`, from the device's cache. It is empty if the kernels have changed since.

@@ -158,7 +158,8 @@ Use use_of(bool always, bool never) {
 }
 
 /// All that any of the `Ways` may use.
-Capabilities find_offers(const Survey& survey, const Physical& physical, const Overrides& overrides, bool has_subgroups) {
+Capabilities find_offers(const Survey& survey, const Physical& physical, const Overrides& overrides,
+                         bool has_subgroups) {
   const vk::PhysicalDeviceProperties properties = physical.getProperties();
   const vk::PhysicalDeviceLimits& limits = properties.limits;
   Capabilities found;
@@ -307,7 +308,8 @@ vk::raii::Device Adapter::open() const {
       .vulkanMemoryModelDeviceScope = offered.vulkanMemoryModelDeviceScope,
   };
   enable(true, core12);
-  vk::PhysicalDeviceSubgroupSizeControlFeatures subgroups{.subgroupSizeControl = limits.pins_subgroups, .computeFullSubgroups = true};
+  vk::PhysicalDeviceSubgroupSizeControlFeatures subgroups{.subgroupSizeControl = limits.pins_subgroups,
+                                                          .computeFullSubgroups = true};
   enable(info.capabilities.subgroup_size > 0, subgroups, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
   vk::PhysicalDeviceShaderIntegerDotProductFeatures dot{.shaderIntegerDotProduct = true};
   enable(used.integer_dot, dot, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);

@@ -159,7 +159,8 @@ Commands::~Commands() {
 void Commands::bind(const Pipeline& pipeline, std::span<const Range> buffers) {
   state_->pipeline = pipeline.handle;
   state_->slots.clear();
-  for (const Range& range : buffers) state_->slots.push_back({range.buffer, size_of(range.offset), size_of(range.bytes)});
+  for (const Range& range : buffers)
+    state_->slots.push_back({range.buffer, size_of(range.offset), size_of(range.bytes)});
   state_->bound = false;
 }
 

@@ -31,16 +31,11 @@ constexpr std::pair<std::string_view, bool Overrides::*> kSwitches[] = {
 };
 
 constexpr std::pair<std::string_view, Index Overrides::*> kNumbers[] = {
-    {"max-groups", &Overrides::max_groups},
-    {"max-threads", &Overrides::max_threads},
-    {"max-buffers", &Overrides::max_buffers},
-    {"max-shared", &Overrides::max_shared},
-    {"max-binding", &Overrides::max_binding},
-    {"max-allocation", &Overrides::max_allocation},
-    {"work-budget", &Overrides::work_budget},
-    {"lose-at", &Overrides::lose_at},
-    {"hang-at", &Overrides::hang_at},
-    {"fail-allocation-at", &Overrides::fail_allocation_at},
+    {"max-groups", &Overrides::max_groups},   {"max-threads", &Overrides::max_threads},
+    {"max-buffers", &Overrides::max_buffers}, {"max-shared", &Overrides::max_shared},
+    {"max-binding", &Overrides::max_binding}, {"max-allocation", &Overrides::max_allocation},
+    {"work-budget", &Overrides::work_budget}, {"lose-at", &Overrides::lose_at},
+    {"hang-at", &Overrides::hang_at},         {"fail-allocation-at", &Overrides::fail_allocation_at},
 };
 
 /// Removes the text up to `separator` and returns it.

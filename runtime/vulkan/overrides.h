@@ -23,12 +23,12 @@ struct Overrides {
   // Lowered limits.
   Index max_groups = 0, max_threads = 0, max_buffers = 0;
   Index max_binding = 0, max_allocation = 0, max_shared = 0;  ///< In bytes.
-  Index work_budget = 0;                      ///< Operations in one submission.
+  Index work_budget = 0;                                      ///< Operations in one submission.
 
   // Checks.
-  bool validate = false;  ///< Any message from the validation layer is an error.
+  bool validate = false;    ///< Any message from the validation layer is an error.
   bool statistics = false;  ///< See `DeviceOptions::on_statistics`.
-  bool poison = false;    ///< Unwritten memory holds NaN, and a write beside a buffer is an error.
+  bool poison = false;      ///< Unwritten memory holds NaN, and a write beside a buffer is an error.
 
   // Simulated faults. Each lasts from the Nth run or allocation on, counting from 1.
   Index lose_at = 0, hang_at = 0, fail_allocation_at = 0;

@@ -72,7 +72,10 @@ PipelineStore::Request PipelineStore::request_for(const Dispatch& dispatch, bool
     words.reserve(request.settings.constants.size());
     for (const auto& bits : request.settings.constants) words.push_back(bits ? *bits + std::uint64_t{1} : 0);
     const Digest constants = digest_of(std::as_bytes(std::span(words)));
-    request.key = Hasher().add(request.kernel->code, dispatch.subgroup_size, constants, digest_of(std::as_bytes(std::span(request.settings.slots)))).finish();
+    request.key = Hasher()
+                      .add(request.kernel->code, dispatch.subgroup_size, constants,
+                           digest_of(std::as_bytes(std::span(request.settings.slots))))
+                      .finish();
     request.pipeline = find(request.key);
     return request;
   });
@@ -108,7 +111,8 @@ PipelinePtr PipelineStore::create(const Request& request) {
         {.initialDataSize = stored ? stored->size() : 0, .pInitialData = stored ? stored->data() : nullptr});
   }
 
-  const std::vector<std::uint32_t> spirv = tailored_code(request.kernel->spirv, {by_id, request.settings.slots, device_.limits.nearest_widths});
+  const std::vector<std::uint32_t> spirv =
+      tailored_code(request.kernel->spirv, {by_id, request.settings.slots, device_.limits.nearest_widths});
   const vk::raii::ShaderModule module =
       driver.device.createShaderModule({.codeSize = std::span(spirv).size_bytes(), .pCode = spirv.data()});
   const vk::SpecializationInfo constants{count_of(entries), entries.data(), std::span(values).size_bytes(),

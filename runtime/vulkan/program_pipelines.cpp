@@ -9,7 +9,8 @@
 namespace runner {
 namespace {
 
-/// A size that has run this often is likely to stay. The larger a program, the more each run on generic pipelines loses.
+/// A size that has run this often is likely to stay. The larger a program, the more each run on generic pipelines
+/// loses.
 int runs_that_show_use(const Program& program) {
   constexpr double kFewestRuns = 8, kMostRuns = 32, kFlopsWorthCompilingFor = 1e12;
   double flops = 1;

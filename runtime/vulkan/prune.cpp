@@ -89,7 +89,8 @@ class Pruner {
     // Names are dropped, as are the decorations of arithmetic that is gone.
     const std::set<Word> replaced(fusable_.begin(), fusable_.end());
     std::vector<Word> result(header_.begin(), header_.end());
-    if (!tailoring.nearest_widths.empty()) result.insert(result.end(), {first_word(kCapability, 2), kNearestCapability});
+    if (!tailoring.nearest_widths.empty())
+      result.insert(result.end(), {first_word(kCapability, 2), kNearestCapability});
     for (const Instruction& instruction : globals_) {
       const bool precise = opcode_of(instruction) == kDecorate && instruction[2] == kNoContraction;
       if (opcode_of(instruction) == kName || (precise && (!live_[instruction[1]] || replaced.contains(instruction[1]))))

@@ -2,8 +2,8 @@
 //
 //   runner_fit MEASUREMENTS.tsv
 //
-// costs.py writes that file. A line is: multiprocessors, a problem, and then VARIANT=MICROSECONDS for each that was timed.
-// What is minimised is regret: how much slower a problem's first-ranked tiling is than its fastest.
+// costs.py writes that file. A line is: multiprocessors, a problem, and then VARIANT=MICROSECONDS for each that was
+// timed. What is minimised is regret: how much slower a problem's first-ranked tiling is than its fastest.
 #include <algorithm>
 #include <cmath>
 #include <fstream>
@@ -32,6 +32,8 @@ constexpr double kSoftness = 0.02;
 /// The regret that it is worth to keep a constant from moving by a factor of e.
 constexpr double kInertia = 2e-3;
 constexpr Index kUnmeasuredRivals = 12;
+/// A smaller gain doesn't carry over to whole networks, so the constants stay as they are.
+constexpr double kLeastGain = 0.0075;
 
 struct Candidate {
   std::string name;
@@ -60,28 +62,35 @@ void pose(Problem& problem, const std::string& name) {
   const std::vector<Index> n = numbers_in(name.substr(kernel.size()));
   const auto says = [&](std::string_view word) { return name.find(word) != std::string::npos; };
   static const std::map<std::string, std::pair<std::string, ProductKernel>> kProducts{
-      {"product_half_quads_matrix", {"quad", ProductKernel::Quads}}, {"product_int8_quads_matrix", {"quad", ProductKernel::Quads}},
-      {"product_pair_matrix", {"quad", ProductKernel::Quads}},       {"product_half_matrix", {"matrix", ProductKernel::Matrix}},
-      {"product_half", {"plain", ProductKernel::Halves}},            {"product", {"plain", ProductKernel::Words}}};
+      {"product_half_quads_matrix", {"quad", ProductKernel::Quads}},
+      {"product_int8_quads_matrix", {"quad", ProductKernel::Quads}},
+      {"product_pair_matrix", {"quad", ProductKernel::Quads}},
+      {"product_half_matrix", {"matrix", ProductKernel::Matrix}},
+      {"product_half", {"plain", ProductKernel::Halves}},
+      {"product", {"plain", ProductKernel::Words}}};
   if (const auto product = kProducts.find(kernel); product != kProducts.end()) {
     problem.model = product->second.first;
-    const ProductSize size{n[0], n[1], n[2], n[3], n[5], says("gathered"), n[4], n[6], says("fragments"), says("then") ? n[7] : 0};
+    const ProductSize size{
+        n[0], n[1], n[2], n[3], n[5], says("gathered"), n[4], n[6], says("fragments"), says("then") ? n[7] : 0};
     for (const Tiling& tiling : all_tilings({kernel, product->second.second, {16, 16, 16}, size}, problem.device)) {
-      problem.unmeasured.push_back({name_of(tiling), [=](const Capabilities& on) { return estimate_cycles(tiling, size, on); }});
+      problem.unmeasured.push_back(
+          {name_of(tiling), [=](const Capabilities& on) { return estimate_cycles(tiling, size, on); }});
     }
   } else if (kernel == "patches") {
     problem.model = "patch";
     const PatchProblem layer{{{n[5], n[6]}, {n[7], n[8]}, {n[9], n[10]}}, n[0], n[1], n[2], n[3], n[4]};
     for (const PatchTiling& tiling : patch_tilings(layer, problem.device)) {
-      problem.unmeasured.push_back({tiling.name(), [=](const Capabilities& on) { return estimate_cycles(tiling, layer, on); }});
+      problem.unmeasured.push_back(
+          {tiling.name(), [=](const Capabilities& on) { return estimate_cycles(tiling, layer, on); }});
     }
   } else if (kernel == "expand") {
     problem.model = "expand";
     const expansion::Layers layers{{n[1], n[2], n[3], n[4]}, {{n[5], n[6]}, {n[7], n[7]}}, n[0], n[8]};
     for (const expansion::Tile& tile : expansion::tiles_for(layers, problem.device)) {
-      problem.unmeasured.push_back({tile.name(), [=](const Capabilities& on) {
-                                      return expansion::tile_of(layers, tile.size, tile.threads, on).value_or(tile).cycles;
-                                    }});
+      problem.unmeasured.push_back(
+          {tile.name(), [=](const Capabilities& on) {
+             return expansion::tile_of(layers, tile.size, tile.threads, on).value_or(tile).cycles;
+           }});
     }
   }
 }
@@ -109,7 +118,8 @@ Problem read_problem(const std::string& line) {
   const double fastest = problem.measured.front().regret;
   for (Candidate& candidate : problem.measured) candidate.regret = candidate.regret / fastest - 1;
   // So that the fit gains nothing by ranking first what nobody has timed.
-  for (Candidate& candidate : problem.unmeasured) candidate.regret = problem.measured[problem.measured.size() * 3 / 4].regret;
+  for (Candidate& candidate : problem.unmeasured)
+    candidate.regret = problem.measured[problem.measured.size() * 3 / 4].regret;
   return problem;
 }
 
@@ -123,16 +133,20 @@ class Fit {
   void run(const std::string& model) {
     constexpr int kRounds = 14;
     find_rivals();
+    const CostProfile earlier = costs_;
     const double before = regret(kSoftness / 100);
     for (int round = 0; round < kRounds; ++round) {
       for (const auto& [name, member] : kConstants) {
         // `CostFloor` rules out tilings quickly only while the norms keep their orders.
-        if (name.starts_with(model + '_') && !name.ends_with("_overlap")) improve(costs_.*member, 1 + 0.5 * std::pow(0.8, round));
+        if (name.starts_with(model + '_') && !name.ends_with("_overlap"))
+          improve(costs_.*member, 1 + 0.5 * std::pow(0.8, round));
       }
       find_rivals();
     }
-    std::cerr << format("{}: {} problems, mean regret {:.1f}%, and {:.1f}% once fitted\n", model, problems_.size(),
-                        100 * before, 100 * regret(kSoftness / 100));
+    const double after = regret(kSoftness / 100);
+    if (before - after < kLeastGain) costs_ = earlier;
+    std::cerr << format("{}: {} problems, mean regret {:.1f}%, and {:.1f}% once fitted{}\n", model, problems_.size(),
+                        100 * before, 100 * after, before - after < kLeastGain ? ", so it is unchanged" : "");
   }
 
  private:
@@ -174,7 +188,8 @@ class Fit {
 
   double penalised_regret() const {
     double loss = regret(kSoftness) + std::pow(scale() - first_scale_, 2);
-    for (const auto& [name, member] : kConstants) loss += kInertia * std::pow(std::log(costs_.*member / kHopperCosts.*member), 2);
+    for (const auto& [name, member] : kConstants)
+      loss += kInertia * std::pow(std::log(costs_.*member / kHopperCosts.*member), 2);
     return loss;
   }
 
@@ -203,7 +218,8 @@ int main(int argc, char** argv) try {
   std::ifstream file(argv[1]);
   require(file.is_open(), "can't read {}", argv[1]);
   for (std::string line; std::getline(file, line);) {
-    if (Problem problem = read_problem(line); !problem.model.empty()) by_model[problem.model].push_back(std::move(problem));
+    if (Problem problem = read_problem(line); !problem.model.empty())
+      by_model[problem.model].push_back(std::move(problem));
   }
   CostProfile costs = kHopperCosts;
   for (auto& [model, problems] : by_model) Fit(std::move(problems), costs).run(model);

@@ -99,7 +99,12 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("stages", nargs="*", default=stages, help=f"any of: export, report, {', '.join(stages)}")
     parser.add_argument("--runner", type=Path, default=os.environ.get("RUNNER", "build/runner"))
-    parser.add_argument("--models", nargs="+", default=[*networks.CLASSIFIERS, *networks.OTHER_KINDS], help="the suite's names, or torchvision's")
+    parser.add_argument(
+        "--models",
+        nargs="+",
+        default=[*networks.CLASSIFIERS, *networks.OTHER_KINDS],
+        help="the suite's names, or torchvision's",
+    )
     parser.add_argument("--folder", type=Path, default="build/models", help="keeps exported models between runs")
     parser.add_argument("--output", type=Path, default="build/benchmark", help="the folder for results")
     parser.add_argument("--earlier", type=Path, help="a results.json, for the peers that this run leaves out")

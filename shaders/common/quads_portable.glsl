@@ -11,10 +11,11 @@ shared uvec4 corners[THREADS / 32 * CORNER_VECTORS];
 
 int own_corner() { return subgroup_index() * CORNER_VECTORS; }
 
-OPTION(int, SYNC, 0);
+PARAMETER(bool, MATRICES_CONVERGE);  // See `GpuFamily`.
+
 void meet() {
-  if (SYNC == 0) controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
-  if (SYNC == 1) memoryBarrier(gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
+  if (MATRICES_CONVERGE) memoryBarrier(gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
+  else controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
 }
 
 void write_lines(uvec4 words) {

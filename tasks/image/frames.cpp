@@ -18,7 +18,8 @@ std::optional<std::string> FrameSplitter::next(bool ended) {
   constexpr std::uint32_t kPictureCountTag = 0xb001;
   while (std::optional<std::string> picture = next_picture(ended)) {
     const std::size_t index_at = std::min(std::exchange(index_at_, 0), picture->size());
-    const std::uint32_t count = index_at > 0 ? tagged_number(std::string_view(*picture).substr(index_at), kPictureCountTag) : 0;
+    const std::uint32_t count =
+        index_at > 0 ? tagged_number(std::string_view(*picture).substr(index_at), kPictureCountTag) : 0;
     if (count == 0 && appended_ > 0 && is_jpeg(*picture)) {
       --appended_;
       continue;

@@ -128,7 +128,9 @@ ModelNotes parse_sidecar(std::string_view text) {
       notes.task = text_of(value);
       check_task(notes.task, Fault::BadInput);
     } else if (key == "head") {
-      read_keys(value, [&](const std::string& name, const Json& setting) { notes.head[name] = as_head_text(setting, name == "priors" ? "/" : ","); });
+      read_keys(value, [&](const std::string& name, const Json& setting) {
+        notes.head[name] = as_head_text(setting, name == "priors" ? "/" : ",");
+      });
       parse_head(notes.head, Fault::BadInput);
     } else if (key == "labels" && value.is_array()) {
       for (const Json& label : value) notes.labels.push_back(text_of(label));

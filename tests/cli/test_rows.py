@@ -44,7 +44,11 @@ def softmax_of(layers, axis):
         softmax_of([node("Gather", ["x", "zero"], ["h"], axis=0)], 0),
         softmax_of([node("Squeeze", ["x"], ["h"])], 0),
         [node("ReduceMax", ["x"], ["most"]), node("Sub", ["x", "most"], ["y"])],
-        [node("ReduceMax", ["x"], ["h"], axes=[1]), node("ReduceMax", ["h"], ["most"]), node("Sub", ["x", "most"], ["y"])],
+        [
+            node("ReduceMax", ["x"], ["h"], axes=[1]),
+            node("ReduceMax", ["h"], ["most"]),
+            node("Sub", ["x", "most"], ["y"]),
+        ],
     ],
     ids=["moved", "dropped", "squeezed", "scaled", "scaled in two steps"],
 )

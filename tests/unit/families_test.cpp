@@ -39,8 +39,9 @@ TEST(Families, OnlyTuningTriesAnUnknownOnesMatrices) {
   const Ways ways = ways_to_use(offering_matrices("unknown"), {32, 64, 16});
   EXPECT_FALSE(ways.usual.half_matrix);
   EXPECT_EQ(ways.usual.half_quads, Quads::None);
-  EXPECT_EQ(names_of(ways), (std::vector<std::string>{"quads in subgroups of 32", "matrices in subgroups of 32",
-                                                      "matrices in subgroups of 64", "no matrices in subgroups of 64"}));
+  EXPECT_EQ(names_of(ways),
+            (std::vector<std::string>{"quads in subgroups of 32", "matrices in subgroups of 32",
+                                      "matrices in subgroups of 64", "no matrices in subgroups of 64"}));
 }
 
 TEST(Families, TuningGivesALayerItsOwnKernelAndSubgroupSize) {
@@ -56,7 +57,8 @@ TEST(Families, TuningGivesALayerItsOwnKernelAndSubgroupSize) {
   };
   target.tuned[products().back().layer_problem] = "no matrices in subgroups of 64";
   const std::vector<Dispatch> tuned = products();
-  EXPECT_EQ(std::pair(tuned[0].kernel, tuned[0].subgroup_size), std::pair(std::string("product_half_quads_portable"), 32));
+  EXPECT_EQ(std::pair(tuned[0].kernel, tuned[0].subgroup_size),
+            std::pair(std::string("product_half_quads_portable"), 32));
   EXPECT_EQ(std::pair(tuned[1].kernel, tuned[1].subgroup_size), std::pair(std::string("product_half"), 64));
 }
 

@@ -237,7 +237,8 @@ TEST_F(AutoPrecision, ADivisorRestoresChannelsThatKeepOnlyAFewBits) {
   for (Index i = 0; i < 256 * 16; ++i) down.floats()[i] *= small.floats()[i % 16];
   const ValueId x = net.floats({8, 256});
   net.set_layer("down");
-  const ValueId restored = net.apply(ScalarOp::Divide, {net.relu(net.matmul(x, net.constant(down))), net.constant(small)});
+  const ValueId restored =
+      net.apply(ScalarOp::Divide, {net.relu(net.matmul(x, net.constant(down))), net.constant(small)});
   expect_right_at_once(net.giving(net.biased("after", restored)), {scaled_random({8, 256}, 1, 1)}, {"down"});
 }
 
@@ -267,12 +268,13 @@ TEST_F(AutoPrecision, ALargeTensorDoesNotVouchForItsTinyPart) {
   const ValueId by_weights = net.matmul(features, net.constant(weights));
   const ValueId by_factors = net.times(net.biased("scaled", features), net.constant(factors));
   for (const ValueId whole : {by_weights, by_factors}) {
+    expect_right_at_once(net.giving(net.linear("other", net.slice(whole, 1, 8, 8))), {scaled_random({8, 16}, 1, 1)},
+                         {});
+  }
+  for (const ValueId whole : {by_weights, by_factors}) {
     const Graph graph = net.giving(net.linear("after", net.slice(whole, 1, 0, 8)));
     EXPECT_LT(error_of(*engine.compile(graph), graph, {scaled_random({8, 16}, 1, 1)}), 3e-3);
     EXPECT_FALSE(std::exchange(warnings, {}).empty());
-    engine.take_used_precision();
-    const Graph large_part = net.giving(net.linear("other", net.slice(whole, 1, 8, 8)));
-    expect_right_at_once(large_part, {scaled_random({8, 16}, 1, 1)}, {});
   }
 }
 

@@ -17,8 +17,8 @@ TEST(Prune, KeepsOnlyTheScalarOpsInUse) {
   const KernelInterface names(code);
   const auto size_with = [&](std::uint32_t ops) {
     return tailored_code(spirv, {.constants = {{names.constant_id("STEP_COUNT"), 1},
-                                     {names.constant_id("USED_OPS0"), ops},
-                                     {names.constant_id("USED_OPS1"), ops}}})
+                                               {names.constant_id("USED_OPS0"), ops},
+                                               {names.constant_id("USED_OPS1"), ops}}})
         .size();
   };
   EXPECT_LT(size_with(0), size_with(0xF000));

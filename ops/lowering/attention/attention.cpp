@@ -3,6 +3,7 @@
 
 #include "core/base/arithmetic.h"
 #include "core/base/format.h"
+#include "ops/lowering/gemm/occupancy.h"
 #include "ops/lowering/primitives.h"
 #include "ops/lowering/quads.h"
 
@@ -75,7 +76,7 @@ Plans on_matrices(const Shape& query, const Shape& value, const Target& target, 
 struct Sharing {
   Index query_blocks, key_blocks;  ///< Of a subgroup's step.
   Index owners, split;             ///< Subgroups that divide the queries, and the keys.
-  bool prefetch = false;
+  bool prefetch = false;           ///< The next keys are loaded as soon as these are used.
 
   Index threads() const { return owners * split * quads::kLanes; }
 };
@@ -89,7 +90,9 @@ Index registers_of(const Sharing& way, const Shape& query, const Shape& value) {
 /// How many of a lane's rows fit in shared memory, where the subgroups that divide the keys meet. It may be none.
 Index met_rows(const Sharing& way, const Shape& value, const Capabilities& device) {
   Index rows = 2 * way.query_blocks;
-  while (way.split > 1 && way.threads() * rows * (round_up(value[3], 64) + 2) > quads::free_shared_bytes(device, way.threads())) rows /= 2;
+  while (way.split > 1 &&
+         way.threads() * rows * (round_up(value[3], 64) + 2) > quads::free_shared_bytes(device, way.threads()))
+    rows /= 2;
   return rows;
 }
 
@@ -105,16 +108,18 @@ std::vector<Sharing> sharings(const Shape& query, const Shape& value, const Capa
                             {2, 1, 2, 1}, {2, 1, 4, 1}, {2, 2, 2, 1}, {1, 1, 4, 1}};
   const Index blocks_each = divide_up(query[0] * query[1] * divide_up(query[2], kFragment), device.compute_units);
   if (blocks_each > 4) std::ranges::rotate(ways, ways.begin() + (blocks_each > 12 ? 5 : 3));
-  if (getenv("WORTH")) {
-    for (Index q : {1, 2}) for (Index k : {1, 2, 4}) for (Index o : {1, 2, 3, 4, 5, 8}) for (Index s : {1, 2, 4}) {
-      const Sharing way{q, k, o, s, true};
-      if (o * s >= 3 && o * s <= 20 && registers_of(way, query, value) <= 65536 / way.threads() + 12 && (o - 1) * q * 16 < query[2]) ways.push_back(way);
-    }
+  // Over many keys the cache's bandwidth is the limit, so a multiprocessor's subgroups load the same ones together.
+  constexpr Index kManyKeys = 512;
+  if (value[2] >= kManyKeys && blocks_each >= 3 && blocks_each <= 6) {
+    ways.insert(ways.begin(), {1, 2, blocks_each, 2, true});
+  } else if (value[2] >= 2 * kManyKeys && blocks_each > 6) {
+    ways.insert(ways.begin(), {{2, 2, 4, 1, true}, {1, 1, 4, 1, true}});
   }
   std::erase_if(ways, [&](const Sharing& way) {
     const bool has_idlers =
         (way.split - 1) * way.key_blocks * kFragment >= value[2] || (way.query_blocks > 1 && query[2] <= kFragment);
-    return has_idlers || registers_of(way, query, value) > 255 || !fits_workgroup(way, value, device);
+    return has_idlers || registers_of(way, query, value) > most_registers(way.threads(), device) ||
+           !fits_workgroup(way, value, device);
   });
   return ways;
 }
@@ -134,8 +139,8 @@ Plan generic_sharing(const Sharing& own, const Shape& query, const Shape& value,
 Plans on_quads(const Shape& query, const Shape& value, const Target& target, Choice& choice) {
   const std::vector<Sharing> ways = sharings(query, value, target.device);
   for (const auto& [query_blocks, key_blocks, owners, split, prefetch] : ways) {
-    choice.variants.push_back(
-        format("{}x{}/{}x{}{}", query_blocks * quads::kFragment, key_blocks * quads::kFragment, owners, split, prefetch ? "p" : ""));
+    choice.variants.push_back(format("{}x{}/{}x{}{}", query_blocks * quads::kFragment, key_blocks * quads::kFragment,
+                                     owners, split, prefetch ? "p" : ""));
   }
   const Sharing& way = ways[choice.pick()];
   Launch launch(quads::kernel_name("attention_quads", operand_storage(target), target.device), way.threads());
@@ -168,8 +173,8 @@ bool can_fuse_attention(const Graph& graph, const Node& node, const Target& targ
   const auto suits = [&](Index features) { return features % vector == 0 && features <= 128; };
   if (!target.fuse || !suits(query[3]) || !suits(value[3])) return false;
   if (attends_on_quads(target)) return !sharings(query, value, device).empty();
-  return target.precision == Precision::Fp16 && fragment && fragment.m == fragment.n && fragment.m == fragment.k && fragment.m % kVector == 0 &&
-         device.subgroup_size >= fragment.m && !blockings(query, value, device).empty();
+  return target.precision == Precision::Fp16 && fragment && fragment.m == fragment.n && fragment.m == fragment.k &&
+         fragment.m % kVector == 0 && device.subgroup_size >= fragment.m && !blockings(query, value, device).empty();
 }
 
 void lower(Lowering& lowering, const Node& node, const Attention& attention) {
@@ -181,8 +186,9 @@ void lower(Lowering& lowering, const Node& node, const Attention& attention) {
   const auto [batch, heads, queries, keys] = std::array{q.shape[0], q.shape[1], q.shape[2], k.shape[2]};
 
   Choice choice{lowering.target(), format("attention {} {}", to_string(q.shape), to_string(v.shape))};
-  auto [specialised, generic] = attends_on_quads(lowering.target()) ? on_quads(q.shape, v.shape, lowering.target(), choice)
-                                                           : on_matrices(q.shape, v.shape, lowering.target(), choice);
+  auto [specialised, generic] = attends_on_quads(lowering.target())
+                                    ? on_quads(q.shape, v.shape, lowering.target(), choice)
+                                    : on_matrices(q.shape, v.shape, lowering.target(), choice);
   Launch& launch = specialised.launch;
   launch.bind("y", y, Access::Write).read("q", q).read("k", k).read("v", v).hold_alignments();
   launch.set("MASKED", node.inputs.size() > 3).set_float("SCALE", attention.scale);

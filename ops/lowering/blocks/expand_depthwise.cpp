@@ -54,8 +54,8 @@ GenericForm generic_squeezing_expansion(const Layers& layers, const Tile& own, c
 bool can_expand_in_depthwise(const Graph& graph, const Node& pointwise, const Node& depthwise, const Target& target) {
   const Capabilities& device = target.device;
   const auto* convolution = std::get_if<Convolution>(&depthwise.op);
-  if (!quads::take_floats(target) || convolution == nullptr ||
-      !is_pointwise(graph, pointwise) || depthwise.inputs[0] != pointwise.output ||
+  if (!quads::take_floats(target) || convolution == nullptr || !is_pointwise(graph, pointwise) ||
+      depthwise.inputs[0] != pointwise.output ||
       std::ranges::count(depthwise.epilogue.operands, pointwise.output) > 0 ||
       !can_share_kernel(graph, pointwise, depthwise, 5, target)) {
     return false;
@@ -94,6 +94,7 @@ bool add_expand_depthwise(Lowering& lowering, const Node& pointwise, const Node&
   const Result result = lowering.result(depthwise, kChannelsLast).permuted(kChannelsLast);
 
   Launch launch(quads::kernel_name("expand_depthwise", storage, device), tile.threads);
+  quads::set_backing(launch, device);
   set_window(launch, window, false, x, result.output());
   launch.set("CHANNELS", channels).set("DEPTH", layers.depth).set("TILE_H", tile.size[0]).set("TILE_W", tile.size[1]);
   launch.read("x", x).read("w", pack_matrix(lowering, w));

@@ -10,8 +10,8 @@
 namespace runner::expansion {
 
 std::string Layers::name() const {
-  return format("expand {} depthwise {} {}x{} stride {} squeeze {}", depth, to_string(y), window.size[0], window.size[1],
-                window.stride[0], hidden_units);
+  return format("expand {} depthwise {} {}x{} stride {} squeeze {}", depth, to_string(y), window.size[0],
+                window.size[1], window.stride[0], hidden_units);
 }
 
 std::string Tile::name() const {
@@ -55,11 +55,14 @@ std::optional<Tile> tile_of(const Layers& layers, const Pair& size, Index thread
   const Index each = divide_up(layers.y[0] * groups, device.compute_units);
   const Index resident =
       std::min({each, device.family.unit_registers / (threads * registers), device.max_shared_bytes / shared_bytes});
-  const double instructions = real(lines) * costs.expand_per_line + real((lines + 2) * slices) * costs.expand_per_slice + real(items) * costs.expand_per_item +
-                              real((items * window.stride[1] + 1) * taps) * costs.expand_per_tap + costs.expand_per_thread +
-                              (squeezes ? costs.expand_squeezing : 0);
-  const double waiting = real(divide_up(each, resident)) * (costs.expand_start_delay + costs.expand_issue_delay * instructions);
-  const double working = real(each) * (instructions * real(threads) / 128 + real(span * layers.depth) * costs.expand_load_cycles);
+  const double instructions =
+      real(lines) * costs.expand_per_line + real((lines + 2) * slices) * costs.expand_per_slice +
+      real(items) * costs.expand_per_item + real((items * window.stride[1] + 1) * taps) * costs.expand_per_tap +
+      costs.expand_per_thread + (squeezes ? costs.expand_squeezing : 0);
+  const double waiting =
+      real(divide_up(each, resident)) * (costs.expand_start_delay + costs.expand_issue_delay * instructions);
+  const double working =
+      real(each) * (instructions * real(threads) / 128 + real(span * layers.depth) * costs.expand_load_cycles);
   return Tile{size, threads, groups, waiting + working * (threads > 256 ? costs.expand_large_group_factor : 1)};
 }
 

@@ -10,9 +10,9 @@ namespace runner {
 
 bool can_pair_products(const Graph& graph, const Node& first, const Node& second, const Target& target) {
   const auto* convolution = std::get_if<Convolution>(&first.op);
-  if (!quads::take_floats(target) || convolution == nullptr ||
-      convolution->groups != 1 || convolution->transposed || convolution->window.size == Pair{1, 1} ||
-      is_integer(graph.dtype(first.inputs[0])) || !is_pointwise(graph, second) || second.inputs[0] != first.output ||
+  if (!quads::take_floats(target) || convolution == nullptr || convolution->groups != 1 || convolution->transposed ||
+      convolution->window.size == Pair{1, 1} || is_integer(graph.dtype(first.inputs[0])) ||
+      !is_pointwise(graph, second) || second.inputs[0] != first.output ||
       std::ranges::count(second.epilogue.operands, first.output) > 0 ||
       !can_share_kernel(graph, first, second, 3, target)) {
     return false;

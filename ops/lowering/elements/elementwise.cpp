@@ -20,8 +20,8 @@ Index distinct_elements(const View& view) {
   return count;
 }
 
-/// A transposition would use a few bytes of each cache line that it reads. So it takes short runs of the output's fastest
-/// axis, the last, and goes through the source's fastest axis between one run and the next.
+/// A transposition would use a few bytes of each cache line that it reads. So it takes short runs of the output's
+/// fastest axis, the last, and goes through the source's fastest axis between one run and the next.
 Result in_tiles(const Result& all) {
   constexpr Index kWorthTiling = Index{1} << 18, kShortestRun = 8, kLongestRun = 32;
   const View& source = all.views.back();
@@ -29,7 +29,8 @@ Result in_tiles(const Result& all) {
   const int last = source.rank() - 1, across = source.order().back();
   Index run = kLongestRun;
   while (run >= kShortestRun && source.shape[last] % run != 0) run -= 4;
-  if (across == last || source.strides[last] == 0 || source.shape[across] < kShortestRun || run < kShortestRun) return all;
+  if (across == last || source.strides[last] == 0 || source.shape[across] < kShortestRun || run < kShortestRun)
+    return all;
   Shape shape = source.shape;
   shape.back() /= run;
   shape.push_back(run);

@@ -44,8 +44,8 @@ Dispatch integer_dispatch(const Target& target, const Product& product, Index ru
   for (Index share = 1; share <= most; share += 1 + share / 6) {
     if (share != shares.front()) shares.push_back(share);
   }
-  Choice choice{target, format("few rows in integers {}x{}x{} {}-bit", product.rows(), product.groups() * product.columns(),
-                       product.channels(), product.codes->bits)};
+  Choice choice{target, format("few rows in integers {}x{}x{} {}-bit", product.rows(),
+                               product.groups() * product.columns(), product.channels(), product.codes->bits)};
   for (const Index share : shares) choice.variants.push_back(format("{} columns", share * kColumns));
   const Index share = shares[choice.pick()];
 
@@ -80,7 +80,7 @@ Dispatch few_rows_dispatch(const Target& target, const Product& product, Launch&
   const auto wanted = static_cast<Index>(std::bit_ceil(static_cast<std::size_t>(divide_up(runs, is_wide ? 4 : 1))));
   std::vector<Team> teams;
   Choice choice{target, format("few rows {}x{}x{} {}-bit", product.rows(), groups * kColumns, product.channels(),
-                       codes ? codes->bits : 8 * bytes_per_element(product.w.storage))};
+                               codes ? codes->bits : 8 * bytes_per_element(product.w.storage))};
   const auto offer = [&](Index threads, Index in_flight) {
     const Team team{threads, std::min(in_flight, divide_up(runs, threads))};
     if (std::ranges::find(teams, team) != teams.end()) return;

@@ -113,8 +113,7 @@ ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& ke
   if (is_worth_aligning(product) && kernel.kind != Kernel::Kind::FewRows && !kernel.loads_vectors(product.x)) {
     product.x = aligned_copy(lowering, product.x, kernel);
   }
-  const bool x_vectors = kernel.loads_vectors(product.x) &&
-                         (!product.gate || kernel.loads_vectors(*product.gate));
+  const bool x_vectors = kernel.loads_vectors(product.x) && (!product.gate || kernel.loads_vectors(*product.gate));
   const Index span = round_up(product.channels(), x_vectors ? kernel.vector : product.channels() > 2 ? 4 : 1);
   const WeightLoads w_loads = bind_weights(lowering, product, kernel, span, launch);
   const bool w_vectors = w_loads != WeightLoads::Gathered;
@@ -161,6 +160,7 @@ void add_product(Lowering& lowering, Product product) {
     return;
   }
   Launch launch(kernel.name, 1);
+  if (kernel.kind == Kernel::Kind::Quads) quads::set_backing(launch, lowering.device());
   // Winograd's transformed weights are the only ones that are fixed without being a constant.
   const bool fixed_weights = lowering.constant_in(product.w.buffer) != nullptr || product.is_fp32;
   ProductSize size = bind_operands(lowering, product, kernel, launch);

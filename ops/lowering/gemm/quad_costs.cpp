@@ -52,20 +52,26 @@ double working_cycles(const QuadTiling& tiling, const Step& step, const ProductS
   const double subgroups = real(tiling.threads) / kLanes, results = real(tiling.m * tiling.n);
   const double step_bytes = real(tiling.k * size.element_bytes);
 
-  const double products = results * step_bytes / costs.quad_product_rate / std::min(1.0, real(resident) * subgroups / 4);
+  const double products =
+      results * step_bytes / costs.quad_product_rate / std::min(1.0, real(resident) * subgroups / 4);
   const double per_byte = step.direct_loads / (staged ? costs.quad_weight_rate : costs.quad_direct_rate) +
-                          (step.loads - step.direct_loads) / costs.quad_staging_rate + step.shared_reads / costs.quad_shared_rate;
+                          (step.loads - step.direct_loads) / costs.quad_staging_rate +
+                          step.shared_reads / costs.quad_shared_rate;
   const double taps_factor = staged ? costs.quad_staged_taps_factor : costs.quad_taps_factor;
   const double near = per_byte * real(tiling.threads) * 16 * (has_taps ? taps_factor : 1);
-  const double far = (real(tiling.m) * (has_taps ? costs.quad_taps_reuse : 1) + real(tiling.n)) * step_bytes / costs.quad_cache_rate;
-  const double shuffling = (step.gathers * costs.quad_gather_cycles + step.byte_fills * costs.quad_fill_cycles) * subgroups;
+  const double far =
+      (real(tiling.m) * (has_taps ? costs.quad_taps_reuse : 1) + real(tiling.n)) * step_bytes / costs.quad_cache_rate;
+  const double shuffling =
+      (step.gathers * costs.quad_gather_cycles + step.byte_fills * costs.quad_fill_cycles) * subgroups;
   const double looping = real(divide_up(size.depth, tiling.k)) * (std::hypot(products, near, far) + shuffling);
 
   const bool narrow = split || tiling.n / tiling.subgroups_n % 32 != 0;
-  const double result_rate = (size.element_bytes == 1 ? costs.quad_byte_result_rate : costs.quad_result_rate) / (narrow ? costs.quad_narrow_factor : 1);
-  const double per_result =
-      real(std::max<Index>(size.result_bytes, 1)) / result_rate + (split ? real(tiling.split_k) / costs.quad_meeting_rate : 0);
-  const double finishing = results * per_result + real(tiling.threads) * costs.quad_thread_cycles + costs.quad_group_cycles;
+  const double result_rate = (size.element_bytes == 1 ? costs.quad_byte_result_rate : costs.quad_result_rate) /
+                             (narrow ? costs.quad_narrow_factor : 1);
+  const double per_result = real(std::max<Index>(size.result_bytes, 1)) / result_rate +
+                            (split ? real(tiling.split_k) / costs.quad_meeting_rate : 0);
+  const double finishing =
+      results * per_result + real(tiling.threads) * costs.quad_thread_cycles + costs.quad_group_cycles;
   // A workgroup's subgroups all wait at its barriers, so only other workgroups can fill those gaps.
   return (looping + finishing) * (staged ? 1 + costs.quad_lockstep_factor / real(resident) : 1);
 }
@@ -74,7 +80,8 @@ double working_cycles(const QuadTiling& tiling, const Step& step, const ProductS
 double waiting_cycles(const QuadTiling& tiling, const Step& step, const ProductSize& size, const CostProfile& costs) {
   const double steps = real(divide_up(size.depth, tiling.k)), ahead = real(tiling.steps_ahead);
   double per_step = (step.loads + 3 * step.gathers) * costs.quad_issue_delay + step.byte_fills * costs.quad_fill_delay +
-                    step.products * costs.quad_product_delay + (tiling.x_staged ? costs.quad_barrier_delay : costs.quad_load_delay / ahead);
+                    step.products * costs.quad_product_delay +
+                    (tiling.x_staged ? costs.quad_barrier_delay : costs.quad_load_delay / ahead);
   if (tiling.stages_only_x()) per_step += costs.quad_weight_delay / real(tiling.w_halves_ahead);
 
   const Index items = tiling.m * tiling.n * tiling.split_k / 4 / tiling.threads;
@@ -91,8 +98,8 @@ double fetching_cycles(const QuadTiling& tiling, const Step& step, const Product
   const Index steps = divide_up(size.depth, tiling.k), ahead = tiling.steps_ahead;
   const Index unrolled = steps < 2 * ahead ? steps : 2 * ahead + steps % ahead;
   const double taps = size.taps > 1 ? real(x_loads(tiling) * slices(tiling, size)) : 0;
-  const double per_step =
-      step.loads * costs.quad_load_code + taps * costs.quad_tap_code + step.gathers * costs.quad_gather_code + step.products * costs.quad_product_code;
+  const double per_step = step.loads * costs.quad_load_code + taps * costs.quad_tap_code +
+                          step.gathers * costs.quad_gather_code + step.products * costs.quad_product_code;
   const Index items = tiling.m * tiling.n / 4 / tiling.threads;
   return real(unrolled) * per_step + real(std::clamp<Index>(items, 1, 8)) * costs.quad_item_code;
 }
@@ -117,7 +124,8 @@ Index registers(const QuadTiling& tiling, const ProductSize& size, const Capabil
 runner::GroupCost runner::QuadTiling::cost(const ProductSize& size, const Capabilities& device, Index each) const {
   const CostProfile& costs = *device.costs;
   const Index registers = quads::registers(*this, size, device);
-  const Index room = std::min(device.family.unit_registers / (threads * registers), device.max_shared_bytes / 16 / shared_vectors);
+  const Index room =
+      std::min(device.family.unit_registers / (threads * registers), device.max_shared_bytes / 16 / shared_vectors);
   const Index resident = resident_groups(room, each);
   const quads::Step step = quads::step_of(*this, size);
   const double row_bytes =

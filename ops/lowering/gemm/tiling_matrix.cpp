@@ -80,14 +80,15 @@ std::string MatrixTiling::name() const {
 }
 
 GroupCost MatrixTiling::cost(const ProductSize& size, const Capabilities& device, Index each) const {
-  const Index room =
-      std::min(device.family.unit_registers / (threads * thread_registers(*this, size, device)), kSharedVectors / shared_vectors);
+  const Index room = std::min(device.family.unit_registers / (threads * thread_registers(*this, size, device)),
+                              kSharedVectors / shared_vectors);
   const CostProfile& costs = *device.costs;
   const double steps = real(divide_up(size.depth, k)), step = step_cycles(*this, size, costs);
   const double finish = real(m * n * (split_k + 1)) / costs.matrix_result_rate;
   return {.resident = std::clamp<Index>(room, 1, each),
           .working = steps * step + finish,
-          .waiting = 2 * costs.matrix_memory_latency + finish + (steps - 1) * std::max(costs.matrix_memory_latency, costs.matrix_step_delay + step)};
+          .waiting = 2 * costs.matrix_memory_latency + finish +
+                     (steps - 1) * std::max(costs.matrix_memory_latency, costs.matrix_step_delay + step)};
 }
 
 bool MatrixTiling::can_replay(const ProductSize& /*size*/, const Capabilities& /*device*/) const {

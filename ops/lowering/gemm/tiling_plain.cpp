@@ -36,7 +36,8 @@ bool compiles_quickly(const PlainTiling& tiling) {
 bool complete(PlainTiling& tiling, const Capabilities& device) {
   const Index width = tiling.k / tiling.arithmetic.vector, limit = device.max_shared_bytes / 16;
   if (tiling.threads % width != 0 || (tiling.staged && plain::loads(tiling) > kMostStagingLoads) ||
-      (device.software && !compiles_quickly(tiling)) || plain::registers(tiling) > most_registers(tiling.threads, device)) {
+      (device.software && !compiles_quickly(tiling)) ||
+      plain::registers(tiling) > most_registers(tiling.threads, device)) {
     return false;
   }
   const Index odd_pitch = tiling.split_k | 1;

@@ -89,7 +89,8 @@ bool suits_a_pair(const QuadTiling& tiling, const ProductSize& size, const Capab
   constexpr Index kHalfTheBanks = 4;  // As in shaders/blocks/product_pair.comp.
   const Index sum_vectors = tiling.m * tiling.n * tiling.split_k / 4;
   const Index middle_vectors = tiling.m * (tiling.n / 8 | kHalfTheBanks);
-  const bool fits = tiling.split_k > 1 && (sum_vectors + middle_vectors) * 16 <= free_shared_bytes(device, tiling.threads);
+  const bool fits =
+      tiling.split_k > 1 && (sum_vectors + middle_vectors) * 16 <= free_shared_bytes(device, tiling.threads);
   // The second layer takes registers that the cost model doesn't see. So prefetching is free, and a large workgroup
   // would need a multiprocessor to itself.
   return fits && (tiling.steps_ahead > 1 || size.depth <= tiling.k) && tiling.threads <= 8 * kLanes;
@@ -107,7 +108,8 @@ std::string QuadTiling::name() const {
 bool QuadTiling::can_replay(const ProductSize& size, const Capabilities& device) const {
   const Index sums = m * n / threads;
   const bool is_short = size.gathers ? steps_ahead == 1 && sums <= kMostReplayedSums / 2 : sums <= kMostReplayedSums;
-  return !x_staged && split_k == 1 && is_short && registers(*this, size, device) + sums <= std::min<Index>(200, most_registers(threads, device));
+  return !x_staged && split_k == 1 && is_short &&
+         registers(*this, size, device) + sums <= std::min<Index>(200, most_registers(threads, device));
 }
 
 void QuadTiling::set(Launch& launch) const {

@@ -186,8 +186,9 @@ void reduce_lines(Lowering& lowering, const Lines& lines, Combine how, Index div
   }
   const Teams teams = choose_chunks(lines, lowering.device());
   const View totals = part_of(line_totals(lowering, lines, 1, teams.chunks));
-  add_dispatch(lowering, "reduce", {lines.x, {{part_of(totals)}, {}}, lines.axes}, teams,
-               [&](Launch& launch) { launch.set("HOW", how).set("DIVISOR", 1).set("CHUNK_STRIDE", totals.strides[0]); });
+  add_dispatch(lowering, "reduce", {lines.x, {{part_of(totals)}, {}}, lines.axes}, teams, [&](Launch& launch) {
+    launch.set("HOW", how).set("DIVISOR", 1).set("CHUNK_STRIDE", totals.strides[0]);
+  });
   Result result = lines.result;
   for (View& view : result.views) {
     view.shape = totals.sliced(0, 0, 1).shape;
@@ -207,7 +208,9 @@ View find_moments(Lowering& lowering, const Lines& lines, const Normalize& norma
   const View chunks = line_totals(lowering, pieces, 3, teams.chunks), wholes = line_totals(lowering, lines, 2, 1);
   const auto add = [&](const Lines& some, const Teams& their_teams, bool merges) {
     add_dispatch(lowering, "moments", some, their_teams, [&](Launch& launch) {
-      launch.set("MERGES", merges).set("SUBTRACT_MEAN", normalize.subtract_mean).set_float("EPSILON", normalize.epsilon);
+      launch.set("MERGES", merges)
+          .set("SUBTRACT_MEAN", normalize.subtract_mean)
+          .set_float("EPSILON", normalize.epsilon);
       launch.set("CHUNK_STRIDE", chunks.strides[1]).set("X_PLANE", chunks.strides[0]);
       launch.set("Y_PLANE", (merges ? wholes : chunks).strides[0]);
     });
@@ -227,15 +230,19 @@ void apply_moments(Lowering& lowering, const Lines& lines, const View& moments) 
   const auto x = static_cast<ValueId>(views.size());
   views.push_back(lines.x);
   for (const Index plane : {0, 1}) views.push_back(part_of(part_of(moments, plane)).broadcast(lines.x.shape));
-  const Formula normalised{
-      {{Input}, {.op = Input, .a = 1}, {.op = Subtract, .b = 1}, {.op = Input, .a = 2}, {.op = Multiply, .a = 2, .b = 3}},
-      {x, x + 1, x + 2}};
+  const Formula normalised{{{Input},
+                            {.op = Input, .a = 1},
+                            {.op = Subtract, .b = 1},
+                            {.op = Input, .a = 2},
+                            {.op = Multiply, .a = 2, .b = 3}},
+                           {x, x + 1, x + 2}};
   const auto add = [&](const Formula& formula, const View& output) {
     Result result{{output}, formula.expression};
     for (const ValueId operand : std::span(formula.inputs).subspan(1)) result.views.push_back(views[operand]);
     map_elements(lowering, views[formula.inputs[0]], result);
   };
-  Formula epilogue{lines.result.expression.empty() ? Expression{{Input}} : lines.result.expression, std::vector<ValueId>(x)};
+  Formula epilogue{lines.result.expression.empty() ? Expression{{Input}} : lines.result.expression,
+                   std::vector<ValueId>(x)};
   std::iota(epilogue.inputs.begin(), epilogue.inputs.end(), 0);
   const std::optional<Formula> both = substitute(epilogue, 0, normalised, room_for_operands(1, lowering.device()));
   if (!both) add(normalised, views[0] = lowering.scratch(lines.x.shape, Storage::Fp32, lines.x.order()));

@@ -49,8 +49,9 @@ std::optional<Slicing> choose_slicing(const RecurrenceSize& size, const Capabili
   const auto is_crowded = [&] { return way.slices > 1 && 2 * way.groups(size) > device.compute_units; };
   while (is_crowded() && way.rows < std::min({size.rows, way.team, kMostRows})) way.rows *= 2;
   const Index words = way.rows * size.states * way.runs * way.team * 4;
-  const bool fits = 4 * way.runs * size.gates <= std::min(kMostWeights, most_registers(way.threads, device) - kOtherRegisters) && 8 * words + 8 <= device.max_shared_bytes &&
-                    words <= kMostAwaited * way.threads;
+  const bool fits =
+      4 * way.runs * size.gates <= std::min(kMostWeights, most_registers(way.threads, device) - kOtherRegisters) &&
+      8 * words + 8 <= device.max_shared_bytes && words <= kMostAwaited * way.threads;
   // Lone workgroups queue up for their rows, and a long queue is slower than products of all rows at once.
   const Index most_groups = way.slices == 1 ? 4 * device.compute_units : device.software ? 0 : device.compute_units;
   return fits && way.groups(size) <= most_groups ? std::optional(way) : std::nullopt;
@@ -59,8 +60,9 @@ std::optional<Slicing> choose_slicing(const RecurrenceSize& size, const Capabili
 /// Marks every state as not there yet.
 void clear_states(Lowering& lowering, const View& states) {
   constexpr Index kBytes = 16;
-  const BufferId ones = lowering.weights(Hasher().add(std::string_view("absent state")).finish(), kBytes,
-                                         [](std::span<std::byte> memory) { std::ranges::fill(memory, std::byte{0xFF}); });
+  const BufferId ones =
+      lowering.weights(Hasher().add(std::string_view("absent state")).finish(), kBytes,
+                       [](std::span<std::byte> memory) { std::ranges::fill(memory, std::byte{0xFF}); });
   copy(lowering, {ones, Storage::Fp32, 0, states.shape, Strides(states.rank())}, states);
 }
 
@@ -109,7 +111,8 @@ void lower(Lowering& lowering, const Node& node, const Recurrence& recurrence) {
     for (Index part = 0; part < size.states; ++part) {
       const View state = first == 0 ? lowering.view(node.inputs[1 + part])
                                     : y.sliced(0, first - 1, 1).sliced(2, part * size.units, size.units);
-      launch.read(format("first{}", part), state, 1).set(ParameterName("STATE_STEP").numbered(part), recurrence.states[part]);
+      launch.read(format("first{}", part), state, 1)
+          .set(ParameterName("STATE_STEP").numbered(part), recurrence.states[part]);
     }
     launch.set("STEPS", steps).set("BATCH", size.rows).set("UNITS", size.units).set("GATES", size.gates);
     launch.set("STATES", size.states).set("TEAM", way.team).set("RUNS", way.runs).set("ROWS", way.rows);

@@ -13,9 +13,9 @@ using quads::kFragment;
 
 /// The input pixels that a tile reads, as rows and columns.
 Pair patch_size(const PatchTiling& tiling, const Window& window) {
-  return {(tiling.rows() - 1) * window.stride[0] + window.size[0],
-          round_up((kFragment - 1) * window.stride[1] + (window.size[1] - 1) * window.dilation[1] + 1,
-                   window.stride[1])};
+  return {
+      (tiling.rows() - 1) * window.stride[0] + window.size[0],
+      round_up((kFragment - 1) * window.stride[1] + (window.size[1] - 1) * window.dilation[1] + 1, window.stride[1])};
 }
 
 Index patch_bytes(const PatchTiling& tiling, const Window& window) {
@@ -36,8 +36,7 @@ Index rows_read(const PatchTiling& tiling, const Window& window) {
 Index patch_registers(const PatchTiling& tiling, const Window& window, const Capabilities& device) {
   const Index loading = 2 * slab_loads(tiling, window);
   const Index multiplying = 4 * device.family.fragment_copies * rows_read(tiling, window);
-  return 20 + 8 * tiling.part_m * tiling.part_n + 4 * window.size[0] * tiling.part_n +
-         std::max(loading, multiplying);
+  return 20 + 8 * tiling.part_m * tiling.part_n + 4 * window.size[0] * tiling.part_n + std::max(loading, multiplying);
 }
 
 bool fits(const PatchTiling& tiling, const PatchProblem& problem, const Capabilities& device) {
@@ -59,16 +58,19 @@ double estimate_cycles(const PatchTiling& tiling, const PatchProblem& problem, c
   const Index registers = patch_registers(tiling, window, device);
   const Index room = std::min(device.family.unit_registers / (threads * registers),
                               device.max_shared_bytes / patch_bytes(tiling, window));
-  const double steps = real(problem.chunks() * window.size[1]), slabs = real(divide_up(problem.chunks(), tiling.slab_chunks));
+  const double steps = real(problem.chunks() * window.size[1]),
+               slabs = real(divide_up(problem.chunks(), tiling.slab_chunks));
 
   // Of one subgroup.
-  const double step = real(tiling.part_n * window.size[0]) * (real(tiling.part_m) * costs.patch_product_cycles + costs.patch_weight_cycles);
+  const double step = real(tiling.part_n * window.size[0]) *
+                      (real(tiling.part_m) * costs.patch_product_cycles + costs.patch_weight_cycles);
   const double working = steps * step + slabs * real(slab_loads(tiling, window)) * costs.patch_load_cycles +
                          real(tiling.part_m * tiling.part_n) * costs.patch_result_cycles;
   const double waiting = costs.patch_start_delay + working * costs.patch_lone_factor + steps * costs.patch_step_delay +
                          slabs * costs.patch_slab_delay;
   const double crowding = 1 + costs.patch_spill_factor * real(std::max<Index>(registers - 128, 0)) / 128;
-  return crowding * (real(each * threads / quads::kLanes) * working + real(divide_up(each, resident_groups(room, each))) * waiting);
+  return crowding * (real(each * threads / quads::kLanes) * working +
+                     real(divide_up(each, resident_groups(room, each))) * waiting);
 }
 
 Index PatchProblem::blocks() const {

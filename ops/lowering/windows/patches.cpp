@@ -19,7 +19,8 @@ PatchProblem patch_problem(const Product& product) {
 }
 
 /// Each fragment takes 16 bytes for each lane of a subgroup, as `fill` in shaders/common/quads.glsl wants them.
-void write_fragments(const Constant& constant, const View& w, const PatchProblem& problem, Storage storage, std::byte* memory) {
+void write_fragments(const Constant& constant, const View& w, const PatchProblem& problem, Storage storage,
+                     std::byte* memory) {
   std::vector<float> values(element_count(constant.type().shape));
   constant.read(0, values);
   const auto [down, across] = problem.window.size;
@@ -72,11 +73,12 @@ bool can_use_patches(const Lowering& lowering, const Product& product) {
   const Target& target = lowering.target();
   const Window& window = product.convolution.window;
   const ConstantPtr weights = lowering.constant_in(product.w.buffer);
-  return quads::take_floats(target) && !product.next &&
-         product.groups() == 1 && product.taps() > 1 && !product.convolution.transposed &&
-         (window.stride[0] == 1 || window.dilation[0] == 1) && product.x.storage == operand_storage(target) &&
-         product.channels() > 1 && product.x.has_vectors(5, 8) && weights &&
-         !(weights->quantised() != nullptr && (target.low_memory || element_count(product.w.shape) >= kWorthKeepingPacked));
+  return quads::take_floats(target) && !product.next && product.groups() == 1 && product.taps() > 1 &&
+         !product.convolution.transposed && (window.stride[0] == 1 || window.dilation[0] == 1) &&
+         product.x.storage == operand_storage(target) && product.channels() > 1 && product.x.has_vectors(5, 8) &&
+         weights &&
+         !(weights->quantised() != nullptr &&
+           (target.low_memory || element_count(product.w.shape) >= kWorthKeepingPacked));
 }
 
 /// A stride leaves taps little to share. This kernel never splits the depth, so it needs many results to fill a device,
@@ -95,16 +97,19 @@ bool suits_patches(const Lowering& lowering, const Product& product) {
   const Capabilities& device = lowering.device();
   if (device.patches == Use::Never || !can_use_patches(lowering, product)) return false;
   const PatchProblem problem = patch_problem(product);
-  return (device.patches == Use::Always || is_faster_in_patches(problem, device)) && !patch_tilings(problem, device).empty();
+  return (device.patches == Use::Always || is_faster_in_patches(problem, device)) &&
+         !patch_tilings(problem, device).empty();
 }
 
 void add_patches(Lowering& lowering, const Product& product) {
   const PatchProblem problem = patch_problem(product);
   const std::vector<PatchTiling> tilings = patch_tilings(problem, lowering.device());
   Choice choice{lowering.target(), problem.name()};
-  for (std::size_t i = 0; i < std::min(tilings.size(), kWorthMeasuring); ++i) choice.variants.push_back(tilings[i].name());
+  for (std::size_t i = 0; i < std::min(tilings.size(), kWorthMeasuring); ++i)
+    choice.variants.push_back(tilings[i].name());
 
   Launch launch(quads::kernel_name("patches", product.x.storage, lowering.device()), 1);
+  quads::set_backing(launch, lowering.device());
   set_window(launch, problem.window, false, product.x, product.result.output());
   launch.set("COLUMNS", problem.columns).set("RUN", problem.run());
   launch.read("x", product.x).read("w", pack_fragments(lowering, product.w, problem)).result(product.result);

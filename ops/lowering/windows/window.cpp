@@ -34,7 +34,7 @@ std::vector<Blocking> depthwise_blockings(const Capabilities& device, const Conv
 
   // Compilers won't unroll a large block of a large window, so that goes a row of taps at a time.
   constexpr Index kFewTaps = 25, kOtherRegisters = 48;
-  const std::vector<Pair> blocks = taps > kFewTaps ? std::vector<Pair>{{1, 7}, {1, 4}, {1, 2}, {1, 1}, {1, 8}, {1, 14}, {2, 2}}
+  const std::vector<Pair> blocks = taps > kFewTaps ? std::vector<Pair>{{1, 14}, {1, 8}, {1, 7}, {1, 4}, {1, 2}, {1, 1}}
                                                    : std::vector<Pair>{{2, 2}, {1, 2}, {1, 1}, {2, 4}, {1, 4}, {7, 1}};
   std::vector<Blocking> blockings;
   for (const Pair& block : blocks) {
@@ -46,7 +46,8 @@ std::vector<Blocking> depthwise_blockings(const Capabilities& device, const Conv
   }
   const auto chosen = std::ranges::find_if(blockings, [&](const Blocking& way) {
     return way.block == Pair{1, 1} ||
-           (way.block[0] <= y[1] && way.block[1] <= y[2] && block_items(y, way.block) >= Index{256} * device.compute_units);
+           (way.block[0] <= y[1] && (way.block[1] <= 2 || 8 * y[2] >= 7 * round_up(y[2], way.block[1])) &&
+            block_items(y, way.block) >= Index{256} * device.compute_units);
   });
   std::rotate(blockings.begin(), chosen, chosen + 1);
   return blockings;
@@ -93,7 +94,8 @@ bool is_pointwise(const Graph& graph, const Node& node) {
          graph.dtype(node.inputs[0]) == DType::Float32;
 }
 
-bool can_share_kernel(const Graph& graph, const Node& first, const Node& second, Index own_inputs, const Target& target) {
+bool can_share_kernel(const Graph& graph, const Node& first, const Node& second, Index own_inputs,
+                      const Target& target) {
   const auto has_plain_weights = [&](const Node& node) {
     const ConstantPtr& weights = graph.constant(node.inputs[1]);
     return weights && !(target.low_memory && weights->quantised() != nullptr);
@@ -113,7 +115,8 @@ void add_depthwise(Lowering& lowering, const Convolution& convolution, const Vie
   }
   const Shape& y = result.output().shape;
   const Window& window = convolution.window;
-  Choice choice{lowering.target(), format("depthwise {} {} {}x{} stride {} {}-bit", to_string(x.shape), to_string(y), window.size[0],
+  Choice choice{lowering.target(),
+                format("depthwise {} {} {}x{} stride {} {}-bit", to_string(x.shape), to_string(y), window.size[0],
                        window.size[1], window.stride[0], 8 * bytes_per_element(x.storage))};
   const std::vector<Blocking> blockings = depthwise_blockings(lowering.device(), convolution, y);
   for (const auto& [block, eager] : blockings)

@@ -73,12 +73,15 @@ std::optional<ValueId> gather_shuffled_rows_at(Rewriter& rewriter, const Node& n
     return std::nullopt;
   }
   const Shape shape = rewriter.shape(node.output);
-  const std::optional<Shuffle> shuffle = shape.back() >= kShortestRow ? shuffle_behind(rewriter, node.output) : std::nullopt;
+  const std::optional<Shuffle> shuffle =
+      shape.back() >= kShortestRow ? shuffle_behind(rewriter, node.output) : std::nullopt;
   if (!shuffle || element_count(rewriter.shape(shuffle->source)) != element_count(shape)) return std::nullopt;
 
   // Views alone are free, and one concatenation alone is a single wave of copies.
-  const auto joins = std::ranges::count_if(shuffle->moves, [](const Node* move) { return is_one_of<Concat>(move->op); });
-  const bool permutes = std::ranges::any_of(shuffle->moves, [](const Node* move) { return is_one_of<Permute>(move->op); });
+  const auto joins =
+      std::ranges::count_if(shuffle->moves, [](const Node* move) { return is_one_of<Concat>(move->op); });
+  const bool permutes =
+      std::ranges::any_of(shuffle->moves, [](const Node* move) { return is_one_of<Permute>(move->op); });
   const Shape matrix{element_count(shape) / shape.back(), shape.back()};
   if (joins < (permutes ? 1 : 2) || matrix[0] == 0 || matrix[0] > kMostRows) return std::nullopt;
   const auto origins = std::make_shared<Constant>(origins_of_rows(rewriter, *shuffle));

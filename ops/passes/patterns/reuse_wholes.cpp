@@ -44,8 +44,9 @@ void reuse_wholes(Graph& graph) {
     if (concat == nullptr) return std::nullopt;
     earlier[{concat->axis, node.inputs}] = node.output;
     const auto prefix = earlier.find({concat->axis, {node.inputs.begin(), node.inputs.end() - 1}});
-    const std::vector<ValueId> parts = prefix != earlier.end() ? std::vector{prefix->second, node.inputs.back()}
-                                                               : with_slices_joined(rewriter, node.inputs, concat->axis);
+    const std::vector<ValueId> parts = prefix != earlier.end()
+                                           ? std::vector{prefix->second, node.inputs.back()}
+                                           : with_slices_joined(rewriter, node.inputs, concat->axis);
     if (parts.size() >= node.inputs.size()) return std::nullopt;
     const Shape shape = rewriter.shape(node.output);
     return parts.size() == 1 ? rewriter.add(Reshape{}, parts, shape) : rewriter.add(*concat, parts, shape);

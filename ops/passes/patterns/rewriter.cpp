@@ -14,17 +14,31 @@ Rewriter::Rewriter(Graph& graph) : graph_(graph), uses_(graph), nodes_(std::exch
 
 void Rewriter::apply(Graph& graph, const Rule& rule) {
   Rewriter rewriter(graph);
-  bool changed = false;
+  struct Turn {
+    std::size_t added;  ///< How many nodes the rule had added by its end.
+    bool replaced;
+  };
+  std::vector<Turn> turns;
+  turns.reserve(rewriter.nodes_.size());
   for (const Node& node : rewriter.nodes_) {
     rewriter.set_layer(node.name);
-    if (rule(rewriter, node)) {
-      graph.nodes.back().output = node.output;
-      changed = true;
-    } else {
-      graph.nodes.push_back(node);
-    }
+    const bool replaced = rule(rewriter, node).has_value();
+    if (replaced) graph.nodes.back().output = node.output;
+    turns.push_back({graph.nodes.size(), replaced});
   }
-  if (changed) remove_dead_nodes(graph);
+
+  // Most sweeps add nothing, and those copy no node.
+  std::vector<Node> added = std::exchange(graph.nodes, {});
+  if (added.empty()) {
+    graph.nodes = std::move(rewriter.nodes_);
+    return;
+  }
+  graph.nodes.reserve(added.size() + turns.size());
+  for (std::size_t i = 0, next = 0; i < turns.size(); ++i) {
+    for (; next < turns[i].added; ++next) graph.nodes.push_back(std::move(added[next]));
+    if (!turns[i].replaced) graph.nodes.push_back(std::move(rewriter.nodes_[i]));
+  }
+  remove_dead_nodes(graph);
 }
 
 const Node* Rewriter::producer(ValueId x) const {

@@ -39,9 +39,9 @@ class Rewriter {
     const Node* node = producer(x);
     return node != nullptr && is_one_of<Primitives...>(node->op) ? node : nullptr;
   }
-  std::span<const int> readers(ValueId x) const { return uses_.readers[x]; }
+  std::span<const int> readers(ValueId x) const { return uses_.readers(x); }
   /// The nodes that read the value, and one more if it is an output.
-  std::size_t user_count(ValueId x) const { return uses_.readers[x].size() + (uses_.is_output[x] ? 1 : 0); }
+  std::size_t user_count(ValueId x) const { return uses_.readers(x).size() + (uses_.is_output[x] ? 1 : 0); }
   /// Whether one node alone needs the value.
   bool is_private(ValueId x) const { return uses_.sole_reader(x) >= 0; }
   ScalarCall scalar_call(ValueId x) const;
@@ -65,7 +65,7 @@ class Rewriter {
 
   Graph& graph_;
   const Uses uses_;
-  const std::vector<Node> nodes_;
+  std::vector<Node> nodes_;
   std::map<Digest, ConstantPtr> derived_;
   std::string layer_;
 };

@@ -206,7 +206,8 @@ class Roller {
         inputs[positions[leaf]] = add_one_step(x);
       } else {
         positions[leaf] = inputs.size();
-        inputs.push_back(kind == Role::Kind::Fixed ? add_one_step(x) : add_sequence(x, std::ssize(chain.cells), detail));
+        inputs.push_back(kind == Role::Kind::Fixed ? add_one_step(x)
+                                                   : add_sequence(x, std::ssize(chain.cells), detail));
       }
     }
     Recurrence recurrence{first.expression, chain.states};

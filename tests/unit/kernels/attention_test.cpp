@@ -1,5 +1,8 @@
+#include <algorithm>
 #include <cmath>
 
+#include "core/base/fault.h"
+#include "ops/lowering/quads.h"
 #include "tests/unit/kernels/harness.h"
 
 namespace runner::kernel_test {
@@ -47,7 +50,16 @@ TEST_P(Attentions, EveryVariant) {
   check_variants();
 }
 
-KERNEL_SUITE(CachedAttentions, kFp32, kLeastDevice, kFp16);
+TEST_P(Attentions, ManyKeysAreLoadedEarly) {
+  if (!quads::take_floats(target) || target.device.half_quads == Quads::Portable) GTEST_SKIP() << "it takes quads";
+  target.device.compute_units = 1;
+  add({1, 1, 40, 8}, {1, 1, 530, 8});
+  EXPECT_EQ(std::ranges::count(compiled().dispatches, "16x32/3x2p", &Dispatch::variant), 1);
+  check();
+}
+
+constexpr Path kWithoutSubgroups{"WithoutSubgroups", Precision::Fp32, "no-narrow,no-subgroups", true};
+KERNEL_SUITE(CachedAttentions, kFp32, kLeastDevice, kWithoutSubgroups, kFp16);
 
 TEST_P(CachedAttentions, LengthsMasksAndWidths) {
   const auto add = [&](const Shape& q, const Shape& v, Index capacity, const Shape& mask,
@@ -70,6 +82,10 @@ TEST_P(CachedAttentions, LengthsMasksAndWidths) {
   roundings = 3;
   add({1, 4, 1, 16}, {1, 2, 1, 16}, 600, {1, 1, 1, 1}, {-1, 0, 1, 32, 577, 601});
   add({2, 3, 35, 5}, {2, 1, 35, 131}, 9, {2, 1, 35, 39}, {4, 7});
+  if (target.device.max_buffers < 10) {
+    EXPECT_THROW(compiled(), Error);
+    return;
+  }
   check();
 }
 

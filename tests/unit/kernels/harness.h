@@ -27,8 +27,9 @@ struct Path {
 void PrintTo(const Path& path, std::ostream* stream);
 
 inline constexpr Path kFp32{"Fp32", Precision::Fp32, "", false};
-inline constexpr Path kLeastDevice{"LeastDevice", Precision::Fp32,
-                                   "no-narrow,no-subgroups,no-matrix,no-dot,max-groups=2,max-buffers=8,max-shared=16384,max-threads=256", true};
+inline constexpr Path kLeastDevice{
+    "LeastDevice", Precision::Fp32,
+    "no-narrow,no-subgroups,no-matrix,no-dot,max-groups=2,max-buffers=8,max-shared=16384,max-threads=256", true};
 inline constexpr Path kFp16{"Fp16", Precision::Fp16, "", true};
 inline constexpr Path kFp16FromHost{"Fp16FromHost", Precision::Fp16, "max-groups=3", false};
 inline constexpr Path kFp16WithoutMatrices{"Fp16WithoutMatrices", Precision::Fp16, "no-matrix", true};

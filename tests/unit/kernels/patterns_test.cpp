@@ -76,7 +76,9 @@ TEST_P(Patterns, AShiftedWindowsBiasAndMaskJoinItsAttention) {
 }
 
 TEST_P(Patterns, ARollAndAPartitionAreOneGather) {
-  const auto roll = [&](ValueId x, int axis) { return b.concat({b.slice(x, axis, 1, 3), b.slice(x, axis, 0, 1)}, axis); };
+  const auto roll = [&](ValueId x, int axis) {
+    return b.concat({b.slice(x, axis, 1, 3), b.slice(x, axis, 0, 1)}, axis);
+  };
   const ValueId rolled = roll(roll(activation({2, 4, 4, 16}), 1), 2);
   const ValueId windows = b.permute(b.reshape(rolled, {2, 2, 2, 2, 2, 16}), {0, 1, 3, 2, 4, 5});
   EXPECT_EQ(rewritten(b.reshape(windows, {8, 4, 16})), "Gather");

@@ -95,7 +95,8 @@ class Products : public KernelTest {
 };
 
 INSTANTIATE_TEST_SUITE_P(Kernel, Products,
-                         testing::Values(kFp32, kLeastDevice, kFp16, kFp16FromHost, kFp16OnAnyMatrices, kFp16WithoutMatrices, kBf16),
+                         testing::Values(kFp32, kLeastDevice, kFp16, kFp16FromHost, kFp16OnAnyMatrices,
+                                         kFp16WithoutMatrices, kBf16),
                          testing::PrintToStringParamName());
 
 TEST_P(Products, Convolution) {
@@ -226,7 +227,8 @@ TEST_P(Products, FoldedStrides) {
 TEST_P(Products, DoubledPixelsAreNeverStored) {
   const Layer layer{{2, 8, 10, 14}, 12, square(3)};
   const ValueId doubled = b.resize(activation({2, 8, 5, 7}), {.step = {0.5F, 0.5F}}, {10, 14});
-  expect_activation(layer.name(), b.apply(ScalarOp::Add, {layer.apply(b, doubled, weights(layer.filters())), weights({12, 1, 1})}));
+  expect_activation(layer.name(),
+                    b.apply(ScalarOp::Add, {layer.apply(b, doubled, weights(layer.filters())), weights({12, 1, 1})}));
   EXPECT_EQ(std::ranges::count(compiled().dispatches, "resize", &Dispatch::kernel), 0);
   check();
 }
