@@ -19,6 +19,11 @@ from tokenizers import Tokenizer
 import runner
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# The model's chat template, with its default system message.
+TEMPLATE = (
+    "<|im_start|>system\nYou are a helpful AI assistant named SmolLM, trained by Hugging Face<|im_end|>\n"
+    "<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n"
+)
 CACHE_LENGTH = 512
 Embedder = Callable[[list[int]], NDArray[Any]]
 
@@ -67,7 +72,7 @@ def generate(session: runner.InferenceSession, embed: Embedder, prompt: list[int
 
 def main(folder: str, question: str) -> None:
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
-    prompt = tokenizer.encode(f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n").ids
+    prompt = tokenizer.encode(TEMPLATE.format(question=question)).ids
     session = runner.InferenceSession(Path(folder, "llm.mnn"), cache_length=CACHE_LENGTH)
     answer = generate(session, embedder(Path(folder)), prompt, CACHE_LENGTH - len(prompt))
     (end,) = tokenizer.encode("<|im_end|>").ids

@@ -38,8 +38,25 @@ def test_whispers_tokens_are_pytorchs(example):
     assert tokens == [440, 5503, 307, 2489, 965, 13]
 
 
-def test_smollm2_answers(example, tmp_path, capsys):
-    chat = example("chat")
-    llama.convert(chat.REPOSITORY, tmp_path, bits=8)
-    chat.main(str(tmp_path), "What is the capital of France?")
+@pytest.fixture(scope="module")
+def smollm2(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+        return llama.convert("HuggingFaceTB/SmolLM2-135M-Instruct", tmp_path_factory.mktemp("smollm2"), bits=8)
+
+
+def test_smollm2_answers(example, smollm2, capsys):
+    """Transformers' greedy `generate` ends there too, given the model's chat template."""
+    example("chat").main(str(smollm2.parent), "What is the capital of France?")
     assert capsys.readouterr().out == "The capital of France is Paris.\n"
+
+
+def test_smollm2s_tokens_are_pytorchs(example, smollm2, open_session):
+    """The same question with no system message, which gets a long answer. The expected tokens are from Transformers'
+    greedy `generate` in fp32, both with the published weights and with these 8-bit ones."""
+    chat = example("chat")
+    prompt = [1, 4093, 198, 1780, 314, 260, 3575, 282, 4649, 47, 2, 198, 1, 520, 9531, 198]
+    expected = [504, 3575, 282, 4649, 314, 7042, 30, 7042, 314, 253, 2240, 3807, 281, 260, 5761, 599]
+    expected += [282, 260, 1798, 28, 284, 357, 314, 1343, 327, 624, 2844, 22387, 28, 2642, 4679, 28]
+    with open_session(smollm2, cache_length=64) as session:
+        assert list(chat.generate(session, chat.embedder(smollm2.parent), prompt, 32)) == expected
