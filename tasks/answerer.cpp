@@ -16,11 +16,11 @@ AnswerSettings with_notes(AnswerSettings settings, std::span<const ModelNotes> n
   return settings;
 }
 
-Answerer::Answerer(const Model& model, std::vector<std::string> wanted, AnswerSettings settings,
+Answerer::Answerer(const Model& model, const std::vector<std::string>& wanted, AnswerSettings settings,
                    std::optional<Index> max_memory)
     : model_(model),
       gives_outputs_(wanted.empty()),
-      names_(gives_outputs_ ? model.summary().outputs : std::move(wanted)),
+      names_(gives_outputs_ ? model.summary().outputs : wanted),
       interpreter_(std::move(settings)),
       max_memory_(max_memory) {}
 

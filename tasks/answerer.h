@@ -16,7 +16,7 @@ AnswerSettings with_notes(AnswerSettings settings, std::span<const ModelNotes> n
 class Answerer {
  public:
   /// `wanted` names the tensors that the batcher gives; empty means the model's outputs.
-  Answerer(const Model& model, std::vector<std::string> wanted, AnswerSettings settings,
+  Answerer(const Model& model, const std::vector<std::string>& wanted, AnswerSettings settings,
            std::optional<Index> max_memory);
 
   /// For the batcher. Without `keeps_outputs`, only the answer is sure to come back from the device.

@@ -73,6 +73,7 @@ Pipeline::Pipeline(const Model& model, const Options& options, Items& items, con
   if (items.is_dataset() && devices != nullptr) request.inputs = reader.types();
   StreamPlan plan = plan_stream(request, devices);
   plan.batches.tail = responder.tail();
+  plan.batches.refuses_nonfinite = !options.results.allow_nonfinite;
   plan.batches.warn = warn_once;
   plan.batches.explain = [](const std::string& message) { log_detail("{}", message); };
   if (devices != nullptr) batcher_.emplace(model, options.tensors.wanted, *devices, plan.batches);

@@ -14,7 +14,8 @@ namespace runner {
 namespace {
 
 std::string digest_of_texts(std::span<const std::string> texts) {
-  return texts.empty() ? "none" : to_string(Hasher().add(texts).finish());
+  return texts.empty() ? "none"
+                       : format("{} names with digest {}", texts.size(), to_string(Hasher().add(texts).finish()));
 }
 
 AnswerSettings answer_settings(const Options& options, std::span<const ModelNotes> notes) {

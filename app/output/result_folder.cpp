@@ -46,11 +46,17 @@ Json read_manifest(const fs::path& path, bool must_be_whole) {
   }
 }
 
-std::string differences(Json before, const Json& now) {
+/// The first release noted labels by a digest that differs from run to run, so it shows only that there were some.
+bool is_bare_digest(const Json& value) {
+  return value.is_string() && value.get<std::string>().find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+std::string differences(Json before, const Json& now, bool resume) {
   std::vector<std::string> changes;
   for (const auto& entry : now.items()) {
     const Json& was = before[entry.key()];
-    if (was == entry.value()) continue;
+    const bool may_be_same = resume && entry.key() == "labels" && entry.value() != "none" && is_bare_digest(was);
+    if (was == entry.value() || may_be_same) continue;
     changes.push_back(
         format("{} was {} and is now {}", entry.key(), trim(json_line(was)), trim(json_line(entry.value()))));
   }
@@ -101,7 +107,7 @@ void ResultFolder::adopt(const FolderSettings& settings, bool resume) {
     if (!alone) flock(manifest_, LOCK_SH);
     Json found = read_manifest(path, resume);
     const bool was_used = found.is_object();
-    const std::string changes = was_used ? differences(found["settings"], ours["settings"]) : "it names none";
+    const std::string changes = was_used ? differences(found["settings"], ours["settings"], resume) : "it names none";
     if (changes.empty() && !alone) {
       std::error_code ignored;
       if (found["replaces_others"] != false) valid_from_ = fs::last_write_time(path, ignored);

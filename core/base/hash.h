@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,7 +34,9 @@ class Hasher {
  private:
   template <typename T>
   void append(const T& value) {
-    if constexpr (std::is_floating_point_v<T> || std::has_unique_object_representations_v<T>) {
+    // A view's own bytes are an address.
+    if constexpr (std::is_floating_point_v<T> ||
+                  (std::has_unique_object_representations_v<T> && !std::ranges::view<T>)) {
       static_assert(!std::is_pointer_v<T>);
       bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
     } else {

@@ -187,6 +187,7 @@ struct StatefulSession::State {
     std::vector<Shape> shapes;
     for (const Tensor& input : inputs) shapes.push_back(input.shape());
     std::vector<TensorType> types;
+    types.reserve(slots.size());
     for (const Slot& slot : slots) {
       types.push_back(slot.type ? *slot.type : model.first_type(model.links()[types.size()], shapes, guess));
     }

@@ -116,6 +116,22 @@ def test_the_labels_that_a_sidecar_names_are_never_replaced(runner, model, tmp_p
     assert contents(tmp_path) == before
 
 
+def test_a_folder_with_labels_resumes_unless_they_change(runner, tmp_path):
+    (tmp_path / "in").mkdir()
+    shutil.copy(MODELS / "seven.png", tmp_path / "in")
+    command = [MODELS / "digits.mnn", "in", "-o", "out", "--format", "json", "--resume"]
+    assert [resumed(runner.json(*command)) for _ in range(2)] == [[False], [True]]
+    (tmp_path / "names.txt").write_text("\n".join("abcdefghij"))
+    assert "labels was" in runner(*command, "--labels", "names.txt", status=2).stderr
+
+    manifest = json.loads((tmp_path / "out/.runner.json").read_text())
+    manifest["settings"]["labels"] = "0123456789abcdef" * 2  # As the first release wrote it.
+    (tmp_path / "out/.runner.json").write_text(json.dumps(manifest))
+    assert resumed(runner.json(*command)) == [True]
+    runner(*command[:-1], "--labels", "names.txt")
+    assert "labels was" in runner(*command, status=2).stderr
+
+
 def test_a_folder_of_the_first_release_resumes(runner, tmp_path):
     """Its results carry no stamp of their inputs."""
     (tmp_path / "in").mkdir()

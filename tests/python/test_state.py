@@ -53,6 +53,16 @@ def test_an_output_feeds_the_next_run(package, open_session, tmp_path):
             open_session(model, state=links)
 
 
+def test_each_run_gives_the_outputs_that_it_names(open_session, tmp_path):
+    net = OnnxGraph()
+    x, h = net.input(1, 3), net.input(1, 3)
+    size, negative, total = net.Abs(x), net.Neg(x), net.Add(x, h)
+    net.check(size, negative, total)
+    session = open_session(net.convert(tmp_path), state={total: "x1"})
+    feeds = {"x0": np.ones((1, 3), np.float32)}
+    assert [session.run([name], feeds)[0][0, 0] for name in [size, negative] * 4] == [1, -1] * 4
+
+
 def test_the_command_line_carries_state_over_a_list(site, tmp_path, monkeypatch):
     monkeypatch.setenv("RUNNER_OVERRIDES", "validate,poison")
     model, state = accumulator(tmp_path)
@@ -67,6 +77,10 @@ def test_the_command_line_carries_state_over_a_list(site, tmp_path, monkeypatch)
     done = run("--threads", "4", "-i", f"x1={len(ROWS)}.npy", "-o", "all.npy")
     assert done.returncode == 0, done.stderr
     assert np.array_equal(np.load(tmp_path / "all.npy").reshape(ROWS.shape), accumulated(ROWS, 8))
+    np.save(tmp_path / "nan.npy", np.full((1, 3), np.nan))
+    (tmp_path / "list").write_text("0.npy\nnan.npy\n1.npy\n")
+    assert run("-o", "results/", "--format", "npy").returncode != 0
+    assert np.array_equal(np.load(next((tmp_path / "results").glob("1.*npy"))), accumulated(ROWS)[1])
     for flags in ["--batch", "2"], ["--shard", "0/2"], ["--resume", "-o", "results/"], ["--state", "x0"]:
         refused = run(*flags)
         assert refused.returncode == 2 and flags[0] in refused.stderr
