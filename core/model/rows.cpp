@@ -37,6 +37,21 @@ Index count_combining_nodes(const Graph& graph, Index rows) {
   });
 }
 
+/// How many nodes read a constant that holds other values for the second row than for the first, as positions do.
+Index count_row_tables(const Graph& graph, Index rows) {
+  const auto is_table = [&](ValueId id) {
+    const Value& value = graph.values[id];
+    const Shape& shape = value.type.shape;
+    if (!value.constant || rows < 2 || shape.empty() || shape.front() != rows) return false;
+    std::vector<float> first(element_count(shape) / rows), second(first.size());
+    value.constant->read(0, first);
+    value.constant->read(std::ssize(first), second);
+    return first != second;
+  };
+  return std::ranges::count_if(graph.nodes,
+                               [&](const Node& node) { return std::ranges::any_of(node.inputs, is_table); });
+}
+
 [[noreturn]] void refuse_rows(const std::string& reason) {
   fail(Fault::BadInput, {"shape", " ({} runs it as it is)"}, "{}; give them as separate inputs", reason);
 }
@@ -67,9 +82,12 @@ class RowTracer {
     try {
       const Graph single = trace_apart(1), all = trace_apart(rows_);
       if (!guessed && computes_each_item_alone(single, all, rows_)) return with_rows_first(whole, single);
-      // A step for each row, or a softmax or a sum that does nothing to one row, shows that the rows are a sequence.
+      // A step or a constant for each row, or a softmax or a sum that does nothing to one, shows that they are a
+      // sequence.
       const bool may_be_open = std::ranges::none_of(model_.summary().inputs, &ModelInput::takes_one_row);
-      if (may_be_open && !reshape && count_combining_nodes(all, rows_) > count_combining_nodes(single, 1)) return whole;
+      const bool in_sequence = count_combining_nodes(all, rows_) > count_combining_nodes(single, 1) ||
+                               count_row_tables(all, rows_) > count_row_tables(single, rows_);
+      if (may_be_open && !reshape && in_sequence) return whole;
     } catch (const NeedsRunTimeValues&) {  // NOLINT(bugprone-empty-catch): only a run can tell.
     } catch (const Error& error) {
       if (guessed || error.fault() != Fault::BadInput) throw;

@@ -33,6 +33,15 @@ def test_rows_that_a_reshape_would_mix_are_refused_unless_the_shape_is_given(run
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), softmax(ROWS.ravel(), 0), rtol=1e-5)
 
 
+def test_rows_that_differ_by_their_position_are_no_batch(runner, tmp_path):
+    nodes = [node("EyeLike", ["x"], ["eye"]), node("Add", ["x", "eye"], ["y"])]
+    np.save(tmp_path / "x.npy", ROWS[0])
+    runner(
+        small_models.build(tmp_path, "m", nodes, {"x": ["n", 4]}, ["y"]), "x.npy", "-o", "y.npy", "--precision", "fp32"
+    )
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), ROWS[0] + np.eye(4), rtol=1e-6)
+
+
 def softmax_of(layers, axis):
     return [*layers, node("Softmax", ["h"], ["y"], axis=axis)]
 
