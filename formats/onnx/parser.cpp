@@ -87,7 +87,8 @@ class Parser {
   explicit Parser(const Bytes& file) : file_(file) {}
 
   Document model() && {
-    for (Message message(as_text(file_.view).data(), file_.view.size()); next(message);) {
+    const std::string_view bytes = as_text(file_.view);
+    for (Message message(bytes.data(), bytes.size()); next(message);) {
       switch (message.tag_and_type()) {
         case sized(2): document_.producer = text(message); break;
         case sized(3): document_.producer_version = text(message); break;

@@ -51,7 +51,7 @@ ConstantPtr decode_floats(const StoredTensor& stored, ElementType type) {
     for (Index i = 0; i < values.size(); ++i) values.floats()[i] = static_cast<float>(load<double>(bytes, i));
     return std::make_shared<Constant>(values);
   }
-  const auto borrowed =
+  auto borrowed =
       std::make_shared<const Constant>(held, BorrowedFloats{stored.bytes.owner, bytes, type != ElementType::Float32});
   if (type != ElementType::BFloat16) return borrowed;
   const auto read = [bytes](Index first, std::span<float> values) {

@@ -54,7 +54,7 @@ ValueId kept_or_dropped(const Layer& layer, ValueId y, const Axes& axes) {
   return layer.flag("keepdims", true) ? y : drop_axes(layer.graph, y, axes);
 }
 
-template <Reduction reduction, bool grows = true, Reduction inner = reduction>
+template <Reduction reduction, bool grows = true, Reduction inner = nullptr>
 void reduce(Layer& layer) {
   Axes axes = resolve_axes(layer.integers("axes", 1), layer.rank(0));
   if (axes.empty() && !layer.flag("noop_with_empty_axes")) axes = all_axes(layer.rank(0));
@@ -62,7 +62,10 @@ void reduce(Layer& layer) {
     const ValueId y = reduction(x, axes).value;
     return kept_or_dropped(layer, layer.type(0) == ElementType::Bool ? layer.graph.clamp(y, 0, 1) : y, axes);
   };
-  const auto inner_result = [&](const Term& x) { return kept_or_dropped(layer, inner(x, axes).value, axes); };
+  Accumulation inner_result;
+  if constexpr (inner != nullptr) {
+    inner_result = [&](const Term& x) { return kept_or_dropped(layer, inner(x, axes).value, axes); };
+  }
   grows ? layer.outputs.push_back(accumulated(layer, result, inner_result)) : layer.emit(result(layer.term(0)));
 }
 

@@ -14,6 +14,11 @@ namespace {
   fail(Fault::Unsupported, "arithmetic on integers that need more than 32 bits is not supported");
 }
 
+void refuse_saturated(const Layer& layer, const Term& x) {
+  const Axes axes = all_axes(static_cast<int>(layer.graph.shape(x.value).size()));
+  if (layer.on_host(layer.graph.reduce(is_unsaturated(x).value, Reduce::Kind::Min, axes)).number(0) == 0) refuse();
+}
+
 }  // namespace
 
 Term is_unsaturated(const Term& x) {
@@ -35,10 +40,7 @@ void refuse_saturated_constants(const Layer& layer) {
 void refuse_saturated_inputs(const Layer& layer) {
   refuse_saturated_constants(layer);
   for (int input = 0; input < layer.input_count(); ++input) {
-    if (!layer.operand(input).may_saturate) continue;
-    const ValueId fits =
-        layer.graph.reduce(is_unsaturated(layer.term(input)).value, Reduce::Kind::Min, all_axes(layer.rank(input)));
-    if (layer.on_host(fits).number(0) == 0) refuse();
+    if (layer.operand(input).may_saturate) refuse_saturated(layer, layer.term(input));
   }
 }
 
@@ -71,6 +73,7 @@ Operand accumulated(const Layer& layer, const Accumulation& accumulate, const Ac
   // Saturated elements count as infinite, so two of them may give NaN.
   const Term sum{layer.graph, (inner ? inner : accumulate)(layer.floats(0) / is_unsaturated(layer.term(0)))};
   const Term estimate = sum.apply(ScalarOp::Equal, sum).select(sum, sum.number(0x1p32)).apply(ScalarOp::ToInt);
+  if (inner) refuse_saturated(layer, estimate);
   const ValueId y =
       is_unsaturated(estimate).select({layer.graph, layer.graph.cast(exact.value, DType::Int32)}, estimate).value;
   return {.value = y, .type = layer.type(0), .may_saturate = !layer.graph.is_constant(y)};

@@ -15,7 +15,7 @@ void refuse_saturated_inputs(const Layer& layer);
 ValueId saturating(GraphBuilder& graph, ScalarOp op, ValueId a, ValueId b);
 using Accumulation = std::function<ValueId(const Term&)>;
 /// A sum or a product of input 0's elements, in its type. The same in floats tells whether it saturates. If it is made
-/// from a larger sum, as a mean is, then `inner` gives that, and decides.
+/// from a larger sum, as a mean is, then `inner` gives that, and it is refused if that saturates.
 Operand accumulated(const Layer& layer, const Accumulation& accumulate, const Accumulation& inner = {});
 
 }  // namespace runner::from_onnx

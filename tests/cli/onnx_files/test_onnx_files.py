@@ -151,6 +151,7 @@ def test_saturated_integers_never_pass_for_results(runner, dtype):
 
     refused = [lambda _, __, square: square, lambda net, _, square: net.BitwiseAnd(square, dtype(255))]
     refused += [lambda net, _, square: net.ReduceMean(square), lambda net, x, _: net.ReduceL2(x)]
+    refused += [lambda net, x, _: net.Min(net.ReduceL2(x), dtype(100000))]
     if dtype == np.int64:
         refused += [lambda net, _, square: net.Neg(square)]
     else:
