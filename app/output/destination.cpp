@@ -59,8 +59,8 @@ Destination choose_destination(const Options& options, const Items& items, std::
     destination.kind = many_items ? Destination::Kind::Stack : Destination::Kind::File;
     destination.format = extension;
   } else {
-    refuse_other_formats(extension);
     const bool is_pipe = !many_items && std::filesystem::is_other(destination.path, ignored);
+    if (!is_pipe) refuse_other_formats(extension);
     destination.kind = is_pipe ? Destination::Kind::File : Destination::Kind::Folder;
   }
 

@@ -61,17 +61,18 @@ Projection::Projection(const Framing& framing, Index height, Index width) {
 
 Coverage coverage_of(const Planes& planes) {
   const Index cells = planes.height() * planes.width(), count = planes.channels() * cells;
-  Index negative = 0, large = 0;
+  Index negative = 0, far_below = 0, large = 0;
   float least = 0, most = 0;
   for (Index i = 0; i < count; ++i) {
     const float value = planes.at(i / cells, 0, i % cells);
     negative += value < -0.5F ? 1 : 0;
+    far_below += value < -4 ? 1 : 0;
     large += value > 1.5F ? 1 : 0;
     least = std::min(least, value);
     most = std::max(most, value);
   }
   if (planes.holds_integers()) return most > 1 ? Coverage::Levels : Coverage::Shares;
-  if (most > 64 && least > -most / 8) return Coverage::Levels;
+  if (most > 64 && least > -most / 8 && far_below * 50 <= count) return Coverage::Levels;
   return negative * 50 > count || large * 2 > count ? Coverage::Logits : Coverage::Shares;
 }
 

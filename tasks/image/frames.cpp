@@ -9,22 +9,43 @@
 #include "tasks/limits.h"
 
 namespace runner {
+namespace {
+
+constexpr std::size_t kMostPadding = 16;
+
+/// The sizes in bytes of the pictures after the first, from the content of an MPF segment.
+std::vector<std::size_t> appended_sizes(std::string_view index) {
+  constexpr std::uint32_t kCountTag = 0xb001, kEntriesTag = 0xb002;
+  constexpr std::size_t kEntryBytes = 16, kMostPictures = 64;
+  const std::size_t count = std::min<std::size_t>(tagged_number(index, kCountTag), kMostPictures);
+  const std::size_t entries = tagged_number(index, kEntriesTag);
+  std::vector<std::size_t> sizes;
+  for (std::size_t i = 1; i < count && entries + (i + 1) * kEntryBytes <= index.size(); ++i) {
+    sizes.push_back(read_unsigned(index.substr(entries + i * kEntryBytes + 4, 4), index.starts_with("MM")));
+  }
+  return sizes;
+}
+
+}  // namespace
 
 std::string_view FrameSplitter::format_of(std::string_view start) {
   return is_jpeg(start) ? "jpg" : is_png(start) ? "png" : start.starts_with(kY4mSignature) ? "y4m" : "";
 }
 
 std::optional<std::string> FrameSplitter::next(bool ended) {
-  constexpr std::uint32_t kPictureCountTag = 0xb001;
   while (std::optional<std::string> picture = next_picture(ended)) {
     const std::size_t index_at = std::min(std::exchange(index_at_, 0), picture->size());
-    const std::uint32_t count =
-        index_at > 0 ? tagged_number(std::string_view(*picture).substr(index_at), kPictureCountTag) : 0;
-    if (count == 0 && appended_ > 0 && is_jpeg(*picture)) {
-      --appended_;
+    // An editor may have stripped what a photo announces, so the first must have its size. Pillow misstates the others.
+    const auto fits = [&](std::size_t size) {
+      return size >= picture->size() && size < picture->size() + kMostPadding;
+    };
+    if (std::ranges::any_of(appended_, fits)) to_drop_ = std::exchange(appended_, {}).size();
+    if (to_drop_ > 0 && index_at == 0) {
+      --to_drop_;
       continue;
     }
-    appended_ = std::max(count, 1U) - 1;
+    to_drop_ = 0;
+    appended_ = appended_sizes(index_at > 0 ? std::string_view(*picture).substr(index_at) : "");
     return picture;
   }
   return std::nullopt;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace runner {
 
@@ -29,9 +30,11 @@ class FrameSplitter {
 
   std::string pending_;
   std::size_t scanned_ = 0;
-  std::size_t index_at_ = 0;    ///< Where the first frame's MPF segment has its content, if it has one.
-  std::uint32_t appended_ = 0;  ///< Depth maps and previews that an earlier frame has announced, and that are to come.
-  std::string y4m_header_;      ///< Each frame gets a copy.
+  std::size_t index_at_ = 0;  ///< Where the first frame's MPF segment has its content, if it has one.
+  /// The sizes of the depth maps and previews that the last frame announced, and that are to come.
+  std::vector<std::size_t> appended_;
+  std::size_t to_drop_ = 0;  ///< Of those, once the first has come.
+  std::string y4m_header_;   ///< Each frame gets a copy.
   std::size_t y4m_frame_bytes_ = 0;
 };
 

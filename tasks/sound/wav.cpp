@@ -67,6 +67,10 @@ std::int64_t declared_data_bytes(SNDFILE* wav) {
   return data.datalen < kPlaceholderSize ? data.datalen : 0;
 }
 
+bool is_tag_chunk(std::string_view bytes) {
+  return bytes.starts_with("LIST") || bytes.starts_with("id3 ") || bytes.starts_with("ID3 ");
+}
+
 }  // namespace
 
 bool looks_like_wav(std::string_view file) {
@@ -77,7 +81,8 @@ Sound decode_wav(std::string_view file) {
   MemoryFile source{std::string(file)};
   // Other programs leave a size of 0, which libsndfile would believe.
   if (const std::size_t data = file.find("data"); data != std::string_view::npos && file.size() > data + 8 &&
-                                                  file.substr(data + 4, 4) == std::string_view("\0\0\0\0", 4)) {
+                                                  file.substr(data + 4, 4) == std::string_view("\0\0\0\0", 4) &&
+                                                  !is_tag_chunk(file.substr(data + 8))) {
     source.bytes.replace(data + 4, 4, 4, '\xff');
   }
   SF_INFO info{};

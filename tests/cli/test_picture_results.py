@@ -100,7 +100,8 @@ def test_a_matte_becomes_the_alpha_of_a_cut_out(runner, tmp_path, ramp):
 
 
 @pytest.mark.parametrize(
-    ("black", "white", "said"), [(-0.02, 1.02, "from 0 to 1"), (0, 255, "from 0 to 255"), (-9, 9, "logits")]
+    ("black", "white", "said"),
+    [(-0.02, 1.02, "from 0 to 1"), (0, 255, "from 0 to 255"), (-9, 9, "logits"), (-10, 90, "logits")],
 )
 def test_a_matte_is_read_by_the_bulk_of_its_values(runner, tmp_path, black, white, said):
     picture = np.zeros((32, 32), np.uint8)

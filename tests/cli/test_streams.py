@@ -56,6 +56,10 @@ def decoded(stream, kind):
 def test_a_phones_depth_map_is_no_frame(runner, models):
     photo = encoded(FRAMES[0], "MPO", save_all=True, append_images=[FRAMES[1]])
     assert len(piped(runner, photo * 2, models["picture"], "-", "--json", *AS_IS).stdout.splitlines()) == 2
+    three = encoded(FRAMES[0], "MPO", save_all=True, append_images=[FRAMES[1], FRAMES[1]])
+    assert len(piped(runner, three * 2, models["picture"], "-", "--json", *AS_IS).stdout.splitlines()) == 2
+    stripped = photo[: photo.rindex(b"\xff\xd8\xff")] + encoded(FRAMES[1], "JPEG", quality=5, optimize=True)
+    assert len(piped(runner, stripped, models["picture"], "-", "--json", *AS_IS).stdout.splitlines()) == 2
 
 
 @pytest.mark.parametrize("kind", STREAMS)
