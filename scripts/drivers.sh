@@ -3,6 +3,9 @@
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 
 drivers=$cache/drivers
+more_apt_options=()
+
+is_debian_12() { grep -qsx VERSION_CODENAME=bookworm /etc/os-release; }
 
 # unpack_debian FOLDER PACKAGE...: with those of their dependencies that the machine lacks.
 unpack_debian() {
@@ -18,19 +21,21 @@ unpack_debian() {
 }
 
 # use_apt_suites SUITE...: later calls of apt-get see only these, through package lists of their own.
+# Any `more_apt_options` apply too.
 use_apt_suites() {
   local mirror
-  mirror=$(apt-cache policy | awk '$3 ~ "^bookworm/main" {print $2; exit}')
+  # shellcheck disable=SC2016
+  mirror=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' | awk '$1 == "bookworm" {print $2; exit}')
   mkdir -p "$drivers/apt/lists/partial" "$drivers/apt/none"
   for suite; do printf 'deb %s %s main\ndeb-src %s %s main\n' "$mirror" "$suite" "$mirror" "$suite"; done >"$drivers/apt/sources.list"
   apt_options=(-o "Dir::Etc::SourceList=$drivers/apt/sources.list" -o "Dir::Etc::SourceParts=$drivers/apt/none"
-    -o "Dir::State::Lists=$drivers/apt/lists" -o "Dir::Cache=$drivers/apt" -o APT::Sandbox::User="$(id -un)" -t "${*: -1}")
+    -o "Dir::State::Lists=$drivers/apt/lists" -o "Dir::Cache=$drivers/apt" -o APT::Sandbox::User="$(id -un)" -t "${*: -1}"
+    "${more_apt_options[@]}")
   apt-get "${apt_options[@]}" update -qq
 }
 
 unpack_software_drivers() {
-  apt_options=(-o APT::Sandbox::User="$(id -un)")
-  unpack_debian "$1" mesa-vulkan-drivers chromium-common
+  use_apt_suites bookworm && unpack_debian "$1" mesa-vulkan-drivers chromium-common
 }
 
 # SwiftShader, and Debian's lavapipe, which is years older than the toolchain's.
@@ -68,6 +73,7 @@ unpack_mesa_compilers() {
 
 # Mesa's AMD and Intel drivers, over kernel drivers that do nothing. They compile for real, and compute garbage.
 need_mesa_compilers() {
+  is_debian_12 || { echo "Mesa's compilers come from Debian 12's packages, so this needs Debian 12" >&2 && return 1; }
   need_debian_packages gcc python3-mako
   mkdir -p "$drivers"
   once "$drivers/mesa" "radv anv" unpack_mesa_compilers "$drivers/mesa"

@@ -1,5 +1,6 @@
 """Other drivers, small devices and older systems."""
 
+import contextlib
 import os
 import pty
 import re
@@ -67,14 +68,19 @@ def test_tuning_tries_other_kernels_and_shows_its_progress_on_a_terminal(runner,
     weights = {"w": np.ones((16, 16), np.float32)}
     model = small_models.build(tmp_path, "m", [node("MatMul", ["x", "w"], ["y"])], {"x": [16, 16]}, ["y"], weights)
     ours, theirs = pty.openpty()
+    shown = b""
     flags = ["--tune", "--precision", "fp16", "--json", "--duration", 0.01, "--cache-dir", tmp_path / "cache"]
     variables = runner.environment | {"RUNNER_OVERRIDES": "no-quads"}
     command = runner.command("bench", model, *flags)
-    report = subprocess.run(command, env=variables, stdout=subprocess.PIPE, stderr=theirs, text=True, check=True).stdout
-    assert re.search(r"(tuning|compiling kernels) \[#* *\] \d+/\d+", os.read(ours, 1 << 20).decode())
-    assert '"usual"' in report and '"no matrices in subgroups of' in report
+    with (tmp_path / "report").open("w") as file, subprocess.Popen(command, env=variables, stdout=file, stderr=theirs):
+        os.close(theirs)
+        with contextlib.suppress(OSError):  # A terminal ends with an error.
+            while more := os.read(ours, 4096):
+                shown += more
     os.close(ours)
-    os.close(theirs)
+    assert re.search(rb"(tuning|compiling kernels) \[#* *\] \d+/\d+", shown)
+    report = (tmp_path / "report").read_text()
+    assert '"usual"' in report and '"no matrices in subgroups of' in report
 
 
 def test_the_program_needs_no_glibc_after_2_34(runner):
