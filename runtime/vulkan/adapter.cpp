@@ -130,10 +130,15 @@ FragmentSize best_fragment(std::span<const vk::CooperativeMatrixPropertiesKHR> o
   return best;
 }
 
+/// Once the model is on, kernels may use the device's scope only if it covers that too.
+bool has_memory_model(const vk::PhysicalDeviceVulkan12Features& offered) {
+  return offered.vulkanMemoryModel && offered.vulkanMemoryModelDeviceScope;
+}
+
 void find_matrices(const Survey& survey, const Physical& physical, Capabilities& found) {
   const char* extension = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
   if (!survey.features<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>(extension).cooperativeMatrix ||
-      !survey.features<vk::PhysicalDeviceVulkan12Features>().vulkanMemoryModel) {
+      !has_memory_model(survey.features<vk::PhysicalDeviceVulkan12Features>())) {
     return;
   }
   const auto offers = physical.getCooperativeMatrixPropertiesKHR();
@@ -165,6 +170,9 @@ Capabilities find_offers(const Survey& survey, const Physical& physical, const O
   Capabilities found;
   found.software = properties.deviceType == vk::PhysicalDeviceType::eCpu && !overrides.pretend_gpu;
   found.family = find_family(survey, physical, overrides);
+  // Vulkan doesn't promise it, so it is relied on only with the compiler that it was tested with.
+  found.family.matrices_converge &=
+      survey.properties<vk::PhysicalDeviceVulkan12Properties>().driverID == vk::DriverId::eNvidiaProprietary;
   found.winograd = use_of(overrides.winograd, overrides.no_winograd);
   found.patches = use_of(overrides.patches, overrides.no_patches);
   const Index threads = std::min<Index>(
@@ -304,8 +312,8 @@ vk::raii::Device Adapter::open() const {
       .shaderFloat16 = narrow,
       .shaderInt8 = narrow,
       .shaderSubgroupExtendedTypes = offered.shaderSubgroupExtendedTypes,
-      .vulkanMemoryModel = offered.vulkanMemoryModel,
-      .vulkanMemoryModelDeviceScope = offered.vulkanMemoryModelDeviceScope,
+      .vulkanMemoryModel = has_memory_model(offered),
+      .vulkanMemoryModelDeviceScope = has_memory_model(offered),
   };
   enable(true, core12);
   vk::PhysicalDeviceSubgroupSizeControlFeatures subgroups{.subgroupSizeControl = limits.pins_subgroups,

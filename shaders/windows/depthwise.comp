@@ -70,7 +70,7 @@ void main() {
 
   Operands operands[BLOCK_H * BLOCK_W];
   UNROLL for (int i = 0; i < BLOCK_H * BLOCK_W; ++i) {
-    sums[i] = uvec4(0u);
+    sums[i] = uvec4(as_word(as_variable(0.0)));  // A compiler that drops a known zero can change a zero's sign.
     ivec2 pixel = min(ivec2(left + i % BLOCK_W, top + i / BLOCK_W), ivec2(OUT_W, OUT_H) - 1);
     operands[i] = load_operands(at(image, pixel.y, pixel.x, channel), count);
   }

@@ -88,7 +88,7 @@ bool is_faster_in_patches(const PatchProblem& problem, const Capabilities& devic
   const Index results = problem.images * problem.height * problem.width * problem.blocks() * kFragment;
   return problem.window.stride == Pair{1, 1} && problem.window.size[0] > 1 && problem.channels >= kFragment &&
          results >= kLeastResultsForAUnit * device.compute_units &&
-         6 * problem.width >= 5 * round_up(problem.width, kFragment);
+         6 * problem.width >= 5 * round_up(problem.width, kFragment) && problem.window.dilation[0] <= problem.height;
 }
 
 }  // namespace
