@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 if(SKBUILD)
   include(cmake/pip.cmake)
 endif()
-project(runner VERSION 0.1.0 DESCRIPTION "Runs MNN models on any Vulkan GPU" LANGUAGES CXX)
+project(runner VERSION 0.1.0 DESCRIPTION "Runs MNN and ONNX models on any Vulkan GPU" LANGUAGES CXX)
 
 option(RUNNER_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(RUNNER_UNITY "Compile each folder as one unit, which makes a first build far quicker" ON)

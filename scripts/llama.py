@@ -136,7 +136,8 @@ def write_weights(folder: Path, sizes: Sizes, matrices: Matrices, norms: Norms) 
     def fused(x: int, added: int, norm_name: str, layers: dict[str, int], gated: bool) -> Any:
         """Gives the projections, and then the sum that they were made from."""
         projections = [_store(matrices(name, outputs, width), file) for name, outputs in layers.items()]
-        parameters = {"projections": projections, "gated": gated, "normalises": True, "norm": norm(norm_name)}
+        parameters: dict[str, Any] = {"projections": projections, "gated": gated}
+        parameters |= {"normalises": True, "norm": norm(norm_name)}
         return net.op("FusedLinear", x, added, table="FusedLinear", outputs=2 if gated else 4, **parameters)
 
     x = net.reshape(net.input("input_ids", [1, 1, width]), -1, width, 1, 1)

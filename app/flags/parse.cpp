@@ -21,7 +21,7 @@ constexpr const char* kExamples = R"(Examples:
   runner check model.mnn                       does this device compute the right numbers?
   runner bench model.mnn --profile             where the time goes
 
-Runs MNN models on any Vulkan GPU. "run" is the default command; "runner run --help" lists its flags.)";
+Runs MNN and ONNX models on any Vulkan GPU. "run" is the default command; "runner run --help" lists its flags.)";
 
 constexpr const char* kRunExamples = R"(Examples:
   runner resnet50.mnn cat.jpg --top 3
@@ -135,7 +135,7 @@ void add_results(CLI::App& command, ResultFlags& flags) {
   Section section(command, "Results");
   section.value("-o,--output", "PATH", flags.path, "A file, a folder that mirrors the inputs, or - for stdout");
   section.choice("--format", "npz|npy|txt|png|jpg|y4m|wav|json", flags.format,
-                 "Of the files in that folder (npz), or of stdout");
+                 "Of the files in that folder (npz, or png for pictures), or of stdout");
   section.choice("--task", "classify|detect|segment|matte|depth|text|image|raw", flags.task, "What the outputs mean");
   section.number("--top", "K", flags.top, 1, 1e9, "How many classes to show (5)");
   section.value("--labels", "FILE", flags.labels, "Class names, or a recogniser's letters, one a line");
@@ -227,7 +227,7 @@ void add_commands(CLI::App& app, Options& options) {
   run.preparse_callback([&run](std::size_t) { run.description(kRunExamples); });
 
   for (CLI::App* command : {&run, &info, &check, &bench}) {
-    command->add_option("MODEL", options.model, "An .mnn file")->type_name("")->required();
+    command->add_option("MODEL", options.model, "An .mnn or .onnx file")->type_name("")->required();
   }
   run.add_option("INPUT", options.inputs, "Pictures, .wav, .npy, .npz, folders of them, or - for frames on stdin")
       ->type_name("");

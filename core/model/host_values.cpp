@@ -106,6 +106,7 @@ bool HostValues::varies(ValueId value) {
 std::vector<ScriptStep::Argument> HostValues::arguments_for(std::span<const ValueId> values,
                                                             std::span<const Tensor> tensors) {
   std::vector<ScriptStep::Argument> arguments;
+  arguments.reserve(values.size());
   for (std::size_t index = 0; index < values.size(); ++index) {
     arguments.push_back({values[index], varies(values[index]) ? std::nullopt : std::optional(tensors[index])});
   }

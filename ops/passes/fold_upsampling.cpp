@@ -20,7 +20,8 @@ bool doubles_pixels(const Rewriter& rewriter, const Node& node) {
 }
 
 ConstantPtr weights_of_phase(const Constant& weights, const Shape& shape, const Pair& phase) {
-  const Tensor taps = weights.tensor(), merged({DType::Float32, {shape[0], shape[1], 2, 2}});
+  const Tensor& taps = weights.tensor();
+  const Tensor merged({DType::Float32, {shape[0], shape[1], 2, 2}});
   std::ranges::fill(merged.floats(), 0.0F);
   for (Index i = 0; i < taps.size(); ++i) {
     const Index y = (i / 3 % 3 + 1 - phase[0]) / 2, x = (i % 3 + 1 - phase[1]) / 2;

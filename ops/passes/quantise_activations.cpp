@@ -56,8 +56,8 @@ bool pays_for_scaling(const Graph& graph, const Node& node, const Target& target
   constexpr double kLeastProductsForAUnit = 4e7;
   if (target.device.software || !target.device.half_matrix || target.precision == Precision::Fp32) return true;
   const Shape& filter = graph.shape(node.inputs[1]);
-  const double products = static_cast<double>(element_count(graph.shape(node.output))) *
-                          static_cast<double>(element_count(filter) / filter[0]);
+  const Index depth = element_count(filter) / filter[0];
+  const double products = static_cast<double>(element_count(graph.shape(node.output))) * static_cast<double>(depth);
   return element_count(filter) / filter[1] >= kLeastProductsForAnInput &&
          products >= kLeastProductsForAUnit * target.device.compute_units;
 }

@@ -68,6 +68,7 @@ class CopyMerger {
       made_[node.output] = *result;
     }
     std::vector<ValueId> outputs;
+    outputs.reserve(single_.outputs.size());
     for (const ValueId output : single_.outputs)
       outputs.push_back(varies_[output] ? made_[output] : as_stacked(for_each_item(with_items_axis(output)), output));
     return outputs;

@@ -32,7 +32,7 @@ inline Index resident_groups(Index room, Index each) {
 }
 
 inline const TileShape& shape_of(const Tiling& tiling) {
-  return std::visit([](const TileShape& shape) -> const TileShape& { return shape; }, tiling);
+  return *std::visit([](const TileShape& shape) { return &shape; }, tiling);
 }
 
 /// The workgroups that the busiest multiprocessor runs.

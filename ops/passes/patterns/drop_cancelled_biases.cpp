@@ -7,7 +7,7 @@ namespace {
 /// How many consecutive elements of `whole` get the same element of a bias that broadcasts to it.
 Index run_length(const Shape& bias, const Shape& whole) {
   Index length = 1;
-  for (std::size_t axis = whole.size(); axis-- > 0 && bias[axis] == 1;) length *= whole[axis];
+  for (std::size_t axis = whole.size(); axis > 0 && bias[axis - 1] == 1; --axis) length *= whole[axis - 1];
   return length;
 }
 
