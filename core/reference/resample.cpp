@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -54,7 +55,7 @@ double resample_line(Filter filter, Index position, Index extent, Index resized,
   if (filter == Filter::Nearest) return source((2 * position + 1) * extent / (2 * resized));
   const double scale = static_cast<double>(extent) / static_cast<double>(resized);
   const double centre = (static_cast<double>(position) + 0.5) * scale;
-  const double spread = filter == Filter::Linear ? 1 : std::max(scale, 1.0);
+  const double spread = std::max(scale, 1.0);
   const double reach = filter == Filter::Bicubic ? 2 * spread : spread;
   const Index end = std::min<Index>(std::lround(centre + reach), extent);
   double sum = 0;
@@ -65,6 +66,35 @@ double resample_line(Filter filter, Index position, Index extent, Index resized,
     total += weight;
   }
   return sum / total;
+}
+
+struct Axis {
+  Index position, extent, resized;
+};
+
+/// The two pixels that OpenCV mixes along an axis, with their weights in 2048ths.
+std::array<std::pair<Index, int>, 2> linear_taps(const Axis& axis, bool is_across) {
+  const double scale = static_cast<double>(axis.extent) / static_cast<double>(axis.resized);
+  const auto position = static_cast<float>((static_cast<double>(axis.position) + 0.5) * scale - 0.5);
+  const auto first = static_cast<Index>(std::floor(position));
+  const float fraction = is_across && (first < 0 || first >= axis.extent - 1) ? 0 : position - std::floor(position);
+  const auto tap = [&](Index pixel, float weight) {
+    return std::pair{std::clamp<Index>(pixel, 0, axis.extent - 1), static_cast<int>(std::nearbyint(weight * 2048))};
+  };
+  return {tap(first, 1 - fraction), tap(first + 1, fraction)};
+}
+
+/// In OpenCV's fixed-point arithmetic.
+template <typename Source>
+int interpolate(const Axis& across, const Axis& down, Source source) {
+  int sum = 2;
+  for (const auto& [row, row_weight] : linear_taps(down, false)) {
+    int line = 0;
+    for (const auto& [column, weight] : linear_taps(across, true))
+      line += static_cast<int>(source(row, column)) * weight;
+    sum += (line >> 4) * row_weight >> 16;
+  }
+  return sum >> 2;
 }
 
 double whole_level(double level) {
@@ -88,19 +118,23 @@ void compute(const Resample& op, Inputs inputs, Tensor& y) {
       y.floats()[element] = op.border;
       return;
     }
-    // Pillow resizes along one axis, keeps that as bytes, and then resizes along the other.
-    struct Axis {
-      Index position, extent, resized;
-    };
     Axis first{column, picture.width(), frame.resized_width};
     Axis second{row, picture.height(), frame.resized_height};
+    if (op.filter == Filter::Linear) {
+      const auto level = [&](Index down, Index across) {
+        return picture.level(down, across, op.color, plane % channels);
+      };
+      y.floats()[element] = static_cast<float>(interpolate(first, second, level));
+      return;
+    }
+    // Pillow resizes along one axis, keeps that as bytes, and then resizes along the other.
     const bool columns_first = second.extent - second.resized > std::max<Index>(2 * (first.extent - first.resized), 0);
     if (columns_first) std::swap(first, second);
     const auto resized_line = [&](Index line) {
       const double level = resample_line(op.filter, first.position, first.extent, first.resized, [&](Index i) {
         return picture.level(columns_first ? i : line, columns_first ? line : i, op.color, plane % channels);
       });
-      return op.filter == Filter::Linear ? level : whole_level(level);
+      return whole_level(level);
     };
     const double level = resample_line(op.filter, second.position, second.extent, second.resized, resized_line);
     y.floats()[element] = static_cast<float>(whole_level(level));

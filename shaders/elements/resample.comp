@@ -59,10 +59,26 @@ float weight(float distance) {
 
 vec3 whole_levels(vec3 sums) { return clamp(floor(sums + 0.5), 0.0, 255.0); }
 
+// OpenCV's fixed-point arithmetic, bit for bit: a grey level can move a small detector's box by pixels.
+vec3 interpolate(Picture p, vec2 position) {
+  ivec2 first = ivec2(floor(position));
+  vec2 fraction = position - vec2(first);
+  if (first.x < 0 || first.x >= p.size.x - 1) fraction.x = 0.0;
+  ivec2 weights[2] = {ivec2(roundEven((1.0 - fraction) * 2048.0)), ivec2(roundEven(fraction * 2048.0))};
+  ivec2 columns = clamp(first.xx + ivec2(0, 1), 0, p.size.x - 1);
+  ivec3 sum = ivec3(2);
+  UNROLL for (int i = 0; i < 2; ++i) {
+    int row = clamp(first.y + i, 0, p.size.y - 1);
+    ivec3 line = ivec3(levels(p, columns.x, row)) * weights[0].x + ivec3(levels(p, columns.y, row)) * weights[1].x;
+    sum += (line >> 4) * weights[i].y >> 16;
+  }
+  return vec3(sum >> 2);
+}
+
 vec3 resample(Picture p, ivec2 pixel) {
   // Pillow starts with the columns if they shrink by much more than the rows.
   ivec2 shrinkage = p.size - p.resized;
-  if (shrinkage.y > max(2 * shrinkage.x, 0)) {
+  if (FILTER != LINEAR && shrinkage.y > max(2 * shrinkage.x, 0)) {
     p.size = p.size.yx;
     p.strides = p.strides.yx;
     p.resized = p.resized.yx;
@@ -77,8 +93,12 @@ vec3 resample(Picture p, ivec2 pixel) {
     whole = clamp(whole, ivec2(0), p.size - 1);
     return levels(p, whole.x, whole.y);
   }
+  if (FILTER == LINEAR) {
+    vec2 past = vec2(rest - p.resized);
+    return interpolate(p, vec2(whole) + vec2(divide(past.x, float(halves.x)), divide(past.y, float(halves.y))));
+  }
   vec2 fraction = vec2(rest) / vec2(halves);
-  vec2 spread = FILTER == LINEAR ? vec2(1) : max(scale, 1.0), reach = FILTER == BICUBIC ? 2.0 * spread : spread;
+  vec2 spread = max(scale, 1.0), reach = FILTER == BICUBIC ? 2.0 * spread : spread;
   ivec2 first = max(whole + ivec2(floor(fraction - reach + 0.5)), 0);
   ivec2 end = min(whole + ivec2(floor(fraction + reach + 0.5)), p.size);
   vec2 pace = 1.0 / spread, start = (0.5 - fraction) * pace;
@@ -90,8 +110,7 @@ vec3 resample(Picture p, ivec2 pixel) {
       row_sums += weight(start.x + float(column - whole.x) * pace.x) * vec4(levels(p, column, row), 1);
     }
     // Pillow keeps its first pass as bytes.
-    vec3 resized_row = row_sums.xyz / row_sums.w;
-    if (FILTER != LINEAR) resized_row = whole_levels(resized_row);
+    vec3 resized_row = whole_levels(row_sums.xyz / row_sums.w);
     sums += weight(start.y + float(row - whole.y) * pace.y) * vec4(resized_row, 1);
   }
   return whole_levels(sums.xyz / sums.w);
