@@ -76,6 +76,9 @@ Inference Answerer::begin(const Sample& sample, Batcher& batcher, const DevicePo
         "the picture runs in tiles that see less than the model can, so they are blended, and the result "
         "may differ from the whole picture's");
   }
+  if (settings().tile && mapping_->fixed_size && settings().warn) {
+    settings().warn("the model's size is fixed, so its tiles have that size and not the side that was asked for");
+  }
   if (settings().explain) settings().explain(format("tiles: {}x{}", grid->size[1], grid->size[0]));
 
   const auto run_tile = [&](Picture tile) {

@@ -55,6 +55,7 @@ def test_a_model_of_fixed_size_runs_in_tiles_unless_a_fit_is_given(runner, tmp_p
     [record] = runner.json(model, "photo.png", "-o", "tiled.png")
     assert record["outputs"][0]["shape"] == [1, 3, 182, 300]
     assert np.abs(levels(tmp_path / "tiled.png") - levels(tmp_path / "whole.png")).max() <= 1
+    assert "the model's size is fixed" in runner(model, "photo.png", "--tile", 64, "-o", "tiled.png").stderr
     runner(model, "photo.png", "--fit", "stretch", "-o", "small.png")
     assert Image.open(tmp_path / "small.png").size == (96, 80)
     scene(20, 9).save(tmp_path / "tiny.png")

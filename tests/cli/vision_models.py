@@ -83,7 +83,7 @@ def rt_detr():
 def yolo_v5_grids():
     target = Target("letterbox")
     grids = {f"s{n}": np.full((1, 3, n, n, 15), float(NOTHING)) for n in (2, 8, 4)}
-    box = logit(np.r_[(target.offset + 0.5) / 2, np.sqrt(target.size / [62, 45]) / 2])
+    box = logit(np.r_[(target.offset + 0.5) / 2, np.sqrt(target.size / [43, 55]) / 2])
     grids["s4"][0, 1, target.cell[1], target.cell[0], :7] = [*box, -NOTHING, NOTHING, logit(SCORE)]
     return grids, {}
 
