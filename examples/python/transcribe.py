@@ -60,7 +60,7 @@ def transcribe(path: str) -> list[int]:
     prompt = [rules["decoder_start_token_id"], rules["lang_to_id"]["<|en|>"], rules["task_to_id"]["transcribe"]]
     prompt.append(rules["no_timestamps_token_id"])
     feeds: dict[str, Any] = {"input_ids": [prompt], "encoder_hidden_states": heard, "use_cache_branch": [False]}
-    (logits,) = decoder.run(None, feeds)
+    (logits,) = decoder.run(["logits"], feeds)
     logits[..., rules["begin_suppress_tokens"]] = -np.inf
 
     tokens: list[int] = []
@@ -70,7 +70,7 @@ def transcribe(path: str) -> list[int]:
             break
         tokens.append(token)
         feeds = {"input_ids": [[token]], "encoder_hidden_states": heard[:, :1], "use_cache_branch": [True]}
-        (logits,) = decoder.run(None, feeds)
+        (logits,) = decoder.run(["logits"], feeds)
     return tokens
 
 

@@ -114,13 +114,15 @@ def test_an_overflowing_model_is_timed_in_the_precision_that_gives_its_result(ru
 def test_tuned_variants_are_kept_for_later_runs(runner, tmp_path):
     model = three_convolutions(tmp_path / "one.mnn", weights={"only": random_values(8, 3, 1, 1)})
     flags = (model, "--profile", "--cache-dir", "cache")
-    (tuned,) = bench(runner, *flags, "--tune")["tuning"]
-    times = tuned["variant_ms"]
-    assert len(times) > 1
-    assert times[tuned["winner"]] <= 1.02 * min(times.values())
+    tuned = {entry["problem"]: entry for entry in bench(runner, *flags, "--tune")["tuning"]}
+    for entry in tuned.values():
+        times = entry["variant_ms"]
+        assert len(times) > 1
+        assert times[entry["winner"]] <= 1.02 * min(times.values())
     for later in (bench(runner, *flags), bench(runner, *flags, "--tune")):
         assert "tuning" not in later
-        assert [row["variant"] for row in later["profile"] if row["problem"]] == [tuned["winner"]]
+        (row,) = (row for row in later["profile"] if row["problem"])
+        assert row["variant"] == tuned[row["problem"]]["winner"]
     runner("check", model, "--cache-dir", "cache")
 
 

@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from scripts import llama
 
@@ -21,6 +23,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:this is a software device")
 def example(package, monkeypatch):
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
     return lambda name: importlib.import_module(f"examples.python.{name}")
+
+
+def need_published(repository):
+    try:
+        hf_hub_download(repository, "config.json")
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        pytest.skip(f"the hub doesn't give {repository}: {error}")
 
 
 def test_embeddings_are_onnx_runtimes(example, monkeypatch):
@@ -34,6 +43,7 @@ def test_embeddings_are_onnx_runtimes(example, monkeypatch):
 
 def test_whispers_tokens_are_pytorchs(example):
     """The expected ones are from Transformers' greedy `generate` with openai/whisper-tiny."""
+    need_published(example("transcribe").REPOSITORY)
     tokens = example("transcribe").transcribe(str(Path(__file__).with_name("speech.wav")))
     assert tokens == [440, 5503, 307, 2489, 965, 13]
 
@@ -42,7 +52,8 @@ def test_whispers_tokens_are_pytorchs(example):
 def smollm2(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
-        return llama.convert("HuggingFaceTB/SmolLM2-135M-Instruct", tmp_path_factory.mktemp("smollm2"), bits=8)
+        need_published(repository := "HuggingFaceTB/SmolLM2-135M-Instruct")
+        return llama.convert(repository, tmp_path_factory.mktemp("smollm2"), bits=8)
 
 
 def test_smollm2_answers(example, smollm2, capsys):
