@@ -71,6 +71,37 @@ double sum_of_squares(const Block& block, float scale) {
   return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
+// These two fill in all but the root mean square, and return the sum of squares.
+
+double measure_magnitudes(const Constant& constant, Constant::Magnitudes& found) {
+  double squares = 0;
+  Block block;
+  const Index count = element_count(constant.type().shape);
+  for (Index first = 0; first < count; first += std::ssize(block)) {
+    if (count - first < std::ssize(block)) block = {};
+    constant.read(first, std::span(block).first(std::min(std::ssize(block), count - first)));
+    const float peak = keep_finite_magnitudes(block);
+    found.largest = std::max(found.largest, peak);
+    found.faint += count_below(block, Constant::Magnitudes::kFaint);
+    found.tiny += count_below(block, Constant::Magnitudes::kTiny);
+    if (std::isnormal(peak)) squares += sum_of_squares(block, 1 / peak) * peak * peak;
+  }
+  return squares;
+}
+
+double pool_magnitudes(std::span<const ConstantPtr> parts, Constant::Magnitudes& found) {
+  double squares = 0;
+  for (const ConstantPtr& part : parts) {
+    const Constant::Magnitudes& own = part->magnitudes();
+    found.largest = std::max(found.largest, own.largest);
+    found.faint += own.faint;
+    found.tiny += own.tiny;
+    squares +=
+        std::pow(static_cast<double>(own.root_mean_square), 2) * static_cast<double>(element_count(part->type().shape));
+  }
+  return squares;
+}
+
 }  // namespace
 
 Constant::Constant(TensorType type, Encoding encoding) : type_(std::move(type)), encoding_(std::move(encoding)) {
@@ -85,7 +116,7 @@ Constant::Constant(TensorType type, Encoding encoding) : type_(std::move(type)),
             "{} scales don't fit {} weights", values->scales.size(), held);
     require(values->offsets.empty() || values->offsets.size() == values->scales.size(), "offsets don't match scales");
   } else if (const auto* derived = std::get_if<DerivedFloats>(&encoding_)) {
-    held = element_count(derived->source->type().shape);
+    for (const ConstantPtr& source : derived->sources) held += element_count(source->type().shape);
   } else {
     held = std::get<Tensor>(encoding_).size();
   }
@@ -137,7 +168,8 @@ const Digest& Constant::digest() const {
       hasher.add(values->bits, values->group_size, digest_of_values(values->codes), digest_of_values(values->scales),
                  digest_of_values(values->offsets));
     } else if (const auto* derived = std::get_if<DerivedFloats>(&encoding_)) {
-      hasher.add(derived->source->digest(), derived->recipe);
+      for (const ConstantPtr& source : derived->sources) hasher.add(source->digest());
+      hasher.add(derived->recipe);
     } else {
       hasher.add(digest_of(std::get<Tensor>(encoding_).bytes()));
     }
@@ -148,22 +180,11 @@ const Digest& Constant::digest() const {
 
 const Constant::Magnitudes& Constant::magnitudes() const {
   std::call_once(measured_once_, [this] {
-    float largest = 0;
-    double squares = 0;
-    Index faint = 0, tiny = 0;
-    Block block;
-    const Index count = element_count(type_.shape);
-    for (Index first = 0; first < count; first += std::ssize(block)) {
-      if (count - first < std::ssize(block)) block = {};
-      read(first, std::span(block).first(std::min(std::ssize(block), count - first)));
-      const float peak = keep_finite_magnitudes(block);
-      largest = std::max(largest, peak);
-      faint += count_below(block, Magnitudes::kFaint);
-      tiny += count_below(block, Magnitudes::kTiny);
-      if (std::isnormal(peak)) squares += sum_of_squares(block, 1 / peak) * peak * peak;
-    }
-    const double mean_square = squares / static_cast<double>(std::max<Index>(count, 1));
-    magnitudes_ = {largest, static_cast<float>(std::sqrt(mean_square)), faint, tiny};
+    const auto* derived = std::get_if<DerivedFloats>(&encoding_);
+    const double squares = derived != nullptr && derived->only_reorders ? pool_magnitudes(derived->sources, magnitudes_)
+                                                                        : measure_magnitudes(*this, magnitudes_);
+    const double mean_square = squares / static_cast<double>(std::max<Index>(element_count(type_.shape), 1));
+    magnitudes_.root_mean_square = static_cast<float>(std::sqrt(mean_square));
   });
   return magnitudes_;
 }

@@ -28,10 +28,10 @@ struct QuantisedValues {
 
 class Constant;
 
-/// Floats that are made of another constant's as they are read, so that no second copy is kept.
+/// Floats that are made of other constants', one for one, as they are read, so that no second copy is kept.
 struct DerivedFloats {
-  std::shared_ptr<const Constant> source;
-  Digest recipe;  ///< Stands for what `read` does with the source.
+  std::vector<std::shared_ptr<const Constant>> sources;
+  Digest recipe;  ///< Stands for what `read` does with the sources.
   bool only_reorders = false;
   std::function<void(Index first, std::span<float> values)> read;
 };

@@ -57,7 +57,7 @@ ConstantPtr decode_floats(const StoredTensor& stored, ElementType type) {
   const auto read = [bytes](Index first, std::span<float> values) {
     for (float& value : values) value = bfloat_to_float(load<std::uint16_t>(bytes, first++));
   };
-  return std::make_shared<Constant>(held, DerivedFloats{borrowed, Hasher().add(type).finish(), false, read});
+  return std::make_shared<Constant>(held, DerivedFloats{{borrowed}, Hasher().add(type).finish(), false, read});
 }
 
 }  // namespace
@@ -139,7 +139,7 @@ ConstantPtr decode(const StoredTensor& stored) {
 ConstantPtr transposed_matrix(const ConstantPtr& matrix, Index rows) {
   const Index columns = element_count(matrix->type().shape) / rows;
   const auto* earlier = std::get_if<DerivedFloats>(&matrix->encoding());
-  if (earlier != nullptr && earlier->recipe == Hasher().add(columns, rows).finish()) return earlier->source;
+  if (earlier != nullptr && earlier->recipe == Hasher().add(columns, rows).finish()) return earlier->sources[0];
   const auto read = [source = matrix.get(), rows, columns](Index first, std::span<float> values) {
     const auto* borrowed = std::get_if<BorrowedFloats>(&source->encoding());
     const std::span<const std::byte> bytes = borrowed != nullptr ? borrowed->bytes : source->tensor().bytes();
@@ -152,7 +152,7 @@ ConstantPtr transposed_matrix(const ConstantPtr& matrix, Index rows) {
     }
   };
   return std::make_shared<Constant>(TensorType{DType::Float32, {columns, rows}},
-                                    DerivedFloats{matrix, Hasher().add(rows, columns).finish(), true, read});
+                                    DerivedFloats{{matrix}, Hasher().add(rows, columns).finish(), true, read});
 }
 
 }  // namespace runner::from_onnx

@@ -18,6 +18,10 @@ namespace {
 constexpr float kLeastTypicalWeight = 0x1p-13F;
 
 bool is_stored_in_halves(const Constant& constant) {
+  if (const auto* derived = std::get_if<DerivedFloats>(&constant.encoding())) {
+    return derived->only_reorders &&
+           std::ranges::all_of(derived->sources, [](const ConstantPtr& part) { return is_stored_in_halves(*part); });
+  }
   const auto* borrowed = std::get_if<BorrowedFloats>(&constant.encoding());
   return borrowed != nullptr && borrowed->half;
 }

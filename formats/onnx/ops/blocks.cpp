@@ -128,7 +128,7 @@ void product_with_levels(Layer& layer) {
         value = kFourBitLevels[kind][static_cast<int>(value)] * scales.floats()[first++ / size];
     };
     const Digest recipe = Hasher().add(digest_of(scales.bytes()), size, kind).finish();
-    return std::make_shared<Constant>(type, DerivedFloats{codes, recipe, false, read});
+    return std::make_shared<Constant>(type, DerivedFloats{{codes}, recipe, false, read});
   });
   layer.outputs.push_back(project(layer, layer.operand(0), {{weights}, !layer.flag("transB", true)}));
 }

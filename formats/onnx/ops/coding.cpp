@@ -97,7 +97,7 @@ ValueId derived_floats(const Layer& layer, const Coding& coding) {
   };
   const TensorType type{DType::Float32, coding.codes.stored->shape};
   return layer.graph.constant(
-      std::make_shared<const Constant>(type, DerivedFloats{codes, coding.digest(), false, read}));
+      std::make_shared<const Constant>(type, DerivedFloats{{codes}, coding.digest(), false, read}));
 }
 
 /// The scales and offsets of stored weights with their outputs first, in runs of `group_size`.

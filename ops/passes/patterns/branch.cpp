@@ -33,13 +33,8 @@ bool are_of_one_scale(const Constant& a, const Constant& b) {
   return first <= kMostRatio * second && second <= kMostRatio * first;
 }
 
-bool is_half(const ConstantPtr& constant) {
-  const auto* borrowed = std::get_if<BorrowedFloats>(&constant->encoding());
-  return borrowed != nullptr && borrowed->half;
-}
-
-/// The parts' values end to end, as compact as they were.
-Constant::Encoding join(const std::vector<ConstantPtr>& parts, const TensorType& type) {
+/// The parts' values end to end. Floats are not copied, since every new input size joins them anew.
+Constant::Encoding join(const std::vector<ConstantPtr>& parts) {
   if (const QuantisedValues* first = parts[0]->quantised()) {
     QuantisedValues whole{.bits = first->bits, .group_size = first->group_size};
     for (const ConstantPtr& part : parts) {
@@ -49,16 +44,15 @@ Constant::Encoding join(const std::vector<ConstantPtr>& parts, const TensorType&
     }
     return whole;
   }
-  if (std::ranges::all_of(parts, is_half)) {
-    const auto bytes = std::make_shared<std::vector<std::byte>>();
-    bytes->reserve(2 * element_count(type.shape));
-    for (const ConstantPtr& part : parts) append(*bytes, std::get<BorrowedFloats>(part->encoding()).bytes);
-    return BorrowedFloats{bytes, *bytes, true};
-  }
-  Tensor whole(type);
-  const std::size_t each = whole.size() / parts.size();
-  for (std::size_t i = 0; i < parts.size(); ++i) parts[i]->read(0, whole.floats().subspan(i * each, each));
-  return whole;
+  const auto read = [parts, each = element_count(parts[0]->type().shape)](Index first, std::span<float> values) {
+    while (!values.empty()) {
+      const Index count = std::min(each - first % each, std::ssize(values));
+      parts[first / each]->read(first % each, values.first(count));
+      values = values.subspan(count);
+      first += count;
+    }
+  };
+  return DerivedFloats{parts, Hasher().add(std::string_view("joined")).finish(), true, read};
 }
 
 /// The input that an element-wise node finishes, or -1.
@@ -146,7 +140,7 @@ ValueId merge_branches(Rewriter& rewriter, std::span<const Branch> branches, Val
     Hasher key;
     for (const ConstantPtr& part : parts) key.add(std::bit_cast<std::uintptr_t>(part.get()));
     return rewriter.derive(key.add(type.shape).finish(),
-                           [&] { return std::make_shared<const Constant>(type, join(parts, type)); });
+                           [&] { return std::make_shared<const Constant>(type, join(parts)); });
   };
 
   const Branch& first = branches[0];

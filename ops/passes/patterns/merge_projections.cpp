@@ -4,6 +4,13 @@
 namespace runner {
 namespace {
 
+/// Whether they are one value, or reshapes of one value to one shape.
+bool are_same(const Rewriter& rewriter, ValueId a, ValueId b) {
+  const Node *first = rewriter.made_by<Reshape>(a), *second = rewriter.made_by<Reshape>(b);
+  return a == b || (first != nullptr && second != nullptr && first->inputs == second->inputs &&
+                    rewriter.shape(a) == rewriter.shape(b));
+}
+
 /// Merges the attention's operands from `first` on, if they are all projections of one value.
 bool merge_from(Rewriter& rewriter, std::vector<ValueId>& inputs, int first) {
   std::vector<Branch> branches;
@@ -14,7 +21,8 @@ bool merge_from(Rewriter& rewriter, std::vector<ValueId>& inputs, int first) {
     const std::optional<Branch> branch = rewriter.shape(x).size() == 4 ? branch_to(rewriter, x, 1) : std::nullopt;
     if (!branch) return false;
     branches.push_back(*branch);
-    if (branch->source() != branches[0].source() || !are_alike(rewriter, branches[0], *branch)) return false;
+    if (!are_same(rewriter, branch->source(), branches[0].source()) || !are_alike(rewriter, branches[0], *branch))
+      return false;
   }
   const Convolution& convolution = std::get<Convolution>(branches[0].kernel->op);
   if (convolution.groups != 1 || convolution.transposed) return false;
