@@ -126,11 +126,24 @@ void decode_dense(const TableStream& stream, std::vector<std::int8_t>& codes) {
   codes.resize(stream.weight_count);
   const PackedNumbers choices = stream.choices;
   unsigned highest = 0;
-  Index index = 0;
-  for (std::int8_t& code : codes) {
-    const unsigned choice = choices[index++];
-    highest = std::max(highest, choice);
-    code = table[choice];
+  const auto decode = [&](const auto& choice_at) {
+    unsigned most = 0;
+    Index index = 0;
+    for (std::int8_t& code : codes) {
+      const unsigned choice = choice_at(index++);
+      most = std::max(most, choice);
+      code = table[choice];
+    }
+    highest = most;
+  };
+  // A language model has a billion of these, nearly always of a width that needs no general shifts.
+  const auto* bytes = reinterpret_cast<const std::uint8_t*>(choices.bytes.data());
+  if (choices.bits == 8) {
+    decode([bytes](Index i) { return bytes[i]; });
+  } else if (choices.bits == 4) {
+    decode([bytes](Index i) { return bytes[i >> 1] >> (~i & 1) * 4 & 15; });
+  } else {
+    decode([choices](Index i) { return choices[i]; });
   }
   require(highest < stream.table.size(), "its quantised weights choose entry {} of a table of {}", highest,
           stream.table.size());

@@ -21,6 +21,7 @@ class CodeWriter {
   CodeWriter(std::span<std::byte> memory, int bits) : memory_(memory), bits_(bits) {}
 
   void write(std::span<const std::int8_t> codes) {
+    if (pending_bits_ == 0 && (bits_ == 4 || bits_ == 8)) codes = codes.subspan(write_whole_bytes(codes));
     for (const std::int8_t code : codes) {
       pending_ |= static_cast<unsigned>(code + (1 << (bits_ - 1))) << pending_bits_;
       pending_bits_ += bits_;
@@ -32,6 +33,20 @@ class CodeWriter {
   }
 
  private:
+  /// These loops vectorise. It returns how many codes it took.
+  std::size_t write_whole_bytes(std::span<const std::int8_t> codes) {
+    const std::size_t count = codes.size() * bits_ / 8;
+    std::byte* bytes = memory_.subspan(next_, count).data();
+    if (bits_ == 8) {
+      for (std::size_t i = 0; i < count; ++i) bytes[i] = static_cast<std::byte>(codes[i] + 128);
+    } else {
+      for (std::size_t i = 0; i < count; ++i)
+        bytes[i] = static_cast<std::byte>((codes[2 * i] + 8) | (codes[2 * i + 1] + 8) << 4);
+    }
+    next_ += count;
+    return count * 8 / bits_;
+  }
+
   void flush_byte() {
     memory_[next_++] = static_cast<std::byte>(pending_);
     pending_ >>= 8;
@@ -69,7 +84,8 @@ void write_columns(const QuantisedValues& values, const View& w, Index span, Ind
   const Index taps = w.shape[3] * w.shape[4];
   std::vector<std::int8_t> column(column_span);
   for (const Index start : column_starts(w)) {
-    for (Index tap = 0; tap < taps; ++tap) {
+    if (taps == 1) std::copy_n(values.codes.begin() + start, w.shape[5], column.begin());
+    for (Index tap = 0; taps > 1 && tap < taps; ++tap) {
       for (Index c = 0; c < w.shape[5]; ++c) column[tap * span + c] = values.codes[start + c * taps + tap];
     }
     writer.write(column);
