@@ -14,6 +14,8 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import skimage
@@ -25,8 +27,10 @@ from scripts.bench.workers import Record, WaitForTurn, Worker
 from scripts.export import export_mnn
 
 FORMAT_VERSION = 1
-RUNNER_STAGES = ("check", "batch1", "batch64", "kinds", "onnx", "portable", "product", "startup")
-PEER_STAGES = ("pytorch1", "pytorch64", "pytorch_kinds", "ncnn")
+CHECKED_STAGES = ("check", "batch1", "batch64", "kinds", "onnx", "portable")
+LAST_STAGES = ("product", "startup")
+RUNNER_STAGES = (*CHECKED_STAGES, *LAST_STAGES)
+PEER_STAGES = ("pytorch_kinds", "pytorch1", "pytorch64", "ncnn")
 LARGE_BATCH = 64
 LARGE_BATCH_MODELS = ("resnet50", "mobilenet_v2", "vit_b_16")
 PRODUCT, PRODUCT_SIZE, PRODUCT_REPEATS = "product4096", 4096, 4
@@ -67,25 +71,33 @@ def batch_of(stage: str, name: str) -> int:
     return LARGE_BATCH if stage.endswith(str(LARGE_BATCH)) else networks.kind_of(name).batch
 
 
+def file_of(stage: str, model: Path) -> Path:
+    return model.with_suffix(".onnx") if stage == "onnx" else model
+
+
+def check(stage: str, model: Path, runner: Runner, _: WaitForTurn) -> Record:
+    """It needs no quiet machine, and it leaves the stage's pipelines in the cache."""
+    if stage == "check":
+        return runner.check(model, "auto") | {"fp32": runner.check(model, "fp32")}
+    variables = PORTABLE if stage == "portable" else {}
+    return runner.check(file_of(stage, model), "auto", batch_of(stage, model.stem), **variables)
+
+
 def measure(stage: str, model: Path, runner: Runner, flags: list[str]) -> Record:
     match stage:
         case "check":
-            return runner.check(model, "auto") | {"fp32": runner.check(model, "fp32")}
-        case "batch1":
-            return runner.bench(model, "--batch", "1", *flags)
-        case "batch64" | "kinds" | "onnx":
-            file, batch = model.with_suffix(".onnx") if stage == "onnx" else model, batch_of(stage, model.stem)
-            return runner.check(file, "auto", batch) | runner.bench(file, "--batch", str(batch), *flags)
-        case "portable":
-            return runner.check(model, "auto", 1, **PORTABLE) | runner.bench(model, "--batch", "1", *flags, **PORTABLE)
+            return {}
         case "product":
             record = runner.bench(model, "--shape", f"{PRODUCT_SIZE}x{PRODUCT_SIZE}", *flags)
             return record | {"teraflops": PRODUCT_REPEATS * 2 * PRODUCT_SIZE**3 / record["gpu_ms"] / 1e9}
-        case _:
+        case "startup":
             picture = model.with_name("cat.jpg")
             skimage.io.imsave(picture, skimage.data.chelsea())
             from_onnx = runner.start_up(model.with_suffix(".onnx"), picture)
             return runner.start_up(model, picture) | {"warm_onnx_ms": from_onnx["warm_ms"]}
+        case _:
+            variables = PORTABLE if stage == "portable" else {}
+            return runner.bench(file_of(stage, model), "--batch", str(batch_of(stage, model.stem)), *flags, **variables)
 
 
 def peer_job(stage: str, name: str, seconds: float) -> Callable[[WaitForTurn], Record]:
@@ -156,18 +168,32 @@ def main() -> int:
     waiting = {task: Worker(peer_job(*task, arguments.seconds)) for task in tasks(PEER_STAGES)}
     for name, worker in exports.items():
         keep("export", name, worker.finish())
+    runner = Runner(arguments.runner, arguments.seconds)
+    checks = {}
+    for _, group in groupby(tasks(CHECKED_STAGES), key=itemgetter(0)):
+        started_checks = {
+            (stage, name): Worker(partial(check, stage, arguments.folder / f"{name}.mnn", runner))
+            for stage, name in group
+        }
+        checks |= {task: worker.finish() for task, worker in started_checks.items()}
     for worker in waiting.values():
         worker.wait_until_ready()
 
-    # Peers go first, so that their processes are gone when start-up is timed.
+    def time_runner(stages: tuple[str, ...]) -> None:
+        for stage, name in tasks(stages):
+            record = checks.get((stage, name), {})
+            try:
+                if "error" not in record:
+                    record |= measure(stage, arguments.folder / f"{name}.mnn", runner, arguments.flags)
+            except RunnerError as error:
+                record = {"error": str(error)}
+            keep(stage, name, record)
+
+    time_runner(CHECKED_STAGES)
     for task, worker in waiting.items():
         keep(*task, worker.finish())
-    runner = Runner(arguments.runner, arguments.seconds)
-    for stage, name in tasks(RUNNER_STAGES):
-        try:
-            keep(stage, name, measure(stage, arguments.folder / f"{name}.mnn", runner, arguments.flags))
-        except RunnerError as error:
-            keep(stage, name, {"error": str(error)})
+    # The peers' processes are gone by the time that start-up is timed.
+    time_runner(LAST_STAGES)
 
     text = report.markdown(results)
     print(text)
