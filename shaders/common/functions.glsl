@@ -160,8 +160,12 @@ float erfinv(float y) {
 
 float sigmoid(float x) { return 1.0 / (1.0 + exp(-x)); }
 
+// The logarithm of the normal distribution's tail is nearly a parabola, so a minimax fit gives the tail within 2e-7.
+// That takes half the instructions of erfc, which after a shallow product cost more than the product.
 float gelu(float x) {
-  float tail = 0.5 * erfc_of_positive(abs(x) * sqrt(0.5));
+  float t = min(abs(x), 15.0);
+  float upper = polynomial(t, -0.0530621799, 0.00785775098, -0.000703915877, 2.60601595e-05);
+  float tail = exp2(polynomial(t, -1.0, -1.15112359, -0.459027349, upper));
   return x * (x > 0.0 ? 1.0 - tail : tail);
 }
 
