@@ -65,7 +65,7 @@ Index lowered(Index limit, Index override) {
 
 bool has_subgroup_operations(const Survey& survey) {
   using Operation = vk::SubgroupFeatureFlagBits;
-  constexpr auto kNeeded = Operation::eBasic | Operation::eArithmetic | Operation::eShuffle;
+  constexpr auto kNeeded = Operation::eBasic | Operation::eVote | Operation::eArithmetic | Operation::eShuffle;
   return (survey.properties<vk::PhysicalDeviceVulkan11Properties>().subgroupSupportedOperations & kNeeded) == kNeeded;
 }
 

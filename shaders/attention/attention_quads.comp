@@ -1,29 +1,14 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
-// Attention in one pass over the keys, all in registers (see quads.glsl). A subgroup owns blocks of 16 queries, and
-// keeps their softmax up to date by rescaling its sums whenever a larger score turns up. A small problem also divides
-// the keys among subgroups, which meet at the end.
+// Attention for few queries, all in registers: each subgroup loads the keys and values that it multiplies. A small
+// problem also divides the keys among subgroups, which meet at the end.
 #pragma builds matrix bfloat emulated
-#define SUM float
-#include "common/quads.glsl"
-#include "attention/attention.glsl"
+#define LEEWAY 0.0
+#define SUM_BLOCKS (4 * DIVIDE_UP(WIDTH, 64))
+#include "attention/online_softmax.glsl"
 
-PARAMETER(int, QUERY_BLOCKS);  // Of a subgroup.
-SIZE(int, KEY_BLOCKS);         // In one of its steps.
-SIZE(int, SPLIT);              // Subgroups that divide the keys.
-PARAMETER(int, MET_ROWS);      // Of a lane's, that fit in shared memory at once.
-PARAMETER(bool, PREFETCH);     // The next step's keys are loaded as soon as this one's are used.
-#if GENERIC
-PARAMETER(int, MOST_KEY_BLOCKS);
-PARAMETER(int, MOST_SPLIT);
-#define IF_USED(block) if ((block) < KEY_BLOCKS)
-#else
-#define MOST_KEY_BLOCKS KEY_BLOCKS
-#define MOST_SPLIT SPLIT
-#define IF_USED(block)
-#endif
+PARAMETER(int, MET_ROWS);  // Of a lane's, that fit in shared memory at once.
 
-const int ROWS = 2 * QUERY_BLOCKS;  // The queries that a lane has a part of.
 const int SLICES = DIVIDE_UP(DEPTH, 32);
 const int SPANS = DIVIDE_UP(WIDTH, 64);  // A quad loads 8 features of a span, and a lane's sums are 16 neighbours.
 const int ITEMS = ROWS * SPANS * 4;      // Fours of those.
@@ -33,13 +18,7 @@ const int MET_ITEMS = MET_ROWS * SPANS * 4;
 shared vec4 met_sums[MOST_SPLIT > 1 ? MET_ITEMS * THREADS : 1];
 shared vec2 met_totals[MOST_SPLIT > 1 ? MET_ROWS * THREADS / 4 : 1];
 
-int first_query, part, quad, quad_lane;
 uvec4 queries[ROWS * SLICES], keys[2 * MOST_KEY_BLOCKS * SLICES], values[4 * MOST_KEY_BLOCKS * SPANS];
-vec4 weights[ROWS * MOST_KEY_BLOCKS];
-float largest[ROWS], totals[ROWS];
-QuadSums(float) sums[QUERY_BLOCKS * SPANS * 4];
-
-int query_of(int row) { return first_query + row * 8 + quad; }
 
 // Heads of an odd multiple of four features are loaded four at a time.
 #define LOAD_SLICE(vector, t, t_head, position, slice)                                                   \
@@ -73,7 +52,7 @@ void fetch_values(int first_key) {
   }
 }
 
-void score(int first_key, bool may_pass_the_end) {
+void score(int first_key) {
   UNROLL for (int i = 0; i < QUERY_BLOCKS * MOST_KEY_BLOCKS; ++i) IF_USED(i % MOST_KEY_BLOCKS) {
     int row = i / MOST_KEY_BLOCKS * 2, block = i % MOST_KEY_BLOCKS;
     QuadSums(float) products = no_sums(float);
@@ -84,24 +63,7 @@ void score(int first_key, bool may_pass_the_end) {
       fill(right, half_of(keys[2 * block * SLICES + d / 2], keys[(2 * block + 1) * SLICES + d / 2], d % 2));
       products = multiply_add(left, right, products);
     }
-    UNROLL for (int j = 0; j < 2; ++j) {
-      weights[(row + j) * MOST_KEY_BLOCKS + block] =
-          scores_of(row_of(products, j), query_of(row + j), first_key + block * 16 + quad_lane * 4, may_pass_the_end);
-    }
-  }
-}
-
-void weigh(int row) {
-  float most = largest[row];
-  UNROLL for (int i = 0; i < MOST_KEY_BLOCKS; ++i) IF_USED(i) most = largest_of(most, weights[row * MOST_KEY_BLOCKS + i]);
-  UNROLL for (int distance = 1; distance < 4; distance *= 2) most = max(most, exchange(most, distance));
-  float rescale = exp(largest[row] - most);
-  largest[row] = most;
-  totals[row] *= rescale;
-  UNROLL for (int i = 0; i < 16 * SPANS; ++i) sums[row / 2 * 4 * SPANS + i / 4][row % 2 * 4 + i % 4] *= rescale;
-  UNROLL for (int i = row * MOST_KEY_BLOCKS; i < (row + 1) * MOST_KEY_BLOCKS; ++i) IF_USED(i % MOST_KEY_BLOCKS) {
-    weights[i] = exp(weights[i] - most);
-    totals[row] += weights[i].x + weights[i].y + weights[i].z + weights[i].w;
+    note_scores(products, row / 2, block, first_key, KEYS % STEP_KEYS != 0);
   }
 }
 
@@ -114,7 +76,7 @@ void mix_values(int block) {
     fill(right, uvec4(even & 0xFFFFu | odd << 16, even >> 16 | odd & 0xFFFF0000u));
     UNROLL for (int m = 0; m < QUERY_BLOCKS; ++m) {
       QuadLeft(HALF, 16) left;
-      fill(left, uvec4(narrow(as_word(weights[2 * m * MOST_KEY_BLOCKS + block]), HALF_TYPE), narrow(as_word(weights[(2 * m + 1) * MOST_KEY_BLOCKS + block]), HALF_TYPE)));
+      fill(left, weights_fragment(m, block));
       sums[m * 4 * SPANS + e] = multiply_add(left, right, sums[m * 4 * SPANS + e]);
     }
   }
@@ -154,43 +116,20 @@ void finish_together(int first_row) {
   }
 }
 
-void take_step(int step, bool may_pass_the_end) {
-  int first_key = step * STEP_KEYS + part * KEY_BLOCKS * 16;
-  if (!PREFETCH) fetch_keys(first_key);
-  fetch_values(first_key);
-  if (SPLIT > 1 && !PREFETCH) barrier();  // The compiler puts no load off past it.
-  score(first_key, may_pass_the_end);
-  if (PREFETCH) fetch_keys(first_key + STEP_KEYS);
-  UNROLL for (int row = 0; row < ROWS; ++row) weigh(row);
-  UNROLL for (int block = 0; block < MOST_KEY_BLOCKS; ++block) IF_USED(block) mix_values(block);
-}
-
 void main() {
-  const int OWNERS = THREADS / 32 / SPLIT;
-  batch = group_index();
-  int owner = subgroup_index();
-  part = peel(owner, SPLIT);
-  first_query = (peel(batch, DIVIDE_UP(QUERIES, OWNERS * ROWS * 8)) * OWNERS + owner) * ROWS * 8;
-  head = peel(batch, HEADS);
-  quad = quotient(lane_index(), 4);
-  quad_lane = remainder(lane_index(), 4);
+  start_softmax();
   UNROLL for (int i = 0; i < ROWS * SLICES; ++i) LOAD_SLICE(queries[i], q, head, min(query_of(i / SLICES), QUERIES - 1), i % SLICES)
-  UNROLL for (int i = 0; i < QUERY_BLOCKS * SPANS * 4; ++i) sums[i] = no_sums(float);
-  UNROLL for (int row = 0; row < ROWS; ++row) {
-    largest[row] = LOWEST_SCORE;
-    totals[row] = 0;
+  [[dont_unroll]] for (int step = 0; step < DIVIDE_UP(KEYS, STEP_KEYS); ++step) {
+    int first_key = step * STEP_KEYS + part * KEY_BLOCKS * 16;
+    fetch_keys(first_key);
+    fetch_values(first_key);
+    if (SPLIT > 1) barrier();  // The compiler puts no load off past it.
+    score(first_key);
+    weigh();
+    UNROLL for (int block = 0; block < MOST_KEY_BLOCKS; ++block) IF_USED(block) mix_values(block);
   }
 
-  // A long loop is worth a second copy of its code, for the one step that has to look for the end.
-  if (PREFETCH) {
-    fetch_keys(part * KEY_BLOCKS * 16);
-    [[dont_unroll]] for (int step = 0; step < KEYS / STEP_KEYS; ++step) take_step(step, false);
-    if (KEYS % STEP_KEYS != 0) take_step(KEYS / STEP_KEYS, true);
-  } else {
-    [[dont_unroll]] for (int step = 0; step < DIVIDE_UP(KEYS, STEP_KEYS); ++step) take_step(step, KEYS % STEP_KEYS != 0);
-  }
-
-  UNROLL for (int i = 0; i < 2 * ROWS; ++i) totals[i / 2] += exchange(totals[i / 2], 1 + i % 2);
+  end_softmax();
   if (SPLIT > 1) {
     // No loop that holds a barrier is unrolled.
 #define MEET(row) if (ROWS > row) if (row % MET_ROWS == 0) finish_together(row);

@@ -6,8 +6,8 @@
 // 2l, 2l + 1, 2l + 8 and 2l + 9.
 //
 // Needs: SUM, the type of the sums.
-// Gives: the types QuadLeft, QuadRight and QuadSums; `fill`, `load_left` and `load_right`; `multiply_add`; `exchange`;
-// and `settle`, after which sums can be read by position, and no longer added to.
+// Gives: the types QuadLeft, QuadRight and QuadSums; `fill` and the `load_` macros; `multiply_add`; `exchange`;
+// `in_any_lane`, which may say yes wrongly; and `settle`, after which sums can be read by position, and no longer added to.
 #ifndef COMMON_QUADS_GLSL
 #define COMMON_QUADS_GLSL
 #if defined(BUILD_PORTABLE)

@@ -20,6 +20,12 @@ void fill(out uvec4 fragment, uvec4 words) { fragment = words; }
   fragment = uvec4(LANE_WORDS(vectors, first + lane_index() / 4 * pitch), \
                    LANE_WORDS(vectors, first + (lane_index() / 4 + 8) * pitch))
 #define load_right load_left
+#define load_right_turned(fragment, vectors, first, pitch)                                                        \
+  UNROLL for (int word = 0; word < 4; ++word) {                                                                   \
+    int even = first + (word % 2 * 8 + lane_index() % 4 * 2) * pitch + word / 2, column = lane_index() / 4;       \
+    uvec2 halves = uvec2(vectors[even][column / 2], vectors[even + pitch][column / 2]) >> (column % 2 * 16);      \
+    fragment[word] = (halves.x & 0xFFFFu) | halves.y << 16;                                                       \
+  }
 
 shared uvec4 exchanged[2 * THREADS];
 
@@ -29,6 +35,9 @@ float exchange(float value, int distance) {
   barrier();
   return as_float(exchanged[thread_index() ^ distance].x);
 }
+
+// Subgroups must keep to the same barriers, so none skips anything.
+bool in_any_lane(bool condition) { return true; }
 
 float word_product(uint a, uint b, float sum) { return sum + dot(unpackHalf2x16(a), unpackHalf2x16(b)); }
 int word_product(uint a, uint b, int sum) {

@@ -1,6 +1,7 @@
 // The types and operations of quads.glsl on cooperative matrices, whatever their layout.
 #ifndef COMMON_QUADS_MATRIX_GLSL
 #define COMMON_QUADS_MATRIX_GLSL
+#extension GL_KHR_shader_subgroup_vote : require
 #include "common/matrix.glsl"
 #include "common/kernel.glsl"
 
@@ -13,9 +14,12 @@
 int subgroup_index() { return int(gl_SubgroupID); }
 int lane_index() { return int(gl_SubgroupInvocationID); }
 float exchange(float value, int distance) { return subgroupShuffleXor(value, distance); }
+bool in_any_lane(bool condition) { return subgroupAny(condition); }
 
 // Line i is the two vectors from `first + i * pitch`. Unlike `fill`, this costs nothing for each element.
 #define load_left(fragment, vectors, first, pitch) coopMatLoad(fragment, vectors, first, pitch, gl_CooperativeMatrixLayoutRowMajor)
 #define load_right(fragment, vectors, first, pitch) coopMatLoad(fragment, vectors, first, pitch, gl_CooperativeMatrixLayoutColumnMajor)
+// The same with lines that run across the depth: line i holds the i-th element of every column.
+#define load_right_turned(fragment, vectors, first, pitch) coopMatLoad(fragment, vectors, first, pitch, gl_CooperativeMatrixLayoutRowMajor)
 
 #endif

@@ -3,7 +3,7 @@
 
 #include "core/base/arithmetic.h"
 #include "core/base/format.h"
-#include "ops/lowering/gemm/occupancy.h"
+#include "ops/lowering/attention/sharing.h"
 #include "ops/lowering/primitives.h"
 #include "ops/lowering/quads.h"
 
@@ -72,82 +72,36 @@ Plans on_matrices(const Shape& query, const Shape& value, const Target& target, 
   return {plan_blocking(way, target.device), plan_blocking(alike == for_one.end() ? way : *alike, target.device)};
 }
 
-/// How subgroups share the work in shaders/attention/attention_quads.comp.
-struct Sharing {
-  Index query_blocks, key_blocks;  ///< Of a subgroup's step.
-  Index owners, split;             ///< Subgroups that divide the queries, and the keys.
-  bool prefetch = false;           ///< The next keys are loaded as soon as these are used.
-
-  Index threads() const { return owners * split * quads::kLanes; }
-};
-
-Index registers_of(const Sharing& way, const Shape& query, const Shape& value) {
-  const Index slices = divide_up(query[3], 32), spans = divide_up(value[3], 64), rows = 2 * way.query_blocks;
-  return 30 + (rows + 2 * way.key_blocks) * slices * 4 + (rows + way.key_blocks) * spans * 16 +
-         rows * way.key_blocks * 4;
-}
-
-/// How many of a lane's rows fit in shared memory, where the subgroups that divide the keys meet. It may be none.
-Index met_rows(const Sharing& way, const Shape& value, const Capabilities& device) {
-  Index rows = 2 * way.query_blocks;
-  while (way.split > 1 &&
-         way.threads() * rows * (round_up(value[3], 64) + 2) > quads::free_shared_bytes(device, way.threads()))
-    rows /= 2;
-  return rows;
-}
-
-bool fits_workgroup(const Sharing& way, const Shape& value, const Capabilities& device) {
-  return way.threads() <= device.max_threads && met_rows(way, value, device) > 0;
-}
-
-/// The ways that fit the device, best first.
-std::vector<Sharing> sharings(const Shape& query, const Shape& value, const Capabilities& device) {
-  using namespace quads;
-  // From the most subgroups, which a small problem needs to fill the GPU, to those that share their loads.
-  std::vector<Sharing> ways{{1, 4, 1, 4}, {1, 2, 1, 4}, {1, 1, 1, 4}, {1, 2, 1, 2}, {1, 2, 2, 1},
-                            {2, 1, 2, 1}, {2, 1, 4, 1}, {2, 2, 2, 1}, {1, 1, 4, 1}};
-  const Index blocks_each = divide_up(query[0] * query[1] * divide_up(query[2], kFragment), device.compute_units);
-  if (blocks_each > 4) std::ranges::rotate(ways, ways.begin() + (blocks_each > 12 ? 5 : 3));
-  // Over many keys the cache's bandwidth is the limit, so a multiprocessor's subgroups load the same ones together.
-  constexpr Index kManyKeys = 512;
-  if (value[2] >= kManyKeys && blocks_each >= 3 && blocks_each <= 6) {
-    ways.insert(ways.begin(), {1, 2, blocks_each, 2, true});
-  } else if (value[2] >= 2 * kManyKeys && blocks_each > 6) {
-    ways.insert(ways.begin(), {{2, 2, 4, 1, true}, {1, 1, 4, 1, true}});
-  }
-  std::erase_if(ways, [&](const Sharing& way) {
-    const bool has_idlers =
-        (way.split - 1) * way.key_blocks * kFragment >= value[2] || (way.query_blocks > 1 && query[2] <= kFragment);
-    return has_idlers || registers_of(way, query, value) > most_registers(way.threads(), device) ||
-           !fits_workgroup(way, value, device);
-  });
-  return ways;
-}
-
 /// Key blocks and their split decide the order of sums, so they arrive at run time, in a workgroup with room for any.
 Plan generic_sharing(const Sharing& own, const Shape& query, const Shape& value, const Capabilities& device) {
   Sharing room{1, 4, 1, 4};
-  while (room.key_blocks > own.key_blocks && registers_of(room, query, value) > 255) room.key_blocks /= 2;
-  if (!fits_workgroup(room, value, device)) room.split = own.split;
+  while (room.key_blocks > own.key_blocks && room.registers(query, value) > 255) room.key_blocks /= 2;
+  if (!room.fits_workgroup(query, value, device)) room.split = own.split;
   const Index subgroups = room.split > 1 ? room.split : own.owners;
   Launch launch({}, subgroups * quads::kLanes);
   launch.set("QUERY_BLOCKS", 1).set("MOST_KEY_BLOCKS", room.key_blocks).set("MOST_SPLIT", room.split);
-  launch.set("MET_ROWS", met_rows(room, value, device)).set("PREFETCH", false);
+  launch.set("MET_ROWS", room.met_rows(value, device));
   return {launch, subgroups / own.split * quads::kFragment};
+}
+
+/// The queries have no bearing on the order of sums, so one number of them serves every size.
+Plan generic_staging(const Sharing& own, const Shape& query, const Shape& value, const Capabilities& device) {
+  Sharing any{1, own.key_blocks, 4, own.split, true};
+  if (!any.fits_workgroup(query, value, device)) any.owners = own.owners;
+  Launch launch({}, any.threads());
+  return {launch.set("QUERY_BLOCKS", 1), any.owners * quads::kFragment};
 }
 
 Plans on_quads(const Shape& query, const Shape& value, const Target& target, Choice& choice) {
   const std::vector<Sharing> ways = sharings(query, value, target.device);
-  for (const auto& [query_blocks, key_blocks, owners, split, prefetch] : ways) {
-    choice.variants.push_back(format("{}x{}/{}x{}{}", query_blocks * quads::kFragment, key_blocks * quads::kFragment,
-                                     owners, split, prefetch ? "p" : ""));
-  }
+  for (const Sharing& way : ways) choice.variants.push_back(way.name());
   const Sharing& way = ways[choice.pick()];
-  Launch launch(quads::kernel_name("attention_quads", operand_storage(target), target.device), way.threads());
-  launch.set("MET_ROWS", met_rows(way, value, target.device)).set("PREFETCH", way.prefetch);
+  const std::string family = way.staged ? "attention_staged" : "attention_quads";
+  Launch launch(quads::kernel_name(family, operand_storage(target), target.device), way.threads());
+  if (!way.staged) launch.set("MET_ROWS", way.met_rows(value, target.device));
   launch.set("QUERY_BLOCKS", way.query_blocks).set("KEY_BLOCKS", way.key_blocks).set("SPLIT", way.split);
   return {{launch, way.owners * way.query_blocks * quads::kFragment},
-          generic_sharing(way, query, value, target.device)};
+          (way.staged ? generic_staging : generic_sharing)(way, query, value, target.device)};
 }
 
 View as_half_vectors(Lowering& lowering, ValueId value) {

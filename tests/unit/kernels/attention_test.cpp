@@ -50,11 +50,13 @@ TEST_P(Attentions, EveryVariant) {
   check_variants();
 }
 
-TEST_P(Attentions, ManyKeysAreLoadedEarly) {
+TEST_P(Attentions, ManyQueriesShareTheirKeys) {
   if (!quads::take_floats(target) || target.device.half_quads == Quads::Portable) GTEST_SKIP() << "it takes quads";
   target.device.compute_units = 1;
-  add({1, 1, 40, 8}, {1, 1, 530, 8});
-  EXPECT_EQ(std::ranges::count(compiled().dispatches, "16x32/3x2p", &Dispatch::variant), 1);
+  add({1, 1, 40, 8}, {1, 1, 150, 24});
+  add({2, 2, 130, 24}, {2, 1, 64, 8}, {2, 1, 130, 64});
+  const auto is_staged = [](const Dispatch& dispatch) { return dispatch.kernel.starts_with("attention_staged"); };
+  EXPECT_EQ(std::ranges::count_if(compiled().dispatches, is_staged), 2);
   check();
 }
 
