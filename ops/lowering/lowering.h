@@ -16,6 +16,7 @@ class Lowering {
   Lowering(const Graph& graph, const Target& target, std::vector<Need> needs);
 
   const Graph& graph() const { return graph_; }
+  const Uses& uses() const { return uses_; }
   /// With the precision of the current node, and the alternative that was measured to suit it.
   const Target& target() const { return *current_; }
   const Capabilities& device() const { return current_->device; }

@@ -8,35 +8,6 @@
 namespace runner {
 namespace {
 
-void pack(const Constant& constant, const View& source, const View& packed, Index line_size,
-          std::span<std::byte> memory) {
-  const auto extents = std::span(source.shape).last(3);
-  const auto strides = std::span(source.strides).last(3);
-  const Index span = packed.strides[packed.rank() - 2];
-  const Index used = extents[0] * extents[1] * extents[2];
-
-  // Usually a line is one run of the constant, which is decoded when its turn comes. Otherwise all of it is, once.
-  Index reach = 1;
-  for (int i = 0; i < 3; ++i) reach += (extents[i] - 1) * strides[i];
-  const bool by_line = reach == used && std::ranges::min(strides) >= 0;
-  const bool in_order = by_line && extents[0] * extents[1] == 1;
-  std::vector<float> decoded(by_line ? used : element_count(constant.type().shape));
-  if (!by_line) constant.read(0, decoded);
-
-  std::vector<float> line(line_size);
-  const Index line_bytes = line_size * bytes_per_element(packed.storage);
-  for (Index i = 0; i < std::ssize(memory) / line_bytes; ++i) {
-    const Index first = line_offset(source, i);
-    if (by_line) constant.read(first, std::span(in_order ? line : decoded).first(used));
-    for (Index tap = 0; !in_order && tap < extents[0] * extents[1]; ++tap) {
-      const float* from =
-          &decoded[(by_line ? 0 : first) + tap / extents[1] * strides[0] + tap % extents[1] * strides[1]];
-      for (Index c = 0; c < extents[2]; ++c) line[tap * span + c] = from[c * strides[2]];
-    }
-    encode(line, packed.storage, &memory[i * line_bytes]);
-  }
-}
-
 /// Every four lines take turns by a slice, so that a subgroup's load uses whole cache lines. Within a slice, lines c
 /// and c + 2 trade halves of each 16 bytes, which makes each load one fragment: line c has both first halves, and
 /// line c + 2 both second ones.
@@ -90,7 +61,36 @@ View lay_out_lines(const View& source, Storage storage, Index span, Index line_s
   return view;
 }
 
-View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span, bool as_fragments) {
+void for_each_line(const Constant& constant, const View& source, Index span, Index line_size,
+                   const std::function<void(Index, std::span<float>)>& visit) {
+  const auto extents = std::span(source.shape).last(3);
+  const auto strides = std::span(source.strides).last(3);
+  const Index used = extents[0] * extents[1] * extents[2];
+
+  // Usually a line is one run of the constant, which is decoded when its turn comes. Otherwise all of it is, once.
+  Index reach = 1;
+  for (int i = 0; i < 3; ++i) reach += (extents[i] - 1) * strides[i];
+  const bool by_line = reach == used && std::ranges::min(strides) >= 0;
+  const bool in_order = by_line && extents[0] * extents[1] == 1;
+  std::vector<float> decoded(by_line ? used : element_count(constant.type().shape));
+  if (!by_line) constant.read(0, decoded);
+
+  std::vector<float> line(line_size);
+  const Index lines = element_count({source.shape.begin(), source.shape.end() - 3});
+  for (Index i = 0; i < lines; ++i) {
+    const Index first = line_offset(source, i);
+    if (by_line) constant.read(first, std::span(in_order ? line : decoded).first(used));
+    for (Index tap = 0; !in_order && tap < extents[0] * extents[1]; ++tap) {
+      const float* from =
+          &decoded[(by_line ? 0 : first) + tap / extents[1] * strides[0] + tap % extents[1] * strides[1]];
+      for (Index c = 0; c < extents[2]; ++c) line[tap * span + c] = from[c * strides[2]];
+    }
+    visit(i, line);
+  }
+}
+
+View pack_weights(Lowering& lowering, const View& source, Storage storage, Index span, bool as_fragments,
+                  const LineEdit& edit) {
   const ConstantPtr constant = lowering.constant_in(source.buffer);
   const int rank = source.rank();
   const View distinct = without_repeats(source, rank - 3);
@@ -102,8 +102,12 @@ View pack_weights(Lowering& lowering, const View& source, Storage storage, Index
 
   Hasher content;
   content.add(constant->digest(), storage, span, as_fragments, distinct.offset, distinct.shape, distinct.strides);
+  content.add(edit.recipe);
   packed.buffer = lowering.weights(content.finish(), lines * line_bytes, [=](std::span<std::byte> memory) {
-    pack(*constant, distinct, packed, line_size, memory);
+    for_each_line(*constant, distinct, span, line_size, [&](Index index, std::span<float> line) {
+      if (edit.apply) edit.apply(line.first(distinct.shape[rank - 3] * distinct.shape[rank - 2] * span));
+      encode(line, storage, &memory[index * line_bytes]);
+    });
     if (as_fragments) order_as_fragments(memory, line_bytes);
   });
   return packed.broadcast(source.shape);

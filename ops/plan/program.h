@@ -86,7 +86,7 @@ struct Program {
 /// A kernel declares each buffer in one of this many slots. Only those that a dispatch binds count against the device.
 /// Slot 0 is the dispatch's own status word, which the kernel sets to 1 if a finite value overflowed fp16.
 /// The last holds the sizes of a generic build.
-inline constexpr int kBindingSlots = 13;
+inline constexpr int kBindingSlots = 14;
 /// Those two, which no `Binding` names.
 inline constexpr int kImplicitBindings = 2;
 

@@ -70,8 +70,10 @@ void pose(Problem& problem, const std::string& name) {
       {"product", {"plain", ProductKernel::Words}}};
   if (const auto product = kProducts.find(kernel); product != kProducts.end()) {
     problem.model = product->second.first;
-    const ProductSize size{
-        n[0], n[1], n[2], n[3], n[5], says("gathered"), n[4], n[6], says("fragments"), says("then") ? n[7] : 0};
+    ProductSize size{n[0], n[1], n[2], n[3], n[5], says("gathered"), n[4], n[6], says("fragments")};
+    size.next_columns = says("then") ? n[7] : 0;
+    size.normalises = says("normalised");
+    size.company = says("among") ? n[7] : 1;
     for (const Tiling& tiling : all_tilings({kernel, product->second.second, {16, 16, 16}, size}, problem.device)) {
       problem.unmeasured.push_back(
           {name_of(tiling), [=](const Capabilities& on) { return estimate_cycles(tiling, size, on); }});

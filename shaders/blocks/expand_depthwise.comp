@@ -1,7 +1,7 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // A 1x1 convolution and the depthwise one after it. A workgroup takes 16 channels of a tile of the output. It first
-// multiplies out every pixel that the tile's windows span, so the wide tensor between the two is never in memory.
+// multiplies out every pixel that the tile's windows span, so the wide tensor between the two need not be in memory.
 // x and y are (image, y, x, channel), w is (channel, depth), and `taps` is (tap y, tap x, channel).
 #pragma builds matrix bfloat portable emulated
 #define SUM float
@@ -12,11 +12,13 @@
 
 INPUT(w, 8)
 INPUT(taps, 9)
+OPTIONAL_OUTPUT(kept, 12)  // The wide tensor, if something else reads it too. It then has y's shape.
 
 PARAMETER(int, DEPTH);  // The channels of x: a multiple of 8.
 SIZE(int, TILE_H);
 SIZE(int, TILE_W);
 PARAMETER(bool, SQUEEZES);  // A squeeze-excite block follows.
+PARAMETER(bool, KEEPS);
 #if GENERIC
 PARAMETER(int, MOST_SPAN_PIXELS);
 PARAMETER(int, MOST_TILE_PIXELS);
@@ -116,6 +118,10 @@ vec4 convolve() {
     if (tile_pixel(item) < TILE_H * TILE_W && all(lessThan(pixel, ivec2(OUT_W, OUT_H))) && first_channel + quad_lane * 4 < CHANNELS) {
       y_store4(y_index(at(image, pixel.y, pixel.x, channel)), 4, results);
       total += as_float(results);
+      if (KEEPS) {
+        ivec2 centre = place_in_tile(item) + ivec2(PAD_W, PAD_H);
+        kept_store4(kept_index(at(image, pixel.y, pixel.x, channel)), 4, as_word(expanded[(centre.y * SPAN_W + centre.x) * 4 + quad_lane]));
+      }
     }
   }
   return total;

@@ -28,7 +28,7 @@ layout(local_size_x_id = 0) in;  // The first constant.
 
 layout(push_constant) uniform Launch {
   int first_group;
-  int offsets[13];  // Of the tensor in each slot.
+  int offsets[14];  // Of the tensor in each slot.
 } launch;
 
 layout(binding = 0) writeonly buffer Status { uint overflowed; };
@@ -38,12 +38,12 @@ layout(binding = 0) writeonly buffer Status { uint overflowed; };
 // serves every size with one pipeline. What is computed from a size is DERIVED. Where a constant is needed, as for an
 // array's length, AT_MOST gives the size itself to the specialised build, and a bound on it to the generic one.
 #if GENERIC
-layout(binding = 12) readonly buffer Sizes { uint data[]; } sizes_words;
+layout(binding = 13) readonly buffer Sizes { uint data[]; } sizes_words;
 
 // A size's constant is the size itself, if the host holds it steady, or else names its place in `sizes_words`.
 const uint FIRST_PLACE = 0x80000000u, PLACES = 256u;
 uint size_word(uint setting) {
-  if (setting - FIRST_PLACE < PLACES) return sizes_words.data[launch.offsets[12] + int(setting - FIRST_PLACE)];
+  if (setting - FIRST_PLACE < PLACES) return sizes_words.data[launch.offsets[13] + int(setting - FIRST_PLACE)];
   return setting;
 }
 #define int_from_word int

@@ -12,6 +12,7 @@
 
 INPUT(w, 8)
 OPTIONAL_INPUT(gate, 9)  // Optional factors for x, if there is one tap.
+OPTIONAL_INPUT(origins, 12)  // Optional offsets for x's rows, which then lie in any order.
 
 SIZE(int, COLUMNS);
 SIZE(int, INNER_GROUPS);
@@ -25,6 +26,8 @@ PARAMETER(int, TILE_K);
 PARAMETER(int, BAND);  // Neighbouring workgroups cover this many row tiles, so that they share columns in cache.
 PARAMETER(int, PAD_VALUE);
 PARAMETER(bool, GATED);
+OPTION(bool, HAS_ORIGINS, false);
+OPTION(bool, SKIPS_PADDING, false);  // Whole rows of taps often miss the input, and the padding is zero.
 OPTION(bool, W_FRAGMENTS, false);  // See `order_as_fragments` in ops/lowering/weights.cpp.
 
 DERIVED int ROWS = IMAGES * OUT_H * OUT_W;
@@ -80,6 +83,16 @@ Coordinates output_coordinates(Tile tile, int row, int column, int run) {
 
 Coordinates output_coordinates(Tile tile, int row, int column) { return output_coordinates(tile, row, column, 4); }
 
+// The steps, as (first, end), outside which the tile has only padding to multiply. It is never empty.
+ivec2 steps_within_input(Tile tile) {
+  if (!SKIPS_PADDING) return ivec2(0, STEPS);
+  Coordinates top = output_coordinates(tile, 0, 0), bottom = output_coordinates(tile, TILE_M - 1, 0);
+  if (top[2] != bottom[2]) return ivec2(0, STEPS);
+  int first_tap = min(DIVIDE_UP(max(PAD_H - bottom[3] * STRIDE_H, 0), DILATION_H), KERNEL_H - 1);
+  int last_tap = clamp(max(IN_H - 1 + PAD_H - top[3] * STRIDE_H, 0) / DILATION_H, first_tap, KERNEL_H - 1);
+  return ivec2(first_tap * KERNEL_W * CHANNEL_SPAN / TILE_K, DIVIDE_UP((last_tap + 1) * KERNEL_W * CHANNEL_SPAN, TILE_K));
+}
+
 // How many of the four results from here exist.
 int result_count(Tile tile, int row, int column) {
   if (ROWS % TILE_M != 0 && tile.row + row >= ROWS) return 0;
@@ -102,7 +115,8 @@ struct Row {
 Row find_row(Tile tile, int row) {
   Coordinates c = output_coordinates(tile, row, 0);
   Coordinates image = Coordinates(c[0], c[1], c[2], 0, 0, 0);
-  return Row(x_index(image), GATED ? gate_index(Coordinates(c[0], c[1], c[2], c[3], c[4], 0)) : 0, window_corner(ivec2(c[4], c[3])));
+  c[5] = 0;
+  return Row(x_index(image) + (HAS_ORIGINS ? int(origins_load(origins_index(c))) : 0), GATED ? gate_index(c) : 0, window_corner(ivec2(c[4], c[3])));
 }
 
 int find_column(Tile tile, int column) {

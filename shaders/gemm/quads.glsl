@@ -30,6 +30,7 @@ void finish_item(ivec2 position, uvec4 results) {
 
 void finish_alone() {
   if (!EARLY_OPERANDS) fetch_operands(0);
+  if (NORMALISES) barrier();
   [[dont_unroll]] for (int pass = 0; pass < ITEMS / BATCH; ++pass) {
     uvec4 results[BATCH];
     // Registers can't be indexed, so every pass's sums are candidates.
@@ -38,7 +39,7 @@ void finish_alone() {
         UNROLL for (int i = 0; i < BATCH; ++i) results[i] = own_sums(candidate * BATCH + i);
       }
     }
-    UNROLL for (int i = 0; i < BATCH; ++i) results[i] = apply_epilogue(results[i], operands[i]);
+    UNROLL for (int i = 0; i < BATCH; ++i) results[i] = apply_epilogue(normalised(results[i], item_position(i).x + pass * 16), operands[i]);
     if (pass + 1 < ITEMS / BATCH) fetch_operands(pass + 1);
     UNROLL for (int i = 0; i < BATCH; i += RUN) {
       ivec2 position = item_position(i) + ivec2(pass * 16, 0);
@@ -58,7 +59,8 @@ void finish_together() {
     if (pass > 0) barrier();
     share_sums(pass);
     UNROLL for (int i = 0; i < BATCH; ++i) {
-      if (has_item(pass, i)) finish_item(item_position(nth_item(pass, i)), apply_epilogue(total_of(i), operands[i]));
+      ivec2 position = item_position(nth_item(pass, i));
+      if (has_item(pass, i)) finish_item(position, apply_epilogue(normalised(total_of(i), position.x), operands[i]));
     }
     if (PASS_ITEMS >= ITEMS) break;
   }

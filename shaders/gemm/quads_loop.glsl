@@ -7,10 +7,11 @@
 // Gives: `start_product`, which starts the first loads, and `run_product`, which leaves the results in `sums`.
 #ifndef GEMM_QUADS_LOOP_GLSL
 #define GEMM_QUADS_LOOP_GLSL
-#include "gemm/quads_loads.glsl"
+#include "gemm/quads_moments.glsl"
 #include "gemm/quads_staged.glsl"
 
 void multiply_fetched(int slot) {
+  add_moments(slot);
   UNROLL for (int second = 0; second < 2; ++second) {
     UNROLL for (int i = 0; i < PART_M; ++i) fill(left[second * PART_M + i], x_fragment(slot, i, second));
     UNROLL for (int i = 0; i < PART_N; ++i) fill(right[second * PART_N + i], w_fragment(slot, i, second));
@@ -37,6 +38,7 @@ void run_shares() {
       UNROLL for (int j = 0; j < sums[i].length(); ++j) totals[i][j] += sums[i][j];
       sums[i] = no_sums(SUM);
     }
+    end_share_of_moments();
   }
   UNROLL for (int i = 0; i < PART_M * PART_N; ++i) sums[i] = totals[i];
 }
@@ -71,6 +73,7 @@ void start_product() {
   UNROLL for (int i = 0; i < 2 * X_BLOCKS; ++i) rows[i] = find_row(tile, x_block(i / 2) * 16 + i % 2 * 8 + quad);
   UNROLL for (int i = 0; i < 2 * W_BLOCKS; ++i) columns[i] = find_w_line(i);
   UNROLL for (int i = 0; i < PART_M * PART_N; ++i) sums[i] = no_sums(SUM);
+  start_moments();
 
 #if !REPLAYS_SHARES
   if (STAGED) start_staged();
@@ -84,7 +87,9 @@ void run_product() {
 #else
   if (STAGED) run_staged();
   else run_direct();
+  end_share_of_moments();
 #endif
+  publish_moments();
   UNROLL for (int i = 0; i < PART_M * PART_N; ++i) settle(sums[i]);
   guard_gathered();
 }

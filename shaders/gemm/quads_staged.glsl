@@ -7,7 +7,7 @@
 // Gives: `start_staged` and `run_staged`.
 #ifndef GEMM_QUADS_STAGED_GLSL
 #define GEMM_QUADS_STAGED_GLSL
-#include "gemm/quads_loads.glsl"
+#include "gemm/quads_moments.glsl"
 
 PARAMETER(int, W_HALVES_AHEAD);  // Half slices of weights whose loads are in flight, unless W_STAGED.
 
@@ -39,6 +39,7 @@ void stage(int step) {
   UNROLL for (int i = 0; i < HALVES * X_BLOCKS; ++i) {
     stage_fragment(staged_at(step, x_block(i / HALVES), i % HALVES), x_fragment(i % HALVES / 2, i / HALVES, i % 2));
   }
+  if (NORMALISES) if (step < STEPS) UNROLL for (int slot = 0; slot < SLICES; ++slot) add_moments(slot);
 }
 
 void read_staged(int step, int half_slice) {
@@ -80,16 +81,19 @@ void multiply_all_but_last(int step, bool has_next) {
   }
 }
 
+ivec2 step_range() { return LAST_APART ? ivec2(0, STEPS - 1) : steps_within_input(tile); }
+
 void start_staged() {
-  UNROLL for (int i = 0; i < (W_STAGED ? 0 : W_HALVES_AHEAD); ++i) fetch_direct_weights(0, i);
-  fetch_for_staging(0);
+  UNROLL for (int i = 0; i < (W_STAGED ? 0 : W_HALVES_AHEAD); ++i) fetch_direct_weights(step_range().x, i);
+  fetch_for_staging(step_range().x);
 }
 
 void run_staged() {
-  stage(0);
+  ivec2 range = step_range();
+  stage(range.x);
   barrier();
-  read_staged(0, 0);
-  [[dont_unroll]] for (int step = 0; step < STEPS - (LAST_APART ? 1 : 0); ++step) {
+  read_staged(range.x, 0);
+  [[dont_unroll]] for (int step = range.x; step < range.y; ++step) {
     multiply_all_but_last(step, true);
     stage(step + 1);
     barrier();

@@ -10,12 +10,14 @@ PARAMETER(int, SUBGROUPS_M);
 PARAMETER(int, SUBGROUPS_N);
 PARAMETER(int, SPLIT_K);
 PARAMETER(int, SHARED_VECTORS);
+OPTION(bool, NORMALISES, false);  // See quads_moments.glsl.
 
 const int SUBGROUPS = THREADS / 32;
 const int BLOCKS_M = TILE_M / 16, BLOCKS_N = TILE_N / 16;
 const int PART_M = BLOCKS_M / SUBGROUPS_M, PART_N = BLOCKS_N / SUBGROUPS_N;  // The blocks that a subgroup multiplies.
 
-shared uvec4 staging[SHARED_VECTORS];  // Staged blocks, or the shares of split-K.
+// Staged blocks, or the shares of split-K. Then the moments of rows.
+shared uvec4 staging[SHARED_VECTORS + (NORMALISES ? SPLIT_K * TILE_M / 2 : 0)];
 
 Tile tile;
 ivec3 part;  // This subgroup's share of the rows, the columns and the depth.

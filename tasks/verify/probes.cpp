@@ -95,6 +95,11 @@ ValueId probe_patches(ProbeBuilder& builder) {
   return builder.convolution(x, builder.weights({40, 24, 3, 3}), {kThreeByThree}, {9, 19});
 }
 
+ValueId probe_normalised_product(ProbeBuilder& builder) {
+  const ValueId rows = builder.matmul(builder.random({19, 8}), builder.weights({8, 72}));
+  return builder.matmul(builder.normalize(rows, {1, 2, 1e-5F}), builder.weights({72, 24}));
+}
+
 ValueId probe_wide_vector_product(ProbeBuilder& builder) {
   return builder.convolution(builder.random({1, 2048, 1, 1}), builder.packed_weights({36, 2048, 1, 1}, 4), {}, {1, 1});
 }
@@ -207,6 +212,10 @@ std::vector<Finding> verify_kernels(Device& device, Precision precision) {
     Target in_patches = usual;
     in_patches.device.patches = Use::Always;
     add({"convolution in patches", probe_patches}, in_patches);
+    add({"normalised product", probe_normalised_product}, usual);
+    Target small_device = usual;
+    small_device.device.compute_units = 1;
+    add({"attention for many queries", probe_attention}, small_device);
   }
 
   // No problems this small would choose these.

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "ops/lowering/blocks/expand_depthwise.h"
+#include "ops/lowering/blocks/folded_reads.h"
 #include "ops/lowering/blocks/squeeze_excite.h"
 
 namespace runner {
@@ -15,11 +17,14 @@ class Blocks {
   bool lower(Lowering& lowering, const Node& node);
 
  private:
-  std::set<const Node*> inner_;                    ///< Those whose results are never stored.
-  std::map<const Node*, const Node*> expansions_;  ///< By a depthwise convolution, the 1x1 before it.
-  std::map<const Node*, const Node*> pairs_;       ///< By a 1x1 convolution, the larger one before it.
-  std::map<const Node*, SqueezeExcite> excited_;   ///< By their last node.
-  std::map<ValueId, SqueezeExcite*> squeezed_;     ///< By their input.
+  bool is_in_chain(const Node& node) const;
+
+  FoldedReads reads_;
+  std::set<const Node*> inner_;                   ///< Those that a later node's kernel computes.
+  std::map<const Node*, Expansion> expansions_;   ///< By their depthwise convolution.
+  std::map<const Node*, const Node*> pairs_;      ///< By a 1x1 convolution, the larger one before it.
+  std::map<const Node*, SqueezeExcite> excited_;  ///< By their last node.
+  std::map<ValueId, SqueezeExcite*> squeezed_;    ///< By their input.
 };
 
 }  // namespace runner

@@ -74,12 +74,22 @@ bool can_expand_in_depthwise(const Graph& graph, const Node& pointwise, const No
   return !tiles.empty() && tiles.front().cycles <= kMostCycles;
 }
 
-bool add_expand_depthwise(Lowering& lowering, const Node& pointwise, const Node& depthwise, SqueezeExcite* squeezed) {
+bool can_keep_expansion(const Node& depthwise, const Graph& graph) {
+  const Window& window = std::get<Convolution>(depthwise.op).window;
+  const auto covers = [&](int i) {
+    return window.stride[i] == 1 && window.pad[i] >= 0 && window.pad[i] < window.size[i];
+  };
+  return covers(0) && covers(1) && graph.shape(depthwise.inputs[0]) == graph.shape(depthwise.output);
+}
+
+bool add_expand_depthwise(Lowering& lowering, const Expansion& expansion, const Node& depthwise,
+                          SqueezeExcite* squeezed) {
+  const Node& pointwise = *expansion.pointwise;
   const Capabilities& device = lowering.device();
   Layers layers = layers_of(lowering.graph(), pointwise, depthwise);
   layers.hidden_units = squeezed == nullptr ? 0 : hidden_units(lowering.graph(), *squeezed);
   const std::vector<Tile> tiles = tiles_for(layers, device);
-  if (tiles.empty()) return add_expand_depthwise(lowering, pointwise, depthwise, nullptr);
+  if (tiles.empty()) return add_expand_depthwise(lowering, expansion, depthwise, nullptr);
   const Window& window = layers.window;
   Choice choice{lowering.target(), layers.name()};
   for (const Tile& tile : tiles | std::views::take(kWorthMeasuring)) choice.variants.push_back(tile.name());
@@ -100,6 +110,9 @@ bool add_expand_depthwise(Lowering& lowering, const Node& pointwise, const Node&
   launch.read("x", x).read("w", pack_matrix(lowering, w));
   launch.read("taps", pack_weights(lowering, taps.permuted({1, 2, 0}), storage, channels));
   launch.results(lowering.inner_result(pointwise).permuted(kChannelsLast), result).set("SQUEEZES", squeezed != nullptr);
+  launch.set("KEEPS", expansion.is_kept);
+  if (expansion.is_kept)
+    launch.bind("kept", lowering.place(pointwise.output, kChannelsLast).permuted(kChannelsLast), Access::Write);
   if (squeezed != nullptr) bind_squeeze(lowering, *squeezed, tile.groups, launch);
   Dispatch dispatch =
       launch.hold("CHANNELS").hold("w_").hold("taps_").hold_alignments().in_groups(layers.y[0] * tile.groups);

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "ops/lowering/gemm/product.h"
 #include "ops/lowering/primitives.h"
 #include "ops/lowering/windows/window.h"
@@ -20,30 +23,51 @@ View grouped_weights(const View& w, const Convolution& convolution) {
   return split.permuted(convolution.transposed ? Order{0, 1, 3, 4, 5, 2} : Order{0, 1, 2, 4, 5, 3});
 }
 
+/// Convolutions of one input start together.
+Index company_of(const Lowering& lowering, const Node& node) {
+  const Graph& graph = lowering.graph();
+  const auto products_in = [&](const Node& layer) {
+    const Shape& w = graph.shape(layer.inputs[1]);
+    return static_cast<double>(element_count(graph.shape(layer.output))) * static_cast<double>(w[1] * w[2] * w[3]);
+  };
+  double all = 0;
+  for (const int reader : lowering.uses().readers(node.inputs[0])) {
+    const Node& other = graph.nodes[reader];
+    if (is_one_of<Convolution>(other.op) && other.inputs[0] == node.inputs[0]) all += products_in(other);
+  }
+  constexpr double kMostCompany = 8;
+  return std::lround(std::clamp(all / std::max(products_in(node), 1.0), 1.0, kMostCompany));
+}
+
 View take_last(std::vector<View>& views) {
   View last = std::move(views.back());
   views.pop_back();
   return last;
 }
 
-/// Adds a product whose rows are x's own, after fitting its groups into two axes and its rows into three.
-/// Its views are (groups..., rows..., last), and w has one axis for its columns in place of the rows.
+}  // namespace
+
 void add_plain_product(Lowering& lowering, const Product& product, int group_axes) {
   std::vector<View> views = product.result.views;
-  views.insert(views.end(), {product.gate.value_or(product.x), product.x, product.w});
+  views.insert(views.end(),
+               {product.origins.value_or(product.x), product.gate.value_or(product.x), product.x, product.w});
   for (std::vector<View>& piece : fit_axes(views, 0, group_axes, 2)) {
     View w = take_last(piece);
     w = w.reshaped({w.shape[0], w.shape[1], w.shape[2], 1, 1, w.shape[3]}).value();
     for (std::vector<View>& part : fit_axes(piece, 2, piece[0].rank() - 1, 3)) {
       const View x = take_last(part);
       const View gate = take_last(part);
-      add_product(lowering,
-                  {x, w, {part, product.result.expression}, {}, product.gate ? std::optional(gate) : std::nullopt});
+      const View origins = take_last(part);
+      add_product(lowering, {.x = x,
+                             .w = w,
+                             .result = {part, product.result.expression},
+                             .gate = product.gate ? std::optional(gate) : std::nullopt,
+                             .origins = product.origins ? std::optional(origins) : std::nullopt,
+                             .company = product.company,
+                             .norm = product.norm});
     }
   }
 }
-
-}  // namespace
 
 Product as_product(Lowering& lowering, const Node& node, Result result) {
   const auto& convolution = std::get<Convolution>(node.op);
@@ -64,6 +88,7 @@ void lower(Lowering& lowering, const Node& node, const Convolution& convolution)
   }
 
   Product product = as_product(lowering, node, std::move(result));
+  product.company = company_of(lowering, node);
   if (convolution.window == Window{} && x.shape[2] == y[2] && x.shape[3] == y[3]) {
     if (node.inputs.size() > 2) product.gate = grouped(lowering.view(node.inputs[2]).broadcast(x.shape), 1);
     product.w = product.w.reshaped({1, convolution.groups, product.columns(), product.channels()}).value();

@@ -37,7 +37,8 @@ inline const TileShape& shape_of(const Tiling& tiling) {
 
 /// The workgroups that the busiest multiprocessor runs.
 inline Index tiles_for_a_unit(const TileShape& tile, const ProductSize& size, const Capabilities& device) {
-  return divide_up(size.groups * divide_up(size.rows, tile.m) * divide_up(size.columns, tile.n), device.compute_units);
+  return divide_up(size.company * size.groups * divide_up(size.rows, tile.m) * divide_up(size.columns, tile.n),
+                   device.compute_units);
 }
 
 /// A product takes about the largest of three times: its work, its waiting, and its traffic to memory.

@@ -38,7 +38,7 @@ Kernel choose_kernel(const Lowering& lowering, const Product& product) {
     return Kernel{Quads, quads::kernel_name(family, storage, device), storage, vector, {16, 16, 2 * vector}};
   };
   if (product.next) return on_quads("product_pair");
-  if (has_few_rows(lowering, product)) return {FewRows, "product_few_rows", storage};
+  if (!product.norm && has_few_rows(lowering, product)) return {FewRows, "product_few_rows", storage};
   if (quads::take(storage, device))
     return on_quads(storage == Storage::Int8 ? "product_int8_quads" : "product_half_quads");
   if (device.subgroup_size > 0) {
@@ -91,7 +91,8 @@ WeightLoads bind_weights(Lowering& lowering, Product& product, const Kernel& ker
   const bool packed = lowering.constant_in(product.w.buffer) != nullptr;
   const bool as_fragments = packed && kernel.kind == Kernel::Kind::Quads && product.columns() % kFragmentLines == 0;
   if (packed) {
-    product.w = pack_weights(lowering, product.w, kernel.storage, span, as_fragments);
+    product.w = pack_weights(lowering, product.w, kernel.storage, span, as_fragments,
+                             product.norm ? product.norm->weights : LineEdit{});
   } else if (is_worth_aligning(product) && !loads_columns()) {
     product.w = aligned_copy(lowering, product.w, kernel);
   }
@@ -121,6 +122,7 @@ ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& ke
   launch.read("x", product.x).set("CHANNEL_SPAN", span).set("PAD_VALUE", product.convolution.pad_value);
   launch.set("X_VECTORS", x_vectors).set("W_VECTORS", w_vectors).set("GATED", product.gate.has_value());
   if (product.gate) launch.read("gate", *product.gate);
+  if (product.origins) launch.read("origins", *product.origins, 1).set("HAS_ORIGINS", true);
   if (w_vectors) launch.set("w_vector", true).hold("w_vector");  // Along the whole depth, however few the channels.
   if (kernel.kind == Kernel::Kind::Words) launch.set("INTEGERS", holds_integers(kernel.storage));
   if (kernel.kind == Kernel::Kind::Matrix && kernel.storage == Storage::Int8) launch.set("VECTOR", kernel.vector);
@@ -135,6 +137,17 @@ ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& ke
           bytes_per_result(product.next ? product.next->result : product.result),
           w_loads == WeightLoads::Fragments,
           product.next ? product.next->w.shape[2] : 0};
+}
+
+void set_norm(Launch& launch, const Normalize& normalize, Index channels) {
+  launch.set("NORMALISES", true).set("SUBTRACT_MEAN", normalize.subtract_mean).set_float("EPSILON", normalize.epsilon);
+  launch.set_float("PER_CHANNEL", 1 / static_cast<float>(channels));
+}
+
+/// Under a wide dilation, many tiles have whole rows of taps outside the picture.
+bool has_rows_of_padding(const Convolution& convolution) {
+  constexpr Index kWidePadding = 4;
+  return !convolution.transposed && convolution.pad_value == 0 && convolution.window.pad[0] >= kWidePadding;
 }
 
 void bind_results(Lowering& lowering, const Product& product, Launch& launch) {
@@ -165,6 +178,10 @@ void add_product(Lowering& lowering, Product product) {
   const bool fixed_weights = lowering.constant_in(product.w.buffer) != nullptr || product.is_fp32;
   ProductSize size = bind_operands(lowering, product, kernel, launch);
   size.fixed_weights = fixed_weights;
+  size.normalises = product.norm.has_value();
+  size.company = product.company;
+  if (product.norm) set_norm(launch, product.norm->normalize, product.channels());
+  if (kernel.kind == Kernel::Kind::Quads) launch.set("SKIPS_PADDING", has_rows_of_padding(product.convolution));
   set_window(launch, product.convolution.window, product.convolution.transposed, product.x, product.result.output());
   launch.set("COLUMNS", size.columns).set_extent("INNER_GROUPS", product.x.shape[1]);
   bind_results(lowering, product, launch);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/lowering/gemm/codes.h"
+#include "ops/lowering/weights.h"
 
 namespace runner {
 
@@ -11,7 +12,9 @@ struct Product {
   Result result;  ///< (group, group, image, y, x, column)
   Convolution convolution;
   std::optional<View> gate;          ///< Factors between 0 and 1 for x, with x's shape.
+  std::optional<View> origins;       ///< Int32 with x's shape: how many elements further on each row of x lies.
   std::optional<PackedCodes> codes;  ///< `add_product` sets it if the weights stay packed.
+  Index company = 1;                 ///< As in `ProductSize`.
   bool is_fp32 = false;              ///< Its operands must not be narrowed, whatever the precision.
 
   /// A 1x1 convolution that runs in the same kernel, on results that are then never stored.
@@ -20,6 +23,13 @@ struct Product {
     Result result;
   };
   std::optional<Next> next;
+
+  /// A normalisation of x's rows that runs in the same kernel.
+  struct Norm {
+    Normalize normalize;
+    LineEdit weights;
+  };
+  std::optional<Norm> norm;
 
   Index groups() const { return x.shape[0] * x.shape[1]; }
   Index rows() const { return result.output().shape[2] * result.output().shape[3] * result.output().shape[4]; }
@@ -30,6 +40,10 @@ struct Product {
 
 /// The convolution `node`, with `result` in N,C,H,W.
 Product as_product(Lowering& lowering, const Node& node, Result result);
+
+/// Adds a product whose rows are x's own, after fitting its groups into two axes and its rows into three.
+/// Its views are (groups..., rows..., last), and w has one axis for its columns in place of the rows.
+void add_plain_product(Lowering& lowering, const Product& product, int group_axes);
 
 /// Chooses a kernel and a tiling, brings the operands into a form that it reads well, and adds it.
 void add_product(Lowering& lowering, Product product);

@@ -55,6 +55,8 @@ std::string TilingProblem::name() const {
   std::string text = format("{} {}x{}x{}x{} taps {} bytes {} {}{}{}", kernel_name, size.groups, size.rows, size.columns,
                             size.depth, size.taps, size.element_bytes, size.result_bytes,
                             size.gathers ? " gathered" : "", size.w_fragments ? " fragments" : "");
+  if (size.normalises) text += " normalised";
+  if (size.company > 1) text += format(" among {}", size.company);
   if (size.next_columns > 0) text += format(" then {}", size.next_columns);
   return text;
 }
@@ -144,7 +146,7 @@ Tiling TilingMemo::replaying(const TilingProblem& problem, const Capabilities& d
   if (problem.size.next_columns > 0) return replaying_pair_tiling(problem.size, device);
   TilingProblem typical = problem;
   ProductSize& size = typical.size;
-  size.groups = 1;
+  size.groups = size.company = 1;
   size.rows = 4096;
   size.result_bytes = 2;
   if (!size.fixed_weights) {

@@ -16,6 +16,8 @@ struct ProductSize {
   bool w_fragments = false;    ///< Weights lie as the quad kernels multiply them.
   Index next_columns = 0;      ///< Of a 1x1 convolution that runs in the same kernel.
   bool fixed_weights = false;  ///< Other sizes of input change only the rows.
+  bool normalises = false;     ///< It gathers the moments of its rows.
+  Index company = 1;           ///< The device runs this many times its work at once, so larger tiles fill it.
 };
 
 /// The families of product kernels. All but FewRows work in tiles, and the first three are plain.

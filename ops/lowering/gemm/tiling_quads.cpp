@@ -27,7 +27,8 @@ constexpr Extent kStagedSplits[] = {{2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}, {4, 
 /// Fills in what follows from the tiling's shape. False if it doesn't fit the device.
 bool complete(QuadTiling& tiling, const ProductSize& size, const Capabilities& device) {
   tiling.threads = tiling.subgroups_m * tiling.subgroups_n * tiling.split_k * kLanes;
-  const Index limit = free_shared_bytes(device, tiling.threads) / 16;
+  const Index moment_vectors = size.normalises ? tiling.split_k * tiling.m / 2 : 0;
+  const Index limit = free_shared_bytes(device, tiling.threads) / 16 - moment_vectors;
   const Index items = tiling.m * tiling.n * tiling.split_k / 4 / tiling.threads;
   tiling.pass_items = divide_up(items, divide_up(items, std::max<Index>(1, limit / tiling.threads)));
   if (tiling.x_staged) {

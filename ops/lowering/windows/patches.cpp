@@ -86,7 +86,7 @@ bool can_use_patches(const Lowering& lowering, const Product& product) {
 bool is_faster_in_patches(const PatchProblem& problem, const Capabilities& device) {
   constexpr Index kLeastResultsForAUnit = 12'000;
   const Index results = problem.images * problem.height * problem.width * problem.blocks() * kFragment;
-  return problem.window.stride == Pair{1, 1} && problem.window.size[0] > 1 && problem.channels >= kFragment &&
+  return problem.window.stride == Pair{1, 1} && problem.window.size[0] > 1 && problem.channels > kFragment / 2 &&
          results >= kLeastResultsForAUnit * device.compute_units &&
          6 * problem.width >= 5 * round_up(problem.width, kFragment) && problem.window.dilation[0] <= problem.height;
 }

@@ -38,7 +38,29 @@ std::optional<ValueId> hoist_above_product(Rewriter& rewriter, const Node& node,
   return rewriter.reshape(repeat_branch(rewriter, *branch, x, flat), rewriter.shape(node.output));
 }
 
+/// For a gather that only shuffles the rows of a matrix.
+std::optional<ValueId> hoist_gather(Rewriter& rewriter, const Node& node) {
+  const Shape matrix = rewriter.shape(node.output);
+  const ConstantPtr picks = rewriter.graph().constant(node.inputs[1]);
+  if (std::get<Gather>(node.op).axis != 0 || matrix.size() != 2 || rewriter.shape(node.inputs[0]) != matrix || !picks ||
+      rewriter.shape(node.inputs[1]) != Shape{matrix[0], 1} ||
+      !std::ranges::all_of(picks->tensor().ints(), [&](Index row) { return row >= 0 && row < matrix[0]; })) {
+    return std::nullopt;
+  }
+  ValueId rows = node.inputs[0];
+  while (rewriter.made_by<Reshape>(rows) != nullptr && rewriter.is_private(rows))
+    rows = rewriter.producer(rows)->inputs[0];
+  const Shape flat{matrix[0], matrix[1], 1, 1};
+  const std::optional<Branch> branch = rewriter.shape(rows) == flat ? branch_to(rewriter, rows, 1) : std::nullopt;
+  if (!branch || !is_one_of<Convolution>(branch->kernel->op)) return std::nullopt;
+
+  const Shape source = rewriter.shape(branch->source()), lines{source[0], element_count(source) / source[0]};
+  const ValueId x = rewriter.add(node.op, {rewriter.reshape(branch->source(), lines), node.inputs[1]}, lines);
+  return rewriter.reshape(repeat_branch(rewriter, *branch, rewriter.reshape(x, source), flat), matrix);
+}
+
 std::optional<ValueId> hoist_row_permutes_at(Rewriter& rewriter, const Node& node) {
+  if (is_one_of<Gather>(node.op)) return hoist_gather(rewriter, node);
   const auto* permute = std::get_if<Permute>(&node.op);
   if (permute == nullptr || !reorders_rows(permute->order, rewriter.shape(node.inputs[0]))) return std::nullopt;
   const std::optional<ValueId> result = hoist_above_normalisation(rewriter, node, permute->order);

@@ -22,7 +22,7 @@ void normalise_in_place(Graph& graph);
 void recognise_attention(Graph& graph);
 /// Rolls and window partitions, which only shuffle a value's rows, become one `Gather`.
 void gather_shuffled_rows(Graph& graph);
-/// Sequence-first layers reorder rows before their kernel, where strides can do it, and not after, where a copy must.
+/// Rows are reordered before a layer's kernel, which can do it as it reads, and not after, where a copy must.
 void hoist_row_permutes(Graph& graph);
 /// Axes that are merged, permuted and split again are never merged, since merging strided axes takes a copy.
 void split_before_permutes(Graph& graph);
@@ -35,5 +35,7 @@ void merge_projections(Graph& graph);
 /// A concatenation takes a value in place of all its slices, and an earlier concatenation in place of its parts. Each
 /// part can then be written in its one final place.
 void reuse_wholes(Graph& graph);
+/// Where a pixel shuffle meets an enlarged picture, the small picture is broadcast into the shuffle's one copy.
+void repeat_in_place(Graph& graph);
 
 }  // namespace runner

@@ -104,6 +104,16 @@ TEST_P(ExpandDepthwise, TakesOperandsOnBothSides) {
   check();
 }
 
+TEST_P(ExpandDepthwise, KeepsAnExpansionThatOthersRead) {
+  const ValueId wide = finished(pointwise(activation({2, 16, 9, 7}), 20), ScalarOp::Relu);
+  expect_activation("ghosts", b.concat({wide, depthwise(wide, {.size = {3, 5}, .pad = {1, 2}})}, 1));
+  EXPECT_EQ(kernels(), "expand ");
+  const ValueId strided = pointwise(activation({1, 8, 6, 6}), 8);
+  expect_activation("smaller", depthwise(strided, {.size = {3, 3}, .stride = {2, 2}, .pad = {1, 1}}));
+  expect("its input", strided);
+  check_variants();
+}
+
 TEST_P(ExpandDepthwise, LeavesLargeBatchesApart) {
   expect("large", depthwise(pointwise(activation({64, 16, 56, 56}), 96), {.size = {3, 3}, .pad = {1, 1}}));
   EXPECT_EQ(kernels(), "product ");
@@ -158,6 +168,73 @@ TEST_P(ProductPair, IsLeftApartIfItsMiddleIsNeededOrLarge) {
   expect("large batch", pointwise(convolved({64, 64, 56, 56}, 64), 256));
   expect("wide", pointwise(convolved({1, 512, 7, 7}, 512), 2048));
   EXPECT_EQ(pairs(), 0);
+}
+
+class FoldedReads : public Blocks {
+ protected:
+  ValueId layer_norm(ValueId x, float epsilon = 1e-5F) {
+    const Index channels = b.shape(x).back();
+    const ValueId normal = b.normalize(x, {b.rank(x) - 1, b.rank(x), epsilon});
+    return b.apply(ScalarOp::Add, {b.apply(ScalarOp::Multiply, {normal, weights({channels})}), weights({channels})});
+  }
+
+  ValueId linear(ValueId x, Index outputs) {
+    return b.apply(ScalarOp::Add, {b.matmul(x, weights({b.shape(x).back(), outputs})), weights({outputs})});
+  }
+
+  std::ptrdiff_t norms() const {
+    return std::ranges::count(compiled().dispatches, std::string("normalize"), &Dispatch::kernel);
+  }
+
+  void SetUp() override {
+    Blocks::SetUp();
+    if (!quads::take_floats(target)) GTEST_SKIP() << "it takes quads";
+    roundings = 2;
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Kernel, FoldedReads, testing::Values(kFp16, kFp16WithoutQuads, kBf16, kEmulatedQuads),
+                         testing::PrintToStringParamName());
+
+TEST_P(FoldedReads, RunsInsideItsProducts) {
+  expect_activation("rows", b.apply(ScalarOp::Gelu, {linear(layer_norm(activation({2, 19, 328}, -1, 1, 3)), 72)}), -1);
+  const ValueId pixels = b.reshape(layer_norm(activation({35, 40}, -1)), {35, 40, 1, 1});
+  expect_activation("convolution", pointwise(pixels, 21));
+  expect("second reader", pointwise(pixels, 8));
+  expect("root mean square", linear(b.normalize(activation({9, 64}, -1, 1, 2), {1, 2, 1e-6F, false}), 16));
+  EXPECT_EQ(norms(), 0);
+  check_variants();
+}
+
+TEST_P(FoldedReads, GivesItsOffsetsToARowOfEqualElements) {
+  expect("equal", linear(layer_norm(activation({6, 96}, -1, 3, 3), 1e-8F), 16));
+  EXPECT_EQ(norms(), 0);
+  check();
+}
+
+TEST_P(FoldedReads, ProductsReadShuffledRowsInPlace) {
+  const auto windows = [&](ValueId x) {
+    return b.reshape(b.permute(b.reshape(x, {2, 3, 2, 2, 24}), {0, 2, 1, 3, 4}), {24, 24});
+  };
+  const auto rolled = [&](ValueId x) { return b.concat({b.slice(x, 0, 1, 5), b.slice(x, 0, 0, 1)}, 0); };
+  expect_activation("windows", linear(windows(activation({6, 4, 24}, -1)), 16), -1);
+  expect_activation("normalised", linear(windows(rolled(layer_norm(activation({6, 4, 24}, -1)))), 16), -1);
+  const ValueId rows = pointwise(activation({24, 16, 1, 1}), 24);
+  expect_activation("after the product", windows(rolled(b.reshape(rows, {6, 4, 24}))), -1);
+  EXPECT_EQ(kernels(), "product product product ");
+  EXPECT_EQ(std::ranges::count(compiled().dispatches, "copy", &Dispatch::variant), 0);
+  check();
+}
+
+TEST_P(FoldedReads, StillRunsForItsOtherReaders) {
+  const ValueId normal = layer_norm(activation({17, 48}, -1));
+  expect_activation("residual", b.apply(ScalarOp::Add, {linear(linear(normal, 16), 48), normal}), -1);
+  const ValueId square = layer_norm(activation({16, 16}, -1));
+  expect("across its lines", linear(b.permute(square, {1, 0}), 8));
+  expect("small factors",
+         linear(b.apply_scalar(ScalarOp::Multiply, b.normalize(activation({8, 32}, -1), {1, 2, 1e-5F}), 0.01), 8));
+  expect("half lines", linear(b.reshape(layer_norm(activation({6, 32}, -1)), {12, 16}), 8));
+  EXPECT_EQ(norms(), 4);
+  check();
 }
 
 }  // namespace

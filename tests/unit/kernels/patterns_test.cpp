@@ -84,6 +84,16 @@ TEST_P(Patterns, ARollAndAPartitionAreOneGather) {
   EXPECT_EQ(rewritten(b.reshape(windows, {8, 4, 16})), "Gather");
 }
 
+TEST_P(Patterns, AnEnlargedPictureJoinsAPixelShuffle) {
+  const auto difference = [&](float offset) {
+    const ValueId blocks = b.permute(b.reshape(activation({1, 16, 3, 5}), {1, 2, 4, 2, 3, 5}), {0, 1, 4, 2, 5, 3});
+    const ValueId large = b.resize(activation({1, 2, 3, 5}), {.step = {0.25F, 0.5F}, .offset = {0, offset}}, {12, 10});
+    return b.apply(ScalarOp::Subtract, {large, b.reshape(blocks, {1, 2, 12, 10})});
+  };
+  EXPECT_EQ(rewritten(difference(0.25F)), "Subtract");
+  EXPECT_EQ(rewritten(difference(0.5F)), "Resize Subtract");
+}
+
 TEST_P(Patterns, PartsOfConcatenationsAreWrittenInPlace) {
   const auto layer = [&](ValueId x) { return b.convolution(x, weights({8, b.shape(x)[1], 1, 1}), {}, {3, 3}); };
   const auto copies_for = [&](ValueId y) {
@@ -215,6 +225,9 @@ TEST_P(Patterns, Projections) {
   EXPECT_EQ(rewritten(attend(heads(x), heads(x), heads(x))), "Convolution Add Attention");
   EXPECT_EQ(rewritten(attend(heads(activation({10, 8, 1, 1})), heads(x), heads(x))),
             "Convolution Add Convolution Add Attention");
+  const ValueId tokens = activation({2, 5, 8}, -1);
+  const auto flattened = [&] { return heads(b.reshape(tokens, {10, 8, 1, 1})); };
+  EXPECT_EQ(rewritten(attend(flattened(), flattened(), flattened())), "Convolution Add Attention");
 }
 
 TEST_P(Patterns, ASequenceFirstTransformerNeedsNoCopies) {

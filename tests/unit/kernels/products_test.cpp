@@ -293,6 +293,19 @@ TEST_P(QuadTilings, WholeTiles) {
   check_tilings("quads", {"32x32x64/1x1x2/4d", "32x128x64/1x2x1/1w", "32x128x32/1x2x1/1w", "16x64x128/1x2x1/8w"});
 }
 
+TEST_P(QuadTilings, SkipRowsOfPadding) {
+  const Layer layer{{2, 40, 13, 7}, 64, {.size = {3, 3}, .stride = {1, 1}, .dilation = {8, 2}, .pad = {9, 2}}};
+  expect_activation(layer.name(), layer.apply(b, activation(layer.x), weights(layer.filters())));
+  check_tilings("quads", {"32x64x32/2x2x1/1", "16x64x32/1x2x1/2w"});
+}
+
+TEST_P(QuadTilings, NormaliseTheirRows) {
+  const ValueId normal = b.normalize(activation({41, 264}, -1, 0, 2), {1, 2, 1e-5F});
+  expect_activation("product", b.matmul(normal, weights({264, 128})), -1);
+  roundings = 2;
+  check_tilings("quads", {"32x32x96/1x1x3/2d", "32x64x32/2x2x1/4d", "32x64x32/2x2x1/1", "48x128x64/1x2x1/1w"});
+}
+
 TEST_P(QuadTilings, WeightsThatAreInputs) {
   expect_activation("product", b.matmul(activation({40, 104}, -1), b.permute(activation({50, 104}, -1), {1, 0})), -1);
   check_tilings("quads", {"16x32x32/1x1x1/4d", "32x32x32/2x1x1/1"});

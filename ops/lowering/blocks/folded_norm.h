@@ -1,0 +1,20 @@
+#pragma once
+
+#include "ops/lowering/gemm/product.h"
+
+namespace runner {
+
+/// A layer norm that runs inside a product: see shaders/gemm/quads_moments.glsl.
+struct FoldedNorm {
+  Normalize normalize;
+  ConstantPtr factors, offsets;  ///< One number for each channel, or one for all. There may be no offsets.
+
+  /// None unless the node normalises along one axis, and then only scales and shifts by constants along it.
+  static std::optional<FoldedNorm> of(Lowering& lowering, const Node& node);
+
+  bool suits(const Constant& weights) const;
+  /// Its w is (column, channel). The offsets take an operand and two steps of its epilogue.
+  void fold_into(Lowering& lowering, Product& product) const;
+};
+
+}  // namespace runner
