@@ -49,7 +49,7 @@ double filter_weight(Filter filter, double distance) {
   return d < 1 ? (1.5 * d - 2.5) * d * d + 1 : ((2.5 - 0.5 * d) * d - 4) * d + 2;
 }
 
-/// Pixel `position` of a line that is resized from `extent` to `resized` pixels.
+/// Pixel `position` of a line that is resized from `extent` to `resized` pixels, with Pillow's fixed-point weights.
 template <typename Source>
 double resample_line(Filter filter, Index position, Index extent, Index resized, Source source) {
   if (filter == Filter::Nearest) return source((2 * position + 1) * extent / (2 * resized));
@@ -58,14 +58,14 @@ double resample_line(Filter filter, Index position, Index extent, Index resized,
   const double spread = std::max(scale, 1.0);
   const double reach = filter == Filter::Bicubic ? 2 * spread : spread;
   const Index end = std::min<Index>(std::lround(centre + reach), extent);
-  double sum = 0;
+  const Index first = std::max<Index>(std::lround(centre - reach), 0);
+  const auto height = [&](Index i) { return filter_weight(filter, (static_cast<double>(i) + 0.5 - centre) / spread); };
   double total = 0;
-  for (Index i = std::max<Index>(std::lround(centre - reach), 0); i < end; ++i) {
-    const double weight = filter_weight(filter, (static_cast<double>(i) + 0.5 - centre) / spread);
-    sum += weight * source(i);
-    total += weight;
-  }
-  return sum / total;
+  for (Index i = first; i < end; ++i) total += height(i);
+  constexpr double kWholeWeight = 1 << 22;
+  double sum = 0;
+  for (Index i = first; i < end; ++i) sum += std::round(height(i) / total * kWholeWeight) * source(i);
+  return sum / kWholeWeight;
 }
 
 struct Axis {

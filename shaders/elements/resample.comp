@@ -43,24 +43,55 @@ Picture read_frame(int image) {
 
 uint word_holding(int byte) { return bytes_load(bytes_index(at(0, byte >> 2))); }
 
-vec3 levels(Picture p, int column, int row) {
+ivec3 levels(Picture p, int column, int row) {
   int byte = p.origin + column * p.strides.x + row * p.strides.y, shift = (byte & 3) * 8;
   uint word = word_holding(byte) >> shift | word_holding(byte + (p.grey ? 0 : 2)) << 8 << (24 - shift);
   uvec3 rgb = (uvec3(word) >> (p.grey ? uvec3(0) : uvec3(0, 8, 16))) & 0xFFu;
-  if (COLOR == GRAY) return vec3((rgb.r * 19595u + rgb.g * 38470u + rgb.b * 7471u + 32768u) >> 16);
-  return vec3(COLOR == BGR ? rgb.bgr : rgb);
+  if (COLOR == GRAY) return ivec3((rgb.r * 19595u + rgb.g * 38470u + rgb.b * 7471u + 32768u) >> 16);
+  return ivec3(COLOR == BGR ? rgb.bgr : rgb);
 }
 
-float weight(float distance) {
-  float d = abs(distance);
-  if (FILTER != BICUBIC) return max(1.0 - d, 0.0);
+// The pixels that Pillow mixes along one axis. Distances are in parts of a pixel that make them whole numbers.
+struct Taps {
+  int first, end;
+  int first_distance, pace, span;  // From the centre, from one pixel to the next, and to where the filter's lobe ends.
+  float total, unit;               // Of their heights, and what turns a height into a weight.
+};
+
+const int WEIGHT_BITS = 22;
+
+float height_of(Taps taps, int pixel) {
+  int distance = abs(taps.first_distance + (pixel - taps.first) * taps.pace);
+  if (FILTER != BICUBIC) return float(max(taps.span - distance, 0));
+  float d = float(distance) / float(taps.span);
   return d < 1.0 ? (1.5 * d - 2.5) * d * d + 1.0 : d < 2.0 ? ((2.5 - 0.5 * d) * d - 4.0) * d + 2.0 : 0.0;
 }
 
-vec3 whole_levels(vec3 sums) { return clamp(floor(sums + 0.5), 0.0, 255.0); }
+// The centre lies `rest` past the start of pixel `whole`.
+Taps taps_around(int whole, int rest, int size, int resized) {
+  Taps taps = Taps(0, 0, 0, 2 * resized, 2 * max(size, resized), 0.0, 0.0);
+  int reach = FILTER == BICUBIC ? 2 * taps.span : taps.span;
+  taps.first = max(whole + int(floor(float(rest - reach) / float(taps.pace) + 0.5)), 0);
+  taps.end = min(whole + int(floor(float(rest + reach) / float(taps.pace) + 0.5)), size);
+  taps.first_distance = (taps.first - whole) * taps.pace + resized - rest;
+  for (int pixel = taps.first; pixel < taps.end; ++pixel) taps.total += height_of(taps, pixel);
+  taps.unit = float(1 << WEIGHT_BITS) / taps.total;
+  return taps;
+}
+
+// Many sums lie half way between two levels, where the last bit of a weight decides. Whole heights allow an exact one.
+int weight_of(Taps taps, int pixel) {
+  float height = height_of(taps, pixel);
+  int weight = int(roundEven(height * taps.unit)), total = int(min(taps.total, 1 << 24));
+  if (FILTER == BICUBIC || total == 1 << 24) return weight;
+  int left_over = (int(height) << (WEIGHT_BITS + 1)) + total - 2 * total * weight;
+  return weight + int(left_over >= 2 * total) - int(left_over < 0);
+}
+
+ivec3 whole_levels(ivec3 sums) { return clamp((sums + (1 << (WEIGHT_BITS - 1))) >> WEIGHT_BITS, 0, 255); }
 
 // OpenCV's fixed-point arithmetic, bit for bit: a grey level can move a small detector's box by pixels.
-vec3 interpolate(Picture p, vec2 position) {
+ivec3 interpolate(Picture p, vec2 position) {
   ivec2 first = ivec2(floor(position));
   vec2 fraction = position - vec2(first);
   if (first.x < 0 || first.x >= p.size.x - 1) fraction.x = 0.0;
@@ -69,13 +100,13 @@ vec3 interpolate(Picture p, vec2 position) {
   ivec3 sum = ivec3(2);
   UNROLL for (int i = 0; i < 2; ++i) {
     int row = clamp(first.y + i, 0, p.size.y - 1);
-    ivec3 line = ivec3(levels(p, columns.x, row)) * weights[0].x + ivec3(levels(p, columns.y, row)) * weights[1].x;
+    ivec3 line = levels(p, columns.x, row) * weights[0].x + levels(p, columns.y, row) * weights[1].x;
     sum += (line >> 4) * weights[i].y >> 16;
   }
-  return vec3(sum >> 2);
+  return sum >> 2;
 }
 
-vec3 resample(Picture p, ivec2 pixel) {
+ivec3 resample(Picture p, ivec2 pixel) {
   // Pillow starts with the columns if they shrink by much more than the rows.
   ivec2 shrinkage = p.size - p.resized;
   if (FILTER != LINEAR && shrinkage.y > max(2 * shrinkage.x, 0)) {
@@ -97,23 +128,14 @@ vec3 resample(Picture p, ivec2 pixel) {
     vec2 past = vec2(rest - p.resized);
     return interpolate(p, vec2(whole) + vec2(divide(past.x, float(halves.x)), divide(past.y, float(halves.y))));
   }
-  vec2 fraction = vec2(rest) / vec2(halves);
-  vec2 spread = max(scale, 1.0), reach = FILTER == BICUBIC ? 2.0 * spread : spread;
-  ivec2 first = max(whole + ivec2(floor(fraction - reach + 0.5)), 0);
-  ivec2 end = min(whole + ivec2(floor(fraction + reach + 0.5)), p.size);
-  vec2 pace = 1.0 / spread, start = (0.5 - fraction) * pace;
-
-  vec4 sums = vec4(0);  // The levels, then the weights.
-  for (int row = first.y; row < end.y; ++row) {
-    vec4 row_sums = vec4(0);
-    for (int column = first.x; column < end.x; ++column) {
-      row_sums += weight(start.x + float(column - whole.x) * pace.x) * vec4(levels(p, column, row), 1);
-    }
-    // Pillow keeps its first pass as bytes.
-    vec3 resized_row = whole_levels(row_sums.xyz / row_sums.w);
-    sums += weight(start.y + float(row - whole.y) * pace.y) * vec4(resized_row, 1);
+  Taps across = taps_around(whole.x, rest.x, p.size.x, p.resized.x), down = taps_around(whole.y, rest.y, p.size.y, p.resized.y);
+  ivec3 sums = ivec3(0);
+  for (int row = down.first; row < down.end; ++row) {
+    ivec3 row_sums = ivec3(0);
+    for (int column = across.first; column < across.end; ++column) row_sums += weight_of(across, column) * levels(p, column, row);
+    sums += weight_of(down, row) * whole_levels(row_sums);  // Pillow keeps its first pass as bytes.
   }
-  return whole_levels(sums.xyz / sums.w);
+  return whole_levels(sums);
 }
 
 void main() {
@@ -122,6 +144,6 @@ void main() {
   Picture picture = read_frame(c[2]);
   ivec2 pixel = ivec2(c[4], c[3]) + picture.corner;
   vec3 result = vec3(BORDER);
-  if (picture.valid && all(lessThan(uvec2(pixel), uvec2(picture.resized)))) result = resample(picture, pixel);
+  if (picture.valid && all(lessThan(uvec2(pixel), uvec2(picture.resized)))) result = vec3(resample(picture, pixel));
   emit4(c, EXTENT5, as_word(result.xyzz));
 }

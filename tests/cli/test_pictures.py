@@ -119,7 +119,7 @@ def test_filters_match_their_libraries(models, seen, tmp_path, name):
         scene(*size).save(tmp_path / "in" / f"{index}.png")
     got = seen(models["fixed"], "--preset", "pixels", "--filter", name, "--batch", 4)
     for index, size in enumerate(SIZES):
-        assert distance(got[f"{index}.png"], RESIZERS[name](scene(*size), (32, 24))) <= (name != "linear"), size
+        assert distance(got[f"{index}.png"], RESIZERS[name](scene(*size), (32, 24))) <= (name == "bicubic"), size
 
 
 def test_crop_rounds_as_torchvision_does(models, seen, tmp_path):
