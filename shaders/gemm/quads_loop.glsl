@@ -10,8 +10,8 @@
 #include "gemm/quads_moments.glsl"
 #include "gemm/quads_staged.glsl"
 
-void multiply_fetched(int slot) {
-  add_moments(slot);
+void multiply_fetched(int slot, int slice) {
+  add_moments(slot, slice);
   UNROLL for (int second = 0; second < 2; ++second) {
     UNROLL for (int i = 0; i < PART_M; ++i) fill(left[second * PART_M + i], x_fragment(slot, i, second));
     UNROLL for (int i = 0; i < PART_N; ++i) fill(right[second * PART_N + i], w_fragment(slot, i, second));
@@ -30,7 +30,7 @@ void run_shares() {
     [[dont_unroll]] for (int first = 0; first < STEPS; first += STEPS_AHEAD) {
       int next = first + STEPS_AHEAD < STEPS ? (first + STEPS_AHEAD) * SHARES + share : share + 1;
       UNROLL for (int slot = 0; slot < STEPS_AHEAD; ++slot) {
-        multiply_fetched(slot);
+        multiply_fetched(slot, (first + slot) * SHARES + share);
         fetch(slot, next + slot * SHARES);
       }
     }
@@ -51,12 +51,12 @@ void run_direct() {
   const int STEADY = (STEPS - STEPS_AHEAD) / STEPS_AHEAD * STEPS_AHEAD;
   [[dont_unroll]] for (int first = 0; first < STEADY; first += STEPS_AHEAD) {
     UNROLL for (int slot = 0; slot < STEPS_AHEAD; ++slot) {
-      multiply_fetched(slot);
+      multiply_fetched(slot, first + slot);
       fetch(slot, first + slot + STEPS_AHEAD);
     }
   }
   UNROLL for (int step = STEADY; step < STEPS; ++step) {
-    multiply_fetched(step % STEPS_AHEAD);
+    multiply_fetched(step % STEPS_AHEAD, step);
     if (step + STEPS_AHEAD < STEPS) fetch(step % STEPS_AHEAD, step + STEPS_AHEAD);
   }
 }
@@ -73,7 +73,7 @@ void start_product() {
   UNROLL for (int i = 0; i < 2 * X_BLOCKS; ++i) rows[i] = find_row(tile, x_block(i / 2) * 16 + i % 2 * 8 + quad);
   UNROLL for (int i = 0; i < 2 * W_BLOCKS; ++i) columns[i] = find_w_line(i);
   UNROLL for (int i = 0; i < PART_M * PART_N; ++i) sums[i] = no_sums(SUM);
-  start_moments();
+  fetch_pivots();
 
 #if !REPLAYS_SHARES
   if (STAGED) start_staged();
@@ -82,6 +82,7 @@ void start_product() {
 }
 
 void run_product() {
+  start_moments();
 #if REPLAYS_SHARES
   run_shares();
 #else

@@ -33,13 +33,13 @@ void fetch_for_staging(int step) {
 }
 
 void stage(int step) {
+  if (NORMALISES) if (step < STEPS) UNROLL for (int slot = 0; slot < SLICES; ++slot) add_moments(slot, step * SLICES + slot);
   UNROLL for (int i = 0; i < (W_STAGED ? HALVES * W_BLOCKS : 0); ++i) {
     stage_fragment(staged_at(step, BLOCKS_M + w_block(i / HALVES), i % HALVES), w_fragment(i % HALVES / 2, i / HALVES, i % 2));
   }
   UNROLL for (int i = 0; i < HALVES * X_BLOCKS; ++i) {
     stage_fragment(staged_at(step, x_block(i / HALVES), i % HALVES), x_fragment(i % HALVES / 2, i / HALVES, i % 2));
   }
-  if (NORMALISES) if (step < STEPS) UNROLL for (int slot = 0; slot < SLICES; ++slot) add_moments(slot);
 }
 
 void read_staged(int step, int half_slice) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "core/base/half.h"
@@ -20,6 +21,14 @@ ConstantPtr number_constant(float number) {
 std::vector<float> for_channels(const Constant& constant, std::size_t channels) {
   const std::span<const float> values = constant.tensor().floats();
   return values.size() == 1 ? std::vector(channels, values[0]) : std::vector(values.begin(), values.end());
+}
+
+float median_magnitude(const Constant& constant) {
+  std::vector<float> sizes;
+  for (const float value : constant.tensor().floats()) sizes.push_back(std::isfinite(value) ? std::abs(value) : 0);
+  const auto middle = sizes.begin() + (std::ssize(sizes) - 1) / 2;
+  std::ranges::nth_element(sizes, middle);
+  return *middle;
 }
 
 LineEdit scaling_and_centring(const Constant& factors, Index channels, bool centres) {
@@ -97,8 +106,10 @@ std::optional<FoldedNorm> FoldedNorm::of(Lowering& lowering, const Node& node) {
 
 /// Small factors would push the weights towards underflow, which the precision's plan has judged without them.
 bool FoldedNorm::suits(const Constant& weights) const {
-  constexpr float kLeastTypicalFactor = 0.125F;
-  return weights.quantised() == nullptr && factors->magnitudes().root_mean_square >= kLeastTypicalFactor &&
+  constexpr float kLeastTypicalFactor = 0x1p-4F, kLeastTypicalWeight = 0x1p-13F;
+  const float typical = median_magnitude(*factors);
+  return weights.quantised() == nullptr && typical >= kLeastTypicalFactor &&
+         typical * weights.magnitudes().root_mean_square >= kLeastTypicalWeight &&
          2 * weights.largest() * factors->largest() <= kLargestHalf;
 }
 

@@ -115,7 +115,7 @@ Index registers(const QuadTiling& tiling, const ProductSize& size, const Capabil
   // Compilers start a step's loads of direct weights at once, beside those that were prefetched.
   const Index per_w_line = tiling.stages_only_x() ? 2 * (tiling.w_halves_ahead + slots) : 4 * slots + per_line;
   const Index copies = (device.family.fragment_copies - 1) * (part_m + part_n) / 2;
-  const Index moments = size.normalises ? 2 : 0;
+  const Index moments = size.normalises ? 3 : 0;
   return 22 + part_m * part_n / kLanes + fragments + copies + x_loads(tiling) * (4 * slots + per_line + moments) +
          w_loads(tiling) * per_w_line;
 }

@@ -205,8 +205,9 @@ TEST_P(FoldedReads, RunsInsideItsProducts) {
   check_variants();
 }
 
-TEST_P(FoldedReads, GivesItsOffsetsToARowOfEqualElements) {
-  expect("equal", linear(layer_norm(activation({6, 96}, -1, 3, 3), 1e-8F), 16));
+TEST_P(FoldedReads, CancelsAMeanThatDwarfsTheDeviation) {
+  expect("equal", linear(layer_norm(activation({6, 776}, -1, 2.7, 2.7), 1e-8F), 16));
+  expect("nearly equal", linear(layer_norm(activation({6, 72}, -1, -60.5, -60)), 16));
   EXPECT_EQ(norms(), 0);
   check();
 }
@@ -233,7 +234,9 @@ TEST_P(FoldedReads, StillRunsForItsOtherReaders) {
   expect("small factors",
          linear(b.apply_scalar(ScalarOp::Multiply, b.normalize(activation({8, 32}, -1), {1, 2, 1e-5F}), 0.01), 8));
   expect("half lines", linear(b.reshape(layer_norm(activation({6, 32}, -1)), {12, 16}), 8));
-  EXPECT_EQ(norms(), 4);
+  const ValueId faint = b.constant(random_floats({32, 8}, -1e-6, 1e-6));
+  expect("faint weights", b.matmul(layer_norm(activation({8, 32}, -1)), faint));
+  EXPECT_EQ(norms(), 5);
   check();
 }
 
