@@ -169,7 +169,7 @@ def main() -> int:
     for name, worker in exports.items():
         keep("export", name, worker.finish())
     runner = Runner(arguments.runner, arguments.seconds)
-    checks = {}
+    checks: dict[tuple[str, str], Record] = {}
     for _, group in groupby(tasks(CHECKED_STAGES), key=itemgetter(0)):
         started_checks = {
             (stage, name): Worker(partial(check, stage, arguments.folder / f"{name}.mnn", runner))
