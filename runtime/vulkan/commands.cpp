@@ -199,7 +199,7 @@ void Commands::split() {
 
 void Commands::finish() {
   translating_errors([&] { state_->current().end(); });
-  state_->driver.instance.check_validation();
+  state_->driver.instance->check_validation();
 }
 
 void Commands::restart() {
@@ -237,7 +237,7 @@ void Commands::wait(Pace pace) {
     self.in_flight = false;
     self.driver.device.resetFences(*self.fence);
   });
-  self.driver.instance.check_validation();
+  self.driver.instance->check_validation();
 }
 
 void Commands::run_once() {

@@ -1,6 +1,9 @@
 #include "runtime/vulkan/device.h"
 
+#include <unistd.h>
+
 #include <future>
+#include <map>
 
 #include "runtime/vulkan/driver.h"
 #include "runtime/vulkan/quad_probe.h"
@@ -92,10 +95,10 @@ vk::raii::PipelineLayout create_pipeline_layout(const vk::raii::Device& device, 
 }
 
 Allocator::Handles handles_of(const Driver& driver) {
-  const auto* functions = driver.instance.handle().getDispatcher();
+  const auto* functions = driver.instance->handle().getDispatcher();
   std::vector families{driver.compute.family};
   if (driver.transfer) families.push_back(driver.transfer->family);
-  return {*driver.instance.handle(),        *driver.adapter.physical,       *driver.device,
+  return {*driver.instance->handle(),       *driver.adapter.physical,       *driver.device,
           functions->vkGetInstanceProcAddr, functions->vkGetDeviceProcAddr, families};
 }
 
@@ -129,10 +132,21 @@ void ValidationLog::check() {
   if (!messages_.empty()) fail(Fault::Internal, "the validation layer objects:{}", std::exchange(messages_, {}));
 }
 
-Instance::Instance(const Overrides& overrides, Listener on_late_objection)
+Instance::Instance(bool validate, Listener on_late_objection)
     : log_(std::move(on_late_objection)), loader_(open_loader()) {
-  instance_ = create_instance(loader_, overrides.validate);
-  if (overrides.validate) messenger_ = instance_.createDebugUtilsMessengerEXT(messenger_for(log_));
+  instance_ = create_instance(loader_, validate);
+  if (validate) messenger_ = instance_.createDebugUtilsMessengerEXT(messenger_for(log_));
+}
+
+std::shared_ptr<Instance> Instance::open(const Overrides& overrides, Listener on_late_objection) {
+  if (overrides.validate) return std::make_shared<Instance>(true, std::move(on_late_objection));
+  // A forked child has none of the driver's threads, so it needs its own.
+  static auto& by_process = *new std::map<pid_t, std::shared_ptr<Instance>>;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  std::shared_ptr<Instance>& instance = by_process[getpid()];
+  if (!instance) instance = std::make_shared<Instance>(false, Listener{});
+  return instance;
 }
 
 std::vector<Adapter> Instance::adapters(const Overrides& overrides) const {
@@ -144,8 +158,8 @@ std::vector<Adapter> Instance::adapters(const Overrides& overrides) const {
 }
 
 Driver::Driver(const DeviceOptions& options, const Overrides& overrides, Stopwatch clock)
-    : instance(overrides, options.on_late_objection),
-      adapter(choose_adapter(instance.adapters(overrides), options)),
+    : instance(Instance::open(overrides, options.on_late_objection)),
+      adapter(choose_adapter(instance->adapters(overrides), options)),
       instance_ms(clock.lap()),
       device(adapter.open()),
       compute(device, adapter.queue_family),
@@ -157,7 +171,7 @@ Driver::Driver(const DeviceOptions& options, const Overrides& overrides, Stopwat
 
 std::vector<DeviceInfo> list_devices(std::string_view overrides) {
   const Overrides parsed = parse_overrides(overrides);
-  return translating_errors([&] { return infos_of(Instance(parsed).adapters(parsed)); });
+  return translating_errors([&] { return infos_of(Instance::open(parsed)->adapters(parsed)); });
 }
 
 Device::State::State(DeviceOptions device_options)

@@ -29,7 +29,10 @@ class ValidationLog {
 class Instance {
  public:
   /// Fails with `Fault::NoDevice`.
-  explicit Instance(const Overrides& overrides, Listener on_late_objection = {});
+  Instance(bool validate, Listener on_late_objection);
+  /// The process's own, which is never destroyed, unless a new one is needed to validate. NVIDIA's driver stops loading
+  /// once a few dozen instances have come and gone.
+  static std::shared_ptr<Instance> open(const Overrides& overrides, Listener on_late_objection = {});
 
   std::vector<Adapter> adapters(const Overrides& overrides) const;
   const vk::raii::Instance& handle() const { return instance_; }
@@ -56,7 +59,7 @@ struct SharedQueue {
 struct Driver {
   Driver(const DeviceOptions& options, const Overrides& overrides, Stopwatch clock = {});
 
-  Instance instance;
+  std::shared_ptr<Instance> instance;
   Adapter adapter;
   double instance_ms;
   vk::raii::Device device;

@@ -196,7 +196,7 @@ std::vector<DispatchPipeline> PipelineStore::acquire(std::span<const Dispatch> d
     if (!request.pipeline && dispatch.generic) request = request_for(dispatch, true);
   }
   std::vector<DispatchPipeline> pipelines = fulfil(requests, usable_cores(), {});
-  device_.driver->instance.check_validation();
+  device_.driver->instance->check_validation();
   return pipelines;
 }
 

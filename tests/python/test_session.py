@@ -261,6 +261,19 @@ print(cycle(10, 500) - before)
         assert int(child.stdout.read()) < 8 << 20  # The results alone come to 12 MB.
 
 
+def test_the_driver_outlives_its_sessions(python):
+    """NVIDIA's can be unloaded and loaded again only so often."""
+    script = """
+import sys, runner
+libraries = lambda: {line.split()[-1] for line in open("/proc/self/maps") if ".so" in line}
+with runner.InferenceSession(sys.argv[1], cache_dir=False):
+    loaded = libraries()
+print(sorted(loaded - libraries()))
+"""
+    with python("-c", script, DIGITS) as child:
+        assert child.stdout.read() == "[]\n"
+
+
 def test_the_environment_is_left_alone(python):
     """A child sees what C code has set, which `os.environ` doesn't."""
     script = """
