@@ -39,11 +39,19 @@ void group_norm(Layer& layer) {
   layer.emit(graph.reshape((y * per_channel(layer, 1, rank) + per_channel(layer, 2, rank)).value, shape));
 }
 
+bool is_same_for_all_channels(const Layer& layer, int input, float value) {
+  const ConstantPtr constant = layer.graph.graph().constant(layer.floats(input).value);
+  return constant && std::ranges::count(constant->tensor().floats(), value) == extent_between(layer.shape(0), 1, 2) &&
+         element_count(layer.shape(input)) == extent_between(layer.shape(0), 1, 2);
+}
+
 void instance_norm(Layer& layer) {
   GraphBuilder& graph = layer.graph;
   const int rank = layer.rank(0);
   const Term y{graph, graph.normalize(layer.floats(0).value, {2, rank, epsilon_of(layer), true})};
-  layer.emit(y * per_channel(layer, 1, rank) + per_channel(layer, 2, rank));
+  // PyTorch writes a group norm as one of these that neither scales nor shifts, between two reshapes.
+  const bool is_bare = is_same_for_all_channels(layer, 1, 1) && is_same_for_all_channels(layer, 2, 0);
+  layer.emit(is_bare ? y : y * per_channel(layer, 1, rank) + per_channel(layer, 2, rank));
 }
 
 template <bool subtract_mean>

@@ -23,6 +23,19 @@ def written(runner, text, opsets='"": 18'):
     return runner.folder / "model.onnx"
 
 
+def test_pytorchs_group_norm_takes_no_more_dispatches_than_the_op(runner):
+    def dispatches(norm):
+        text = f"""m (float[1,4,3,5] x) => (y) <float[2] one = {{1, 1}}, float[2] zero = {{0, 0}},
+            float[4] gain = {{1, 2, 3, 4}}, float[4,1,1] gains = {{1, 2, 3, 4}},
+            int64[3] groups = {{1, 2, -1}}, int64[4] image = {{1, 4, 3, 5}}>
+            {{ pooled = MaxPool <kernel_shape = [1, 1]> (x) {norm} }}"""
+        return runner.json("bench", written(runner, text, '"": 21'), "--duration", 0.01)[0]["dispatches"]
+
+    spelt_out = """flat = Reshape(pooled, groups) unit = InstanceNormalization(flat, one, zero)
+        back = Reshape(unit, image) scaled = Mul(back, gains) y = Add(scaled, gains)"""
+    assert dispatches(spelt_out) == dispatches("y = GroupNormalization <num_groups = 2> (pooled, gain, gain)")
+
+
 def dense_layer():
     net = OnnxGraph()
     net.check(net.Add(net.MatMul(net.input(2, 40), net.values(40, 30)), net.values(30)))
