@@ -1,6 +1,6 @@
 """Decoding a 1B Llama with seeded 4-bit weights, against PyTorch in fp16 with a static cache and a CUDA graph.
 
-    PYTHONPATH=build/python python3 -m scripts.bench.decoding /tmp/llama
+    PYTHONPATH=build/python python3 -m scripts.bench.decoding build/llama
 
 Both hold the same weights. A step runs from a token on the host to the next token there.
 """
