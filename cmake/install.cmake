@@ -5,9 +5,10 @@ include(GNUInstallDirs)
 # Part of the runner's own target, so that whatever built the runner can be installed.
 add_custom_command(
   TARGET runner POST_BUILD
-  COMMAND ${CMAKE_COMMAND} -DRUNNER=$<TARGET_FILE:runner> -DVERSION=${PROJECT_VERSION}
+  COMMAND ${CMAKE_COMMAND} -DRUNNER=$<TARGET_FILE:runner> "-DEMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR}"
+          -DVERSION=${PROJECT_VERSION}
           -P ${PROJECT_SOURCE_DIR}/packaging/manual.cmake
-  BYPRODUCTS runner.1)
+  BYPRODUCTS runner.1 VERBATIM)
 set_property(TARGET runner PROPERTY LINK_DEPENDS ${PROJECT_SOURCE_DIR}/packaging/manual.cmake
                                                  ${PROJECT_SOURCE_DIR}/packaging/runner.1.in)
 

@@ -1,6 +1,6 @@
 # Writes runner.1 in the working directory. Its options are the program's own --help, so the two can't disagree.
 function(read_help variable)
-  execute_process(COMMAND ${RUNNER} ${ARGN} --help OUTPUT_VARIABLE text OUTPUT_STRIP_TRAILING_WHITESPACE
+  execute_process(COMMAND ${EMULATOR} ${RUNNER} ${ARGN} --help OUTPUT_VARIABLE text OUTPUT_STRIP_TRAILING_WHITESPACE
                   COMMAND_ERROR_IS_FATAL ANY)
   string(REPLACE "${RUNNER}" "runner" text "${text}")
   string(REPLACE "\\" "\\e" text "${text}")

@@ -35,7 +35,7 @@ const Operator* find_operator(std::string_view type) {
 
 std::string unsupported_kind(const FileNode& node) {
   if (node.function != nullptr) return "";
-  if (node.row == nullptr) return node.full_type().substr(0, 100);
+  if (node.row == nullptr) return node.type.empty() ? "an op with no type" : node.full_type().substr(0, 100);
   if (node.domain.empty() && node.opset > kNewestOpset)
     return format("opset {}, which is newer than {}", node.opset, kNewestOpset);
   if (node.domain.empty() && is_early_form(node)) return format("{} (of opset {})", node.type, node.opset);

@@ -288,6 +288,11 @@ def test_float64_is_rounded_with_a_warning(runner):
     assert "rounded to float32" in runner(model, "x.npy").stderr
 
 
+def test_an_op_with_no_type_is_refused(runner):
+    model = written(runner, 'nameless (float[2] x) => (float[2] y) { y = "" (x) }')
+    assert "an op with no type: 'y'" in runner(model, "-o", "y.npz", status=4).stderr
+
+
 def test_unsupported_ops_and_types_are_listed_at_once(runner):
     model = written(
         runner,
