@@ -12,7 +12,6 @@ class RowSource {
   RowSource(View stored, Index row_length) : stored_(stored), view_(std::move(stored)), row_length_(row_length) {}
 
   Index row_length() const { return row_length_; }
-  Storage storage() const { return stored_.storage; }
   bool needs_table() const { return static_cast<bool>(origin_); }
   /// Whether `axis` runs along the rows, and they can be loaded 16 bytes at a time.
   bool has_rows_along(int axis) const { return view_.shape[axis] == row_length_ && view_.has_vectors(axis, 8); }
