@@ -24,7 +24,6 @@ CLASSIFIERS = (
     "vit_b_16",
 )
 PICTURE_SIZE = 224
-LARGE_SIDE = 512
 PICTURE = (3, PICTURE_SIZE, PICTURE_SIZE)
 
 
@@ -118,7 +117,7 @@ def with_seeded_weights(network: nn.Module, item: tuple[int, ...] = PICTURE) -> 
         if norms := [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]:
             for norm in norms:
                 norm.train()
-            network(pictures(4 if item[-1] < LARGE_SIDE else 2, 1, item))
+            network(pictures(4, 1, item))
             _fold_batch_norms(network.eval())
     return network.half().float()
 
