@@ -272,6 +272,9 @@ Adapter::Adapter(Physical physical_device, int index, const Overrides& overrides
     info.unusable = format("it can't bind {} storage buffers to a kernel", kLeastBuffers);
   }
   if (offers.narrow_storage) limits.nearest_widths = find_nearest_widths(core12);
+  limits.can_drop_checks =
+      survey.features<vk::PhysicalDevicePipelineRobustnessFeatures>(VK_EXT_PIPELINE_ROBUSTNESS_EXTENSION_NAME)
+          .pipelineRobustness;
   limits.has_statistics = overrides.statistics && survey.has(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
   identity = Hasher()
                  .add(properties.vendorID, properties.deviceID, properties.driverVersion, info.driver)
@@ -326,6 +329,8 @@ vk::raii::Device Adapter::open() const {
   enable(used.bfloat, bfloat, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME);
   vk::PhysicalDeviceCooperativeMatrixFeaturesKHR matrix{.cooperativeMatrix = true};
   enable(matrices, matrix, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME);
+  vk::PhysicalDevicePipelineRobustnessFeatures robustness{.pipelineRobustness = true};
+  enable(limits.can_drop_checks, robustness, VK_EXT_PIPELINE_ROBUSTNESS_EXTENSION_NAME);
   vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR statistics{.pipelineExecutableInfo = true};
   enable(limits.has_statistics, statistics, VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
   if (limits.import_alignment > 0) extensions.push_back(VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME);

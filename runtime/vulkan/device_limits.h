@@ -13,6 +13,7 @@ struct DeviceLimits {
   bool integrated = false;      ///< Host memory is as near to the device as its own.
   bool pins_subgroups =
       false;  ///< A pipeline can ask for a subgroup size. Otherwise there is only one, or none is known.
+  bool can_drop_checks = false;               ///< A pipeline can ask for no checks of buffers' bounds.
   bool has_statistics = false;                ///< Its compiler's are wanted, and to be had.
   std::vector<std::uint32_t> nearest_widths;  ///< Of the floats that kernels ask to have rounded to nearest.
   Index import_alignment = 0;                 ///< Of host memory that the device can borrow. 0 if it can borrow none.

@@ -129,6 +129,9 @@ PipelinePtr PipelineStore::create(const Request& request) {
   }
   auto pipeline = std::make_shared<Owned>();
   vk::ComputePipelineCreateInfo settings{.stage = stage, .layout = *driver.pipeline_layout};
+  // NVIDIA's driver otherwise checks the bounds of every access, even without `robustBufferAccess`.
+  const vk::PipelineRobustnessCreateInfo unchecked{.storageBuffers = vk::PipelineRobustnessBufferBehavior::eDisabled};
+  if (device_.limits.can_drop_checks) settings.pNext = &unchecked;
   if (device_.limits.has_statistics) settings.flags = vk::PipelineCreateFlagBits::eCaptureStatisticsKHR;
   pipeline->owner = driver.device.createComputePipeline(cache, settings);
   if (device_.limits.has_statistics && device_.options.on_statistics) {
