@@ -21,12 +21,19 @@ const float LOWEST_SCORE = -3.402823466e38;
 
 int batch, head;
 
-// A query's products with four keys, as the softmax takes them. Keys past the last get a weight of zero.
+// Scaling a score can wait until it is raised to a power, which needs a factor anyway, if nothing is added to it.
+#define SCALES_LATE (!MASKED && SCALE > 0.0)
+
+// The logarithm to base 2 of the ratio of two scores' weights.
+#define DOUBLINGS(score, other) (((score) - (other)) * (1.442695041 * (SCALES_LATE ? SCALE : 1.0)))
+#define WEIGHT(score, largest) exp2(DOUBLINGS(score, largest))
+
+// A query's products with four keys, as WEIGHT takes them. Keys past the last get a weight of zero.
 vec4 scores_of(vec4 products, int query, int key, bool may_pass_the_end) {
-  vec4 scores = products * SCALE;
+  vec4 scores = SCALES_LATE ? products : products * SCALE;
   if (MASKED) {
     int from = min(key, (KEYS - 1) / 4 * 4);
-    scores += mask_float4(mask_index(at(batch, head, min(query, QUERIES - 1), from)), min(4, KEYS - from));
+    scores = fma(products, vec4(SCALE), mask_float4(mask_index(at(batch, head, min(query, QUERIES - 1), from)), min(4, KEYS - from)));
   }
   return may_pass_the_end ? mix(vec4(as_float(0xFF800000u)), scores, lessThan(ivec4(0, 1, 2, 3), ivec4(KEYS - key))) : scores;
 }

@@ -77,13 +77,13 @@ void weigh(int first_key) {
     most = largest_of(most, scores[i]);
   }
   UNROLL for (int lane = FRAGMENT; lane < LANES; lane *= 2) most = max(most, subgroupShuffleXor(most, lane));
-  float rescale = exp(largest - most);
+  float rescale = WEIGHT(largest, most);
   largest = most;
   total *= rescale;
   meet();
   if (row_lane == 0) rescales[remainder(query, SUBGROUPS * FRAGMENT)] = rescale;
   UNROLL for (int i = 0; i < LANE_RUNS; ++i) {
-    vec4 a = exp(scores[2 * i] - most), b = exp(scores[2 * i + 1] - most);
+    vec4 a = WEIGHT(scores[2 * i], most), b = WEIGHT(scores[2 * i + 1], most);
     total += dot(a + b, vec4(1));
     own[own_row + row_lane * LANE_RUNS + i] = uvec4(narrow(as_word(a), FP16), narrow(as_word(b), FP16));
   }

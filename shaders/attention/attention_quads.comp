@@ -3,7 +3,6 @@
 // Attention for few queries, all in registers: each subgroup loads the keys and values that it multiplies. A small
 // problem also divides the keys among subgroups, which meet at the end.
 #pragma builds matrix bfloat emulated
-#define LEEWAY 0.0
 #define SUM_BLOCKS (4 * DIVIDE_UP(WIDTH, 64))
 #include "attention/online_softmax.glsl"
 
@@ -108,7 +107,7 @@ void finish_together(int first_row) {
     UNROLL for (int i = 0; i < SPLIT; ++i) most = max(most, met_totals[first_total + i * 8].x);
     vec4 sum = vec4(0);
     UNROLL for (int i = 0; i < SPLIT; ++i) {
-      float rescale = exp(met_totals[first_total + i * 8].x - most);
+      float rescale = WEIGHT(met_totals[first_total + i * 8].x, most);
       total += rescale * met_totals[first_total + i * 8].y;
       sum += rescale * met_sums[item * THREADS + first_seat + i * 32];
     }
@@ -125,7 +124,9 @@ void main() {
     fetch_values(first_key);
     if (SPLIT > 1) barrier();  // The compiler puts no load off past it.
     score(first_key);
+    raise_largest(0.0);
     weigh();
+    add_weights();
     UNROLL for (int block = 0; block < MOST_KEY_BLOCKS; ++block) IF_USED(block) mix_values(block);
   }
 

@@ -5,20 +5,21 @@
 // DEPTH and WIDTH are multiples of 8.
 #pragma builds matrix bfloat emulated
 #define KEEPS_STEPS
-#define LEEWAY 5.0  // Over many keys, most steps then rescale nothing.
 #define SUM_BLOCKS DIVIDE_UP(WIDTH, 16)
 #include "attention/online_softmax.glsl"
 
+const float LEEWAY = 10.0;  // Over many keys, a weight seldom outgrows 2 to this power.
 const int DEPTH_BLOCKS = DIVIDE_UP(DEPTH, 16);
 const int STEP_KEYS = SPLIT * KEY_BLOCKS * 16;
 // A line is a key and then its value. An odd pitch spreads the lines over the banks.
 const int KEY_VECTORS = 2 * DEPTH_BLOCKS, VALUE_VECTORS = 2 * SUM_BLOCKS, PITCH = KEY_VECTORS + VALUE_VECTORS + 1;
 const int KEY_LOADS = DIVIDE_UP(STEP_KEYS * KEY_VECTORS, THREADS), VALUE_LOADS = DIVIDE_UP(STEP_KEYS * VALUE_VECTORS, THREADS);
 
-// At the end, the subgroups that divide the keys meet in the same memory. A row takes its sums, and then its softmax.
-const int MET_VECTORS = ROWS * (SUM_BLOCKS + 1), OWNER_THREADS = THREADS / SPLIT;
+// At the end, the subgroups that divide the keys meet in the same memory, a block at a time. A row takes its sums, and then its softmax.
+const int MET_VECTORS = 2 * (SUM_BLOCKS + 1), OWNER_THREADS = THREADS / SPLIT;
+const int SLABS = AT_MOST(KEYS, STEP_KEYS + 1) > STEP_KEYS ? 2 : 1;
 const int SLAB_VECTORS = STEP_KEYS * PITCH, MEETING_VECTORS = (THREADS - OWNER_THREADS) * MET_VECTORS;
-shared uvec4 staged[2 * SLAB_VECTORS > MEETING_VECTORS ? 2 * SLAB_VECTORS : MEETING_VECTORS];
+shared uvec4 staged[SLABS * SLAB_VECTORS > MEETING_VECTORS ? SLABS * SLAB_VECTORS : MEETING_VECTORS];
 
 QuadLeft(HALF, 16) queries[QUERY_BLOCKS * DEPTH_BLOCKS];
 uvec4 keys[KEY_LOADS], values[VALUE_LOADS];
@@ -41,64 +42,114 @@ ivec2 place_of_load(int i, int vectors) {
   return ivec2(remainder(index, vectors), quotient(index, vectors));
 }
 
-// Keys past the end repeat the last, and so do features, which meet zeros in the queries or are never stored.
-#define FETCH(t, features, place) \
-  t##_quads.data[quotient(t##_index(at(batch, key_head, min(step * STEP_KEYS + place.y, KEYS - 1), 0)), 8) + min(place.x, features / 8 - 1)]
+// The last keys come first, so that no later step has to look for the end.
+DERIVED int STEPS = DIVIDE_UP(KEYS, STEP_KEYS);
+DERIVED int LAST_KEYS = (STEPS - 1) * STEP_KEYS;
 
-void fetch(int step) {
-  int key_head = quotient(head, HEADS_PER_KEY);
-  UNROLL for (int i = 0; i < KEY_LOADS; ++i) keys[i] = FETCH(k, DEPTH, place_of_load(i, KEY_VECTORS));
-  UNROLL for (int i = 0; i < VALUE_LOADS; ++i) values[i] = FETCH(v, WIDTH, place_of_load(i, VALUE_VECTORS));
+// Keys past the end repeat the last, and so do features, which meet zeros in the queries or are never stored.
+#define FETCH(t, vectors, features, place)                                                                       \
+  {                                                                                                              \
+    int key = may_pass_the_end ? min(place.y, KEYS - 1 - first_key) : place.y;                                   \
+    int own = quotient(t##_index(at(batch, quotient(head, HEADS_PER_KEY), key, 0)), 8) + min(place.x, features / 8 - 1); \
+    vectors[i] = t##_quads.data[own + first_key * (t##_stride4 / 8)];                                            \
+  }
+
+void fetch_keys(int first_key, bool may_pass_the_end) {
+  UNROLL for (int i = 0; i < KEY_LOADS; ++i) FETCH(k, keys, DEPTH, place_of_load(i, KEY_VECTORS))
 }
+
+void fetch_values(int first_key, bool may_pass_the_end) {
+  UNROLL for (int i = 0; i < VALUE_LOADS; ++i) FETCH(v, values, WIDTH, place_of_load(i, VALUE_VECTORS))
+}
+
+int slab_of(int step) { return (step & 1) * SLAB_VECTORS; }
 
 // A lane's scores are those of lines 2l, 2l + 1, 2l + 8 and 2l + 9, so these get four neighbouring keys.
-int staged_at(int step, ivec2 place) {
-  int line = (place.y & ~14) | (place.y & 2) << 2 | (place.y & 12) >> 1;
-  return (step & 1) * SLAB_VECTORS + line * PITCH + place.x;
+int staged_at(ivec2 place) { return ((place.y & ~14) | (place.y & 2) << 2 | (place.y & 12) >> 1) * PITCH + place.x; }
+
+void stage_keys(int step) {
+  UNROLL for (int i = 0; i < KEY_LOADS; ++i) staged[slab_of(step) + staged_at(place_of_load(i, KEY_VECTORS))] = keys[i];
 }
 
-void stage(int step) {
-  UNROLL for (int i = 0; i < KEY_LOADS; ++i) staged[staged_at(step, place_of_load(i, KEY_VECTORS))] = keys[i];
-  UNROLL for (int i = 0; i < VALUE_LOADS; ++i) staged[staged_at(step, place_of_load(i, VALUE_VECTORS)) + KEY_VECTORS] = values[i];
-  barrier();
+void stage_values(int step) {
+  UNROLL for (int i = 0; i < VALUE_LOADS; ++i) staged[slab_of(step) + KEY_VECTORS + staged_at(place_of_load(i, VALUE_VECTORS))] = values[i];
 }
 
-void take_step(int step, bool may_pass_the_end) {
-  int first = (step & 1) * SLAB_VECTORS + part * KEY_BLOCKS * 16 * PITCH;
+int own_lines(int step) { return slab_of(step) + part * KEY_BLOCKS * 16 * PITCH; }
+
+void score(int step, int first_key, bool may_pass_the_end) {
   UNROLL for (int block = 0; block < KEY_BLOCKS; ++block) {
     QuadSums(float) products[QUERY_BLOCKS];
     UNROLL for (int m = 0; m < QUERY_BLOCKS; ++m) products[m] = no_sums(float);
     UNROLL for (int d = 0; d < DEPTH_BLOCKS; ++d) {
       QuadRight(HALF, 16) right;
-      load_right(right, staged, first + block * 16 * PITCH + 2 * d, PITCH);
+      load_right(right, staged, own_lines(step) + block * 16 * PITCH + 2 * d, PITCH);
       UNROLL for (int m = 0; m < QUERY_BLOCKS; ++m) products[m] = multiply_add(queries[m * DEPTH_BLOCKS + d], right, products[m]);
     }
-    UNROLL for (int m = 0; m < QUERY_BLOCKS; ++m) {
-      note_scores(products[m], m, block, step * STEP_KEYS + part * KEY_BLOCKS * 16, may_pass_the_end);
-    }
+    UNROLL for (int m = 0; m < QUERY_BLOCKS; ++m) note_scores(products[m], m, block, first_key + part * KEY_BLOCKS * 16, may_pass_the_end);
   }
-  weigh();
+}
+
+void mix_values(int step) {
+  add_weights();
   UNROLL for (int block = 0; block < KEY_BLOCKS; ++block) {
     QuadLeft(HALF, 16) left[QUERY_BLOCKS];
     UNROLL for (int m = 0; m < QUERY_BLOCKS; ++m) fill(left[m], weights_fragment(m, block));
     UNROLL for (int e = 0; e < SUM_BLOCKS; ++e) {
       QuadRight(HALF, 16) right;
-      load_right_turned(right, staged, first + block * 16 * PITCH + KEY_VECTORS + 2 * e, PITCH);
+      load_right_turned(right, staged, own_lines(step) + block * 16 * PITCH + KEY_VECTORS + 2 * e, PITCH);
       UNROLL for (int m = 0; m < QUERY_BLOCKS; ++m) sums[m * SUM_BLOCKS + e] = multiply_add(left[m], right, sums[m * SUM_BLOCKS + e]);
     }
   }
+}
+
+// The last even and odd step in which a weight grew too large. They lie in the first line's padding.
+#define OUTGROWN_IN(step) staged[PITCH - 1][(step) & 1]
+
+void score_first_step() {
+  fetch_keys(LAST_KEYS, KEYS % STEP_KEYS != 0);
+  fetch_values(LAST_KEYS, KEYS % STEP_KEYS != 0);
+  load_queries();
+  stage_keys(0);
+  stage_values(0);
+  if (thread_index() < 2) OUTGROWN_IN(thread_index()) = 0u;
+  if (STEPS > 1) fetch_keys(0, false);
+  barrier();
+  score(0, LAST_KEYS, KEYS % STEP_KEYS != 0);
+  if (STEPS > 1) {
+    stage_keys(1);
+    barrier();
+  }
+}
+
+// Mixes the last step's values, and weighs this step's keys. Returns whether `largest` may have to move for them.
+bool take_step(int step) {
+  int first_key = (step - 1) * STEP_KEYS;
+  fetch_keys(min(step, STEPS - 2) * STEP_KEYS, false);
+  fetch_values(first_key, false);
+  mix_values(step - 1);
+  score(step, first_key, false);
+  weigh();
+  bool outgrown = false;
+  UNROLL for (int row = 0; row < ROWS; ++row) outgrown = outgrown || !(step_totals[row] < exp2(LEEWAY - 1.0));
+  if (outgrown) OUTGROWN_IN(step) = uint(step);
+  stage_keys(step + 1);
+  stage_values(step);
+  barrier();
+  return as_uniform(OUTGROWN_IN(step) == uint(step));
 }
 
 vec4 own_sums(int row, int e) { return row_of(sums[row / 2 * SUM_BLOCKS + e], row % 2); }
 
 int met_at(int its_part, int row, int e) {
   int seat = quotient(subgroup_index(), SPLIT) * 32 + lane_index();
-  return ((its_part - 1) * MET_VECTORS + row * (SUM_BLOCKS + 1) + e) * OWNER_THREADS + seat;
+  return ((its_part - 1) * MET_VECTORS + row % 2 * (SUM_BLOCKS + 1) + e) * OWNER_THREADS + seat;
 }
 
-void share_sums() {
+void share_sums(int block) {
   barrier();
-  if (part > 0) UNROLL for (int row = 0; row < ROWS; ++row) {
+  if (part > 0) UNROLL for (int lower = 0; lower < 2; ++lower) {
+    int row = 2 * block + lower;
     UNROLL for (int e = 0; e < SUM_BLOCKS; ++e) staged[met_at(part, row, e)] = as_word(own_sums(row, e));
     staged[met_at(part, row, SUM_BLOCKS)].xy = as_word(vec2(largest[row], totals[row]));
   }
@@ -109,11 +160,11 @@ void share_sums() {
 void finish_row(int row) {
   float most = largest[row], rescales[SPLIT];
   UNROLL for (int i = 1; i < SPLIT; ++i) most = max(most, as_float(staged[met_at(i, row, SUM_BLOCKS)].x));
-  rescales[0] = SPLIT > 1 ? exp(largest[row] - most) : 1.0;
+  rescales[0] = SPLIT > 1 ? WEIGHT(largest[row], most) : 1.0;
   float total = rescales[0] * totals[row];
   UNROLL for (int i = 1; i < SPLIT; ++i) {
     vec2 softmax = as_float(staged[met_at(i, row, SUM_BLOCKS)].xy);
-    rescales[i] = exp(softmax.x - most);
+    rescales[i] = WEIGHT(softmax.x, most);
     total = fma(rescales[i], softmax.y, total);
   }
   float share = 1.0 / total;
@@ -130,20 +181,28 @@ void finish_row(int row) {
   }
 }
 
+void finish(int block) {
+  if (SPLIT > 1) share_sums(block);
+  finish_row(2 * block);
+  finish_row(2 * block + 1);
+}
+
 void main() {
   start_softmax();
-  fetch(0);
-  load_queries();
-  stage(0);
-  int last = quotient(KEYS - 1, STEP_KEYS);
-  [[dont_unroll]] for (int step = 0; step < last; ++step) {
-    fetch(step + 1);
-    take_step(step, false);
-    stage(step + 1);
-  }
-  take_step(last, KEYS % STEP_KEYS != 0);
+  score_first_step();
+  // Rescaling has a loop of its own. Behind a branch in the inner one, it would make NVIDIA's compiler copy every sum.
+  int step = 1;
+  bool outgrown;
+  [[dont_unroll]] do {
+    raise_largest(LEEWAY);
+    weigh();
+    outgrown = false;
+    [[dont_unroll]] while (step < STEPS && !outgrown) outgrown = take_step(step++);
+  } while (outgrown);
+  mix_values(STEPS - 1);
 
   end_softmax();
-  if (SPLIT > 1) share_sums();
-  UNROLL for (int row = 0; row < ROWS; ++row) finish_row(row);
+  // No loop that holds a barrier is unrolled.
+  finish(0);
+  if (QUERY_BLOCKS > 1) finish(1);
 }

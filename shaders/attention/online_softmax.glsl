@@ -1,9 +1,10 @@
 // The softmax of attention on quads (see common/quads.glsl), in one pass over the keys. A subgroup owns blocks of 16
 // queries, and keeps their sums up to date by rescaling them whenever a larger score turns up.
 //
-// Needs: SUM_BLOCKS, the fragments that a block of queries has in its sums; LEEWAY, by which a score may outgrow
-// `largest` before that moves; and KEEPS_STEPS, if the generic build has the steps of the specialised one.
-// Gives: `start_softmax`, `note_scores` and `weigh` for each step, `weights_fragment`, and `end_softmax`.
+// Needs: SUM_BLOCKS, the fragments that a block of queries has in its sums; and KEEPS_STEPS, if the generic build has the
+// steps of the specialised one.
+// Gives: `start_softmax`; for each step `note_scores`, `raise_largest`, `weigh`, `add_weights` and `weights_fragment`;
+// and `end_softmax`.
 #ifndef ATTENTION_ONLINE_SOFTMAX_GLSL
 #define ATTENTION_ONLINE_SOFTMAX_GLSL
 #define SUM float
@@ -29,8 +30,9 @@ PARAMETER(int, SPLIT);
 const int ROWS = 2 * QUERY_BLOCKS;  // The queries that a lane has a part of.
 
 int first_query, part, quad, quad_lane;
-vec4 weights[ROWS * MOST_KEY_BLOCKS];
-float largest[ROWS], totals[ROWS];
+vec4 scores[ROWS * MOST_KEY_BLOCKS];
+uvec2 weights[ROWS * MOST_KEY_BLOCKS];  // Narrowed.
+float largest[ROWS], totals[ROWS], step_totals[ROWS];
 QuadSums(float) sums[QUERY_BLOCKS * SUM_BLOCKS];
 
 int query_of(int row) { return first_query + row * 8 + quad; }
@@ -54,25 +56,19 @@ void start_softmax() {
 void note_scores(QuadSums(float) products, int query_block, int key_block, int first_key, bool may_pass_the_end) {
   UNROLL for (int j = 0; j < 2; ++j) {
     int row = 2 * query_block + j;
-    weights[row * MOST_KEY_BLOCKS + key_block] =
+    scores[row * MOST_KEY_BLOCKS + key_block] =
         scores_of(row_of(products, j), query_of(row), first_key + key_block * 16 + quad_lane * 4, may_pass_the_end);
   }
 }
 
-void raise_largest() {
-  float peaks[ROWS];
-  bool outgrown = false;
+// A row's `largest` stays while no weight would pass 2 to the power of `leeway`.
+void raise_largest(float leeway) {
   UNROLL for (int row = 0; row < ROWS; ++row) {
-    peaks[row] = largest[row];
-    UNROLL for (int i = 0; i < MOST_KEY_BLOCKS; ++i) IF_USED(i) peaks[row] = largest_of(peaks[row], weights[row * MOST_KEY_BLOCKS + i]);
-    outgrown = outgrown || peaks[row] - largest[row] > LEEWAY;
-  }
-  if (LEEWAY > 0.0) if (!in_any_lane(outgrown)) return;
-  UNROLL for (int row = 0; row < ROWS; ++row) {
-    float most = peaks[row];
+    float most = largest[row];
+    UNROLL for (int i = 0; i < MOST_KEY_BLOCKS; ++i) IF_USED(i) most = largest_of(most, scores[row * MOST_KEY_BLOCKS + i]);
     UNROLL for (int distance = 1; distance < 4; distance *= 2) most = max(most, exchange(most, distance));
-    if (LEEWAY > 0.0) if (most - largest[row] <= LEEWAY) most = largest[row];
-    float rescale = exp(largest[row] - most);
+    if (leeway > 0.0) if (DOUBLINGS(most, largest[row]) <= leeway) most = largest[row];
+    float rescale = WEIGHT(largest[row], most);
     largest[row] = most;
     totals[row] *= rescale;
     UNROLL for (int i = 0; i < 4 * SUM_BLOCKS; ++i) sums[row / 2 * SUM_BLOCKS + i / 4][row % 2 * 4 + i % 4] *= rescale;
@@ -80,16 +76,22 @@ void raise_largest() {
 }
 
 void weigh() {
-  raise_largest();
   UNROLL for (int i = 0; i < ROWS * MOST_KEY_BLOCKS; ++i) IF_USED(i % MOST_KEY_BLOCKS) {
-    weights[i] = exp(weights[i] - largest[i / MOST_KEY_BLOCKS]);
-    totals[i / MOST_KEY_BLOCKS] += weights[i].x + weights[i].y + weights[i].z + weights[i].w;
+    int row = i / MOST_KEY_BLOCKS;
+    vec4 four = WEIGHT(scores[i], largest[row]);
+    float total = (four.x + four.y) + (four.z + four.w);
+    step_totals[row] = i % MOST_KEY_BLOCKS == 0 ? total : step_totals[row] + total;
+    weights[i] = narrow(as_word(four), HALF_TYPE);
   }
+}
+
+void add_weights() {
+  UNROLL for (int row = 0; row < ROWS; ++row) totals[row] += step_totals[row];
 }
 
 uvec4 weights_fragment(int query_block, int key_block) {
   int upper = 2 * query_block * MOST_KEY_BLOCKS + key_block;
-  return uvec4(narrow(as_word(weights[upper]), HALF_TYPE), narrow(as_word(weights[upper + MOST_KEY_BLOCKS]), HALF_TYPE));
+  return uvec4(weights[upper], weights[upper + MOST_KEY_BLOCKS]);
 }
 
 // Gives each lane the totals of its whole rows.

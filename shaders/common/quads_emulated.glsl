@@ -36,8 +36,7 @@ float exchange(float value, int distance) {
   return as_float(exchanged[thread_index() ^ distance].x);
 }
 
-// Subgroups must keep to the same barriers, so none skips anything.
-bool in_any_lane(bool condition) { return true; }
+bool as_uniform(bool condition) { return condition; }
 
 float word_product(uint a, uint b, float sum) { return sum + dot(unpackHalf2x16(a), unpackHalf2x16(b)); }
 int word_product(uint a, uint b, int sum) {

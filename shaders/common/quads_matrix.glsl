@@ -14,7 +14,7 @@
 int subgroup_index() { return int(gl_SubgroupID); }
 int lane_index() { return int(gl_SubgroupInvocationID); }
 float exchange(float value, int distance) { return subgroupShuffleXor(value, distance); }
-bool in_any_lane(bool condition) { return subgroupAny(condition); }
+bool as_uniform(bool condition) { return subgroupAny(condition); }
 
 // Line i is the two vectors from `first + i * pitch`. Unlike `fill`, this costs nothing for each element.
 #define load_left(fragment, vectors, first, pitch) coopMatLoad(fragment, vectors, first, pitch, gl_CooperativeMatrixLayoutRowMajor)

@@ -24,10 +24,10 @@ std::vector<Sharing> direct_sharings(Index blocks_each) {
   return ways;
 }
 
-std::vector<Sharing> staged_sharings(Index blocks_each, Index query_blocks) {
-  std::vector<Sharing> ways{{2, 2, 4, 1}, {1, 4, 4, 1}, {2, 4, 4, 1}, {2, 2, 2, 1},
-                            {1, 2, 4, 1}, {1, 4, 8, 1}, {1, 2, 2, 2}};
-  if (query_blocks < 8) std::swap(ways[0], ways[1]);
+std::vector<Sharing> staged_sharings(Index blocks_each, Index query_blocks, const Shape& value) {
+  std::vector<Sharing> ways{{1, 2, 4, 1}, {1, 2, 8, 1}, {2, 2, 4, 1}, {2, 1, 4, 1}, {1, 4, 4, 1}, {1, 2, 2, 2}};
+  // Many queries share their keys more widely. Narrow heads leave a subgroup the registers for two blocks of them.
+  if (query_blocks >= 16) std::swap(ways[0], ways[feature_blocks(value) <= 3 ? 2 : 1]);
   // One workgroup to a multiprocessor loads the keys least often, and dividing them gives it subgroups enough.
   if (blocks_each <= 6 && query_blocks >= 2 * blocks_each) ways.insert(ways.begin(), {1, 2, blocks_each, 2});
   for (Sharing& way : ways) way.staged = true;
@@ -66,7 +66,7 @@ bool Sharing::fits_workgroup(const Shape& query, const Shape& value, const Capab
   if (threads() > device.max_threads) return false;
   if (!staged) return met_rows(value, device) > 0;
   const Index slabs = 2 * split * key_blocks * kFragment * (2 * (feature_blocks(query) + feature_blocks(value)) + 1);
-  const Index meeting = (split - 1) * owners * quads::kLanes * 2 * query_blocks * (feature_blocks(value) + 1);
+  const Index meeting = (split - 1) * owners * quads::kLanes * 2 * (feature_blocks(value) + 1);
   return 16 * std::max(slabs, meeting) <= quads::free_shared_bytes(device, threads());
 }
 
@@ -75,7 +75,7 @@ std::vector<Sharing> sharings(const Shape& query, const Shape& value, const Capa
   const Index blocks_each = divide_up(query[0] * query[1] * query_blocks, device.compute_units);
   std::vector<Sharing> ways = direct_sharings(blocks_each);
   if (query[3] % 8 == 0 && value[3] % 8 == 0 && query_blocks > 1) {
-    const std::vector<Sharing> staged = staged_sharings(blocks_each, query_blocks);
+    const std::vector<Sharing> staged = staged_sharings(blocks_each, query_blocks, value);
     ways.insert(blocks_each >= 3 ? ways.begin() : ways.end(), staged.begin(), staged.end());
   }
   std::erase_if(ways, [&](const Sharing& way) {
