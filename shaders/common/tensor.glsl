@@ -54,10 +54,12 @@ uvec4 keep_first_bits(uvec4 vector, int count) {
 
 // Infinities are exact in fp16, so only finite values can overflow. The sum drops the sign and wraps the others
 // round to small numbers, which leaves one comparison and no branch.
-void guard_half(uvec4 words) {
-  uvec4 size = words * 2u + 0x01000000u;
+void guard_half(uvec4 first, uvec4 second) {
+  uvec4 size = max(first * 2u + 0x01000000u, second * 2u + 0x01000000u);
   if (max(max(size.x, size.y), max(size.z, size.w)) > as_word(LARGEST_HALF) * 2u + 0x01000000u) overflowed = 1u;
 }
+
+void guard_half(uvec4 words) { guard_half(words, words); }
 
 // t_vector says that four elements from any multiple of four along the last axis are adjacent and aligned, and t_wide
 // the same of eight.
@@ -150,8 +152,7 @@ void guard_half(uvec4 words) {
   }                                                                                                             \
   void t##_store8(int index, uvec4 first, uvec4 second) {                                                       \
     if (t##_wide && t##_type != FP32 && t##_type != INT32) {                                                    \
-      if (t##_type == FP16) guard_half(first);                                                                  \
-      if (t##_type == FP16) guard_half(second);                                                                 \
+      if (t##_type == FP16) guard_half(first, second);                                                          \
       if (t##_type == INT8) t##_pairs.data[index >> 3] = uvec2(narrow_bytes(first), narrow_bytes(second));      \
       else t##_quads.data[index >> 3] = uvec4(narrow(first, t##_type), narrow(second, t##_type));               \
     } else {                                                                                                    \

@@ -70,7 +70,7 @@ void start_product() {
   part.x = peel(subgroup, SUBGROUPS_M);
   part.y = peel(subgroup, SUBGROUPS_N);
   part.z = SPLIT_K == 1 ? 0 : subgroup;
-  UNROLL for (int i = 0; i < 2 * X_BLOCKS; ++i) rows[i] = find_row(tile, x_block(i / 2) * 16 + i % 2 * 8 + quad);
+  UNROLL for (int i = 0; i < X_ROWS; ++i) rows[i] = find_row(tile, x_row(i));
   UNROLL for (int i = 0; i < 2 * W_BLOCKS; ++i) columns[i] = find_w_line(i);
   UNROLL for (int i = 0; i < PART_M * PART_N; ++i) sums[i] = no_sums(SUM);
   fetch_pivots();

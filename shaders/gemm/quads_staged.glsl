@@ -10,8 +10,8 @@
 #include "gemm/quads_moments.glsl"
 
 PARAMETER(int, W_HALVES_AHEAD);  // Half slices of weights whose loads are in flight, unless W_STAGED.
+PARAMETER(int, PITCH);           // The vectors in a line.
 
-const int PITCH = SHARED_VECTORS / 16;
 const int STAGED_BLOCKS = BLOCKS_M + (W_STAGED ? BLOCKS_N : 0);
 const int HALVES = 2 * SLICES;
 // The last step has no next to load. Among many it loads itself again, since a copy of the loop would cost registers.
@@ -19,27 +19,39 @@ const bool LAST_APART = MOST_STEPS < 8;
 
 uvec4 direct_weights[W_HALVES_AHEAD * PART_N];
 
-int staged_at(int step, int block, int half_slice) { return (((step & 1) * STAGED_BLOCKS + block) * HALVES + half_slice) * 2; }
+int first_staged(int step, int block) { return ((step & 1) * STAGED_BLOCKS + block) * STEP_VECTORS; }
+
+// Of one of this subgroup's half slices.
+int staged_at(int step, int block, int half_slice) {
+  return first_staged(step, block) + (half_slice / 2 * SPLIT_K + part.z) * 4 + half_slice % 2 * 2;
+}
 
 void stage_fragment(int at, uvec4 words) {
   UNROLL for (int i = 0; i < 4; ++i) staging[(i / 2 * 8 + quad) * PITCH + at + i % 2][quad_lane] = words[i];
 }
 
+// Each quad transposes its slice of a row, so that every lane later reads the words that it would have loaded.
+void stage_x(int step, int slot, int i) {
+  // Rows that lie whole blocks apart share an address.
+  const int APART = THREADS / ROW_LANES;
+  bool follows_first = APART % 16 == 0 && (i + 1) * APART <= TILE_M;
+  int row = x_row(follows_first ? 0 : i);
+  int first = (row & 15) * PITCH + (row >> 4) * STEP_VECTORS + (lane & (ROW_LANES - 4));
+  first += first_staged(step, follows_first ? i * APART / 16 : 0) + slot * ROW_LANES;
+  UNROLL for (int word = 0; word < 4; ++word) staging[first + word][quad_lane] = x_ahead[slot * X_ROWS + i][word];
+}
+
 void fetch_for_staging(int step) {
-  UNROLL for (int slot = 0; slot < SLICES; ++slot) {
-    if (W_STAGED) fetch_w(slot, step * SLICES + slot);
-    fetch_x(slot, step * SLICES + slot);
-  }
+  UNROLL for (int slot = 0; slot < (W_STAGED ? SLICES : 0); ++slot) fetch_w(slot, step * SLICES + slot);
+  UNROLL for (int slot = 0; slot < X_SLOTS; ++slot) fetch_x(slot, step * X_SLOTS + slot);
 }
 
 void stage(int step) {
-  if (NORMALISES) if (step < STEPS) UNROLL for (int slot = 0; slot < SLICES; ++slot) add_moments(slot, step * SLICES + slot);
+  if (NORMALISES) if (step < STEPS) UNROLL for (int slot = 0; slot < X_SLOTS; ++slot) add_moments(slot, step * X_SLOTS + slot);
   UNROLL for (int i = 0; i < (W_STAGED ? HALVES * W_BLOCKS : 0); ++i) {
     stage_fragment(staged_at(step, BLOCKS_M + w_block(i / HALVES), i % HALVES), w_fragment(i % HALVES / 2, i / HALVES, i % 2));
   }
-  UNROLL for (int i = 0; i < HALVES * X_BLOCKS; ++i) {
-    stage_fragment(staged_at(step, x_block(i / HALVES), i % HALVES), x_fragment(i % HALVES / 2, i / HALVES, i % 2));
-  }
+  UNROLL for (int i = 0; i < X_SLOTS * X_ROWS; ++i) stage_x(step, i / X_ROWS, i % X_ROWS);
 }
 
 void read_staged(int step, int half_slice) {
@@ -88,18 +100,20 @@ void start_staged() {
   fetch_for_staging(step_range().x);
 }
 
+void take_step(int step) {
+  multiply_all_but_last(step, true);
+  stage(step + 1);
+  barrier();
+  read_staged(step + 1, 0);
+  multiply_staged(step, HALVES - 1, true);
+}
+
 void run_staged() {
   ivec2 range = step_range();
   stage(range.x);
   barrier();
   read_staged(range.x, 0);
-  [[dont_unroll]] for (int step = range.x; step < range.y; ++step) {
-    multiply_all_but_last(step, true);
-    stage(step + 1);
-    barrier();
-    read_staged(step + 1, 0);
-    multiply_staged(step, HALVES - 1, true);
-  }
+  [[dont_unroll]] for (int step = range.x; step < range.y; ++step) take_step(step);
   if (LAST_APART) {
     multiply_all_but_last(STEPS - 1, false);
     multiply_staged(STEPS - 1, HALVES - 1, false);

@@ -42,6 +42,11 @@ uvec2 gated_bfloats(uvec2 values, uvec2 gates) {
   return narrow(as_word(as_float(widen(values, BF16)) * as_float(widen(gates, BF16))), BF16);
 }
 
+// An index in two parts: one that a row keeps at every depth, and one that all rows share. A load then costs one sum.
+int vectors_across(ivec2 pixels) { return pixels.y * quotient(x_stride3, VECTOR) + pixels.x * quotient(x_stride4, VECTOR); }
+int first_vector_of(Row row) { return quotient(row.image_index, VECTOR) + vectors_across(row.corner); }
+int vectors_to(ivec3 depth) { return vectors_across(tap_offset(depth.xy)) + quotient(depth.z, VECTOR); }
+
 uvec4 load_x_vector(Row row, int k) {
   uvec4 vector = uvec4(narrow_bytes(uvec4(PAD_VALUE)));
   if (!X_VECTORS) {
@@ -52,7 +57,7 @@ uvec4 load_x_vector(Row row, int k) {
   }
   int index;
   if (find_input(row, split_depth(k), index) && within_depth(k)) {
-    index = quotient(index, VECTOR);
+    index = TRANSPOSED ? quotient(index, VECTOR) : first_vector_of(row) + vectors_to(split_depth(k));
     vector = HALF_VECTORS ? x_pairs.data[index].xyxy : x_quads.data[index];
   }
 #if NARROW

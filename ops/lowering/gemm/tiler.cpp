@@ -33,6 +33,8 @@ GenericForm generic_product(const Tiling& own, const TilingProblem& problem, Til
   const Index groups = set_tiling(launch, memo.replaying(problem, device), problem.size);
   launch.set("BAND", 1).set("SHARES", shares);
   launch.set("SHARE_RUN", shares == 1 ? 1 : std::visit([](const auto& each) { return each.share_run(); }, own));
+  if (const auto* on_quads = std::get_if<QuadTiling>(&own))
+    launch.set("HAD_TWO_QUADS", on_quads->row_lanes == 8 && shares == 1);
   return launch.as_generic(groups);
 }
 
@@ -44,8 +46,10 @@ Dispatch Tiler::tile(Launch& launch, const TilingProblem& problem, const Target&
   TilingMemo& memo = target.tiling_memo ? *target.tiling_memo : unshared;
   std::vector<Tiling>& tilings = likeliest_[choice.problem];
   if (tilings.empty()) {
-    tilings = target.sizes_vary && choice.measured.empty() ? std::vector{memo.best(problem, target.device)}
-                                                           : likeliest_tilings(problem, target.device, choice.measured);
+    // Tuning times a dispatch alone, which says nothing of how it does in company.
+    const bool needs_only_best = problem.size.company > 1 || (target.sizes_vary && choice.measured.empty());
+    tilings = needs_only_best ? std::vector{memo.best(problem, target.device)}
+                              : likeliest_tilings(problem, target.device, choice.measured);
   }
   for (const Tiling& tiling : tilings) choice.variants.push_back(name_of(tiling));
   const Tiling& tiling = tilings[choice.pick()];

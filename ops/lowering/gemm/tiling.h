@@ -95,12 +95,16 @@ struct QuadTiling : TileShape {
   Index w_halves_ahead = 1;                 ///< The half slices of w in flight, if only x is staged.
   Index pass_items = 1;                     ///< With split-K: a lane's items that fit in shared memory at once.
 
+  Index pitch = 1;      ///< The vectors in each of the 16 lines that are staged.
+  Index slice = 32;     ///< The elements in 64 bytes of the depth.
+  Index row_lanes = 4;  ///< The lanes that load a row of x together.
+
   bool stages_only_x() const { return x_staged && !w_staged; }
 
   std::string name() const;
   GroupCost cost(const ProductSize& size, const Capabilities& device, Index each) const;
   void set(Launch& launch) const;
-  Index share_run() const { return k / split_k; }
+  Index share_run() const { return slice; }
   bool can_replay(const ProductSize& size, const Capabilities& device) const;
 };
 

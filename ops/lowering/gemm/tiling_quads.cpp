@@ -20,22 +20,26 @@ constexpr Extent kDirectParts[] = {{1, 1}, {1, 2}, {2, 1}, {2, 2}, {1, 3}, {1, 4
                                    {2, 3}, {2, 4}, {4, 2}, {3, 3}, {4, 3}, {5, 2}, {3, 4}};
 constexpr Extent kDirectSplits[] = {{1, 1}, {2, 1}, {4, 1}, {2, 2}, {1, 4}};
 constexpr Extent kPairParts[] = {{1, 1}, {1, 2}, {2, 1}, {2, 2}};
-constexpr Extent kStagedParts[] = {{1, 2}, {2, 2}, {1, 4}, {2, 3}, {3, 2}, {2, 4},
-                                   {4, 1}, {4, 2}, {3, 4}, {4, 3}, {4, 4}, {6, 2}};
-constexpr Extent kStagedSplits[] = {{2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}, {4, 2}, {2, 4}, {8, 1}, {1, 8}};
+constexpr Extent kStagedParts[] = {{1, 2}, {2, 2}, {1, 4}, {2, 3}, {3, 1}, {3, 2}, {2, 4}, {4, 1},
+                                   {4, 2}, {3, 4}, {4, 3}, {4, 4}, {5, 2}, {6, 2}, {7, 2}};
+constexpr Extent kStagedSplits[] = {{2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}, {1, 6},
+                                    {4, 2}, {2, 4}, {8, 1}, {1, 8}, {1, 12}};
 
 /// Fills in what follows from the tiling's shape. False if it doesn't fit the device.
 bool complete(QuadTiling& tiling, const ProductSize& size, const Capabilities& device) {
   tiling.threads = tiling.subgroups_m * tiling.subgroups_n * tiling.split_k * kLanes;
+  tiling.slice = kSliceBytes / size.element_bytes;
   const Index moment_vectors = size.normalises ? tiling.split_k * tiling.m / 2 : 0;
   const Index limit = free_shared_bytes(device, tiling.threads) / 16 - moment_vectors;
   const Index items = tiling.m * tiling.n * tiling.split_k / 4 / tiling.threads;
   tiling.pass_items = divide_up(items, divide_up(items, std::max<Index>(1, limit / tiling.threads)));
+  tiling.shared_vectors = tiling.split_k > 1 ? tiling.pass_items * tiling.threads : 1;
   if (tiling.x_staged) {
-    const Index slab = (tiling.m + (tiling.w_staged ? tiling.n : 0)) * tiling.k * size.element_bytes / 16;
-    tiling.shared_vectors = (size.depth > tiling.k ? 2 : 1) * slab + kFragment;  // Each staged line is padded.
-  } else {
-    tiling.shared_vectors = tiling.split_k > 1 ? tiling.pass_items * tiling.threads : 1;
+    const Index step_vectors = tiling.k * size.element_bytes / 16;
+    const Index slab = (tiling.m + (tiling.w_staged ? tiling.n : 0)) / kFragment * step_vectors;
+    tiling.pitch = (size.depth > tiling.k ? 2 : 1) * slab + 1;
+    tiling.row_lanes = step_vectors % 8 == 0 ? 8 : 4;
+    tiling.shared_vectors = std::max(tiling.shared_vectors, kFragment * tiling.pitch);
   }
   // Workgroups of 12 subgroups measured as if they had the registers of 16.
   return tiling.threads <= std::min<Index>(device.max_threads, 18 * kLanes) && tiling.shared_vectors <= limit &&
@@ -72,16 +76,23 @@ void add_staged(std::vector<Tiling>& tilings, QuadTiling tiling, const ProductSi
   const Index slice = kSliceBytes / size.element_bytes;
   tiling.x_staged = true;
   for (Index slices = 1; slices <= kDeepestPrefetch && slices <= divide_up(size.depth, slice); ++slices) {
-    tiling.k = slices * slice;
-    const auto add = [&](bool w_staged, Index w_halves_ahead) {
+    const auto add = [&](bool w_staged, Index w_halves_ahead, Index split_k = 1) {
+      tiling.split_k = split_k;
+      tiling.k = split_k * slices * slice;
       tiling.w_staged = w_staged;
       tiling.w_halves_ahead = w_halves_ahead;
       if (complete(tiling, size, device)) tilings.emplace_back(tiling);
     };
     // Where weights can be direct, staging them pays only if several subgroups would each load them.
     if (!size.w_fragments || tiling.subgroups_m > 1) add(true, 1);
-    if (size.w_fragments) add(false, 1);
-    if (size.w_fragments) add(false, 2 * slices);
+    if (!size.w_fragments) continue;
+    add(false, 1);
+    if (slices > 1) add(false, 2);
+    add(false, 2 * slices);
+    if (slices != 2 || size.depth < 8 * slice) continue;
+    add(false, 4, 2);
+    // A row's moments are gathered in two parts at most.
+    if (!size.normalises && size.depth >= 16 * slice) add(false, 4, 4);
   }
 }
 
@@ -115,7 +126,7 @@ bool QuadTiling::can_replay(const ProductSize& size, const Capabilities& device)
 
 void QuadTiling::set(Launch& launch) const {
   launch.set("SUBGROUPS_M", subgroups_m).set("SUBGROUPS_N", subgroups_n).set("PASS_ITEMS", pass_items);
-  launch.set("STAGED", x_staged).set("W_STAGED", w_staged);
+  launch.set("STAGED", x_staged).set("W_STAGED", w_staged).set("PITCH", pitch);
   launch.set("STEPS_AHEAD", steps_ahead).set("W_HALVES_AHEAD", w_halves_ahead);
 }
 

@@ -285,12 +285,13 @@ INSTANTIATE_TEST_SUITE_P(Kernel, QuadTilings, testing::Values(kFp16, kFp16Withou
 TEST_P(QuadTilings, OverhangEveryEdge) {
   expect_overhanging_layer();
   check_tilings("quads", {"32x32x96/1x1x3/4d", "32x64x32/2x2x1/4d", "32x64x32/2x2x1/1", "32x64x64/1x2x1/1w",
-                          "32x64x96/1x2x1/6w"});
+                          "32x64x96/1x2x1/6w", "48x96x64/1x6x1/2w", "32x64x128/1x2x2/4w"});
 }
 
 TEST_P(QuadTilings, WholeTiles) {
   expect_activation("product", b.matmul(activation({64, 256}, -1), weights({256, 128})), -1);
-  check_tilings("quads", {"32x32x64/1x1x2/4d", "32x128x64/1x2x1/1w", "32x128x32/1x2x1/1w", "16x64x128/1x2x1/8w"});
+  check_tilings("quads", {"32x32x64/1x1x2/4d", "32x128x64/1x2x1/1w", "32x128x32/1x2x1/1w", "16x64x128/1x2x1/8w",
+                          "64x96x64/1x2x1/2w"});
 }
 
 TEST_P(QuadTilings, SkipRowsOfPadding) {
@@ -303,7 +304,8 @@ TEST_P(QuadTilings, NormaliseTheirRows) {
   const ValueId normal = b.normalize(activation({41, 264}, -1, 0, 2), {1, 2, 1e-5F});
   expect_activation("product", b.matmul(normal, weights({264, 128})), -1);
   roundings = 2;
-  check_tilings("quads", {"32x32x96/1x1x3/2d", "32x64x32/2x2x1/4d", "32x64x32/2x2x1/1", "48x128x64/1x2x1/1w"});
+  check_tilings("quads", {"32x32x96/1x1x3/2d", "32x64x32/2x2x1/4d", "32x64x32/2x2x1/1", "48x128x64/1x2x1/1w",
+                          "32x64x128/1x2x2/4w"});
 }
 
 TEST_P(QuadTilings, WeightsThatAreInputs) {
