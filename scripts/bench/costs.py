@@ -66,7 +66,7 @@ def measure(runs: list[str], runner: Path, folder: Path, path: Path) -> None:
         for tuned in report["tuning"]:
             key = (units, tuned["problem"].partition(" with ")[0])
             times = {variant: 1000 * ms for variant, ms in tuned["variant_ms"].items()}
-            if key[1].startswith(MODELLED):
+            if key[1].startswith(MODELLED) and len(times) > 1:
                 measurements[key] = merged(measurements.get(key, {}), times)
         write(path, measurements)
         print(f"{run}: {report['gpu_ms']:.3f} ms once tuned", file=sys.stderr, flush=True)

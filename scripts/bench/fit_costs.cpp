@@ -3,7 +3,8 @@
 //   runner_fit MEASUREMENTS.tsv
 //
 // costs.py writes that file. A line is: multiprocessors, a problem, and then VARIANT=MICROSECONDS for each that was
-// timed. What is minimised is regret: how much slower a problem's first-ranked tiling is than its fastest.
+// timed. What is minimised is mainly regret: how much slower a problem's first-ranked tiling is than its fastest. The
+// misfit of the times counts too, so that the constants still hold for shapes unlike those that were measured.
 #include <algorithm>
 #include <cmath>
 #include <fstream>
@@ -31,6 +32,10 @@ constexpr std::pair<std::string_view, double CostProfile::*> kConstants[] = {
 constexpr double kSoftness = 0.02;
 /// The regret that it is worth to keep a constant from moving by a factor of e.
 constexpr double kInertia = 2e-3;
+/// The regret that a misfit is worth.
+constexpr double kMisfitWeight = 1.0 / 3;
+/// What timing a dispatch adds, whatever it does.
+constexpr double kEmptyMicroseconds = 3;
 constexpr Index kUnmeasuredRivals = 12;
 /// A smaller gain doesn't carry over to whole networks, so the constants stay as they are.
 constexpr double kLeastGain = 0.0075;
@@ -38,7 +43,7 @@ constexpr double kLeastGain = 0.0075;
 struct Candidate {
   std::string name;
   std::function<double(const Capabilities&)> cycles;
-  double regret = 0;
+  double microseconds = 0, regret = 0;
 };
 
 struct Problem {
@@ -73,7 +78,6 @@ void pose(Problem& problem, const std::string& name) {
     ProductSize size{n[0], n[1], n[2], n[3], n[5], says("gathered"), n[4], n[6], says("fragments")};
     size.next_columns = says("then") ? n[7] : 0;
     size.normalises = says("normalised");
-    size.company = says("among") ? n[7] : 1;
     for (const Tiling& tiling : all_tilings({kernel, product->second.second, {16, 16, 16}, size}, problem.device)) {
       problem.unmeasured.push_back(
           {name_of(tiling), [=](const Capabilities& on) { return estimate_cycles(tiling, size, on); }});
@@ -111,14 +115,14 @@ Problem read_problem(const std::string& line) {
     const std::vector<std::string_view> parts = split(field, '=');
     const auto found = std::ranges::find(problem.unmeasured, parts.front(), &Candidate::name);
     if (found == problem.unmeasured.end()) continue;
-    found->regret = parse_number(parts.back()).value_or(NAN);
+    found->microseconds = parse_number(parts.back()).value_or(NAN);
     problem.measured.push_back(std::move(*found));
     problem.unmeasured.erase(found);
   }
   if (problem.measured.size() < 2) return {};
-  std::ranges::sort(problem.measured, {}, &Candidate::regret);
-  const double fastest = problem.measured.front().regret;
-  for (Candidate& candidate : problem.measured) candidate.regret = candidate.regret / fastest - 1;
+  std::ranges::sort(problem.measured, {}, &Candidate::microseconds);
+  const double fastest = problem.measured.front().microseconds;
+  for (Candidate& candidate : problem.measured) candidate.regret = candidate.microseconds / fastest - 1;
   // So that the fit gains nothing by ranking first what nobody has timed.
   for (Candidate& candidate : problem.unmeasured)
     candidate.regret = problem.measured[problem.measured.size() * 3 / 4].regret;
@@ -181,6 +185,25 @@ class Fit {
     return total / static_cast<double>(problems_.size());
   }
 
+  /// The mean relative error of the times, once each problem's cycles are scaled to suit it.
+  double misfit() const {
+    double total = 0;
+    for (const Problem& problem : problems_) {
+      std::vector<double> cycles;
+      double all_cycles = 0, all_microseconds = 0, error = 0;
+      for (const Candidate& candidate : problem.measured) {
+        all_cycles += cycles.emplace_back(candidate.cycles(problem.device));
+        all_microseconds += std::max(candidate.microseconds - kEmptyMicroseconds, 0.0);
+      }
+      for (std::size_t i = 0; i < cycles.size(); ++i) {
+        const double predicted = kEmptyMicroseconds + cycles[i] * all_microseconds / all_cycles;
+        error += std::abs(std::log(predicted / problem.measured[i].microseconds));
+      }
+      total += error / static_cast<double>(cycles.size());
+    }
+    return total / static_cast<double>(problems_.size());
+  }
+
   /// An order is the same at any scale, but some rules compare cycles with a fixed number.
   double scale() const {
     double sum = 0;
@@ -189,7 +212,7 @@ class Fit {
   }
 
   double penalised_regret() const {
-    double loss = regret(kSoftness) + std::pow(scale() - first_scale_, 2);
+    double loss = regret(kSoftness) + kMisfitWeight * misfit() + std::pow(scale() - first_scale_, 2);
     for (const auto& [name, member] : kConstants)
       loss += kInertia * std::pow(std::log(costs_.*member / kHopperCosts.*member), 2);
     return loss;
