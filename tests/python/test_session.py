@@ -295,9 +295,19 @@ def test_an_unusable_scratch_folder_is_named_before_a_driver_can_crash_on_it(pac
 
 
 @pytest.mark.skipif("RUNNER_TEST_PIP" not in os.environ, reason="it builds everything again; set RUNNER_TEST_PIP=1")
-def test_pip_installs_from_git(tmp_path):
-    subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
-    subprocess.run([tmp_path / "bin/pip", "install", f"git+{ROOT.as_uri()}"], check=True)
-    script = f"import runner; print(runner.InferenceSession('{DIGITS}').predict('{SEVEN}')['top'][0])"
-    for command in [tmp_path / "bin/python", "-c", script], [tmp_path / "bin/runner", DIGITS, SEVEN, "--top", "1"]:
-        assert "seven" in subprocess.check_output(command, cwd=tmp_path, text=True)
+def test_pip_builds_a_wheel_from_git_that_installs_anywhere(tmp_path):
+    def run(*command):
+        return subprocess.check_output(command, cwd=tmp_path, text=True, env=os.environ | {"PYTHONPATH": ""})
+
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", f"git+{ROOT.as_uri()}")
+    (wheel,) = tmp_path.glob("runner-*.whl")
+    run(sys.executable, "-m", "venv", "fresh")
+    run("fresh/bin/pip", "install", wheel)
+
+    script = f"import runner; print(runner.__file__, runner.InferenceSession('{DIGITS}').predict('{SEVEN}')['top'][0])"
+    printed = run("fresh/bin/python", "-c", script)
+    assert printed.startswith(str(tmp_path / "fresh")) and "seven" in printed
+    assert "seven" in run("fresh/bin/runner", DIGITS, SEVEN, "--top", "1")
+    script = "import runner._core; reveal_type((runner.InferenceSession('').get_providers(), runner._core.VERSION))"
+    types = run(sys.executable, "-m", "mypy", "--strict", "--python-executable", "fresh/bin/python", "-c", script)
+    assert "tuple[list[str], str]" in types.replace("builtins.", "")
