@@ -32,6 +32,9 @@ def embedder(folder: Path) -> Embedder:
     """The model takes embeddings. They are rows of its last layer's weights: codes, scaled block by block."""
     config = json.loads((folder / "llm_config.json").read_text())
     width, tied = config["hidden_size"], config["tie_embeddings"]
+    if isinstance(tied, list):  # As llmexport 0.0.5 writes it.
+        keys = "weight_offset", "alpha_offset", "alpha_size", "quant_bit", "quant_block"
+        tied = dict(zip(keys, tied, strict=True), alpha_dtype="fp32")
     if (bits := tied["quant_bit"]) not in (4, 8):
         sys.exit("this example reads only 4- and 8-bit embeddings")
     weights = np.asarray(np.memmap(folder / "llm.mnn.weight", np.uint8, "r"))

@@ -6,6 +6,7 @@ speech.wav is synthetic. Flite 2.2, Carnegie Mellon University's free synthesise
 """
 
 import importlib
+import json
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from scripts import llama
+from tests import tiny_llama
 
 pytestmark = pytest.mark.filterwarnings("ignore:this is a software device")
 
@@ -46,6 +48,16 @@ def test_whispers_tokens_are_pytorchs(example):
     need_published(example("transcribe").REPOSITORY)
     tokens = example("transcribe").transcribe(str(Path(__file__).with_name("speech.wav")))
     assert tokens == [440, 5503, 307, 2489, 965, 13]
+
+
+def test_embeddings_are_found_as_the_released_llmexport_lists_them(example, tmp_path):
+    codes = tiny_llama.codes("embed_tokens", tiny_llama.SIZES.words, tiny_llama.SIZES.width)
+    scales = codes.scales.astype(np.float32)
+    (tmp_path / "llm.mnn.weight").write_bytes(bytes(8) + codes.packed.tobytes() + scales.tobytes())
+    tied = [8, 8 + codes.packed.size, scales.nbytes, codes.bits, llama.BLOCK]
+    config = {"hidden_size": tiny_llama.SIZES.width, "tie_embeddings": tied}
+    (tmp_path / "llm_config.json").write_text(json.dumps(config))
+    assert np.array_equal(example("chat").embedder(tmp_path)([7, 2])[:, 0], tiny_llama.embeddings([7, 2]))
 
 
 @pytest.fixture(scope="module")
