@@ -26,7 +26,9 @@ from runner._onnxruntime import (
     get_all_providers,
     get_available_providers,
     get_device,
+    preload_dlls,
     set_default_logger_severity,
+    set_default_logger_verbosity,
 )
 from runner._prediction import Prediction
 from runner._session import InferenceSession
@@ -57,5 +59,7 @@ __all__ = [
     "get_all_providers",
     "get_available_providers",
     "get_device",
+    "preload_dlls",
     "set_default_logger_severity",
+    "set_default_logger_verbosity",
 ]

@@ -9,6 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 PROVIDER = "VulkanExecutionProvider"
+ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
+
+
+def tensor_type(element: str) -> str:
+    return f"tensor({ONNX_TYPE_NAMES.get(element, element)})"
 
 
 @dataclass(frozen=True)
@@ -94,6 +99,15 @@ class OrtValue:
     def shape(self) -> list[int]:
         return list(self._array.shape)
 
+    def data_type(self) -> str:
+        return tensor_type(self._array.dtype.name)
+
+    def device_name(self) -> str:
+        return "cpu"
+
+    def is_tensor(self) -> bool:
+        return True
+
     def update_inplace(self, np_arr: NDArray[Any]) -> None:
         self._array[...] = np_arr.reshape(self._array.shape)
 
@@ -127,6 +141,11 @@ class IOBinding:
     def clear_binding_outputs(self) -> None:
         self._targets.clear()
 
+    def synchronize_inputs(self) -> None:
+        """There is nothing to wait for, since the arrays are in the host's memory."""
+
+    synchronize_outputs = synchronize_inputs
+
     def get_outputs(self) -> list[OrtValue]:
         return list(self._outputs)
 
@@ -155,6 +174,14 @@ def get_device() -> str:
 
 def set_default_logger_severity(severity: int) -> None:
     """Has no effect: the runner logs nothing, and its warnings are Python's."""
+
+
+def set_default_logger_verbosity(verbosity: int) -> None:
+    """Has no effect either."""
+
+
+def preload_dlls(cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: str | None = None) -> None:
+    """Has no effect: the runner needs none of those libraries."""
 
 
 def disable_telemetry_events() -> None:

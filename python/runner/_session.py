@@ -13,7 +13,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from runner import _core
 from runner._errors import BadInputError, RunnerWarning, SomeItemsFailedError, UsageError
-from runner._onnxruntime import PROVIDER, IOBinding, ModelMetadata, NodeArg, OrtValue, RunOptions, SessionOptions
+from runner._onnxruntime import (
+    PROVIDER,
+    IOBinding,
+    ModelMetadata,
+    NodeArg,
+    OrtValue,
+    RunOptions,
+    SessionOptions,
+    tensor_type,
+)
 from runner._prediction import Item, Prediction, as_held, is_one_item, path_of, to_input
 from runner._process import default_cache_folder, on_a_thread, warn_of_unusable_scratch_folder
 
@@ -24,13 +33,12 @@ PATIENCE_MS = 100
 """The longest that Ctrl-C should wait."""
 ITEM_EXIT_CODES = (1, 3)
 """Errors that may be one item's alone. Any other ends a stream."""
-ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
 
 
 class InferenceSession:
     """A model on a device. Several threads may use it, and it releases the GIL while it works.
 
-    The first four parameters are ONNX Runtime's, and only the first has an effect. The keywords mean what the command
+    The first five parameters are ONNX Runtime's, and only the first has an effect. The others mean what the command
     line's flags of those names do, and `preprocess` and `head` what a sidecar's keys do. `state` maps an output to the
     input that it feeds in the next run.
     """
@@ -42,6 +50,7 @@ class InferenceSession:
         providers: Sequence[object] | None = None,
         provider_options: Sequence[object] | None = None,
         *,
+        disabled_optimizers: Iterable[str] | None = None,
         device: str | int | None = None,
         precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto",
         require_gpu: bool = False,
@@ -138,6 +147,11 @@ class InferenceSession:
     def set_providers(self, providers: object = None, provider_options: object = None) -> None:
         """Has no effect."""
 
+    def disable_fallback(self) -> None:
+        """Has no effect: there is no other provider to fall back on."""
+
+    enable_fallback = disable_fallback
+
     def get_statistics(self) -> dict[str, int]:
         """The memory that the session holds on the device, and how many pipelines it has made."""
         return dict(zip(("device_bytes", "pipelines"), self._session.statistics(), strict=True))
@@ -153,6 +167,14 @@ class InferenceSession:
             raise UsageError("output_names is a list of names, or None")
         feeds = [(name, as_held(name, values)) for name, values in input_feed.items()]
         return self._call(partial(self._session.run, list(output_names or ()), feeds))
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return [OrtValue(array) for array in self.run(output_names, input_dict_ort_values)]
 
     def io_binding(self) -> IOBinding:
         return IOBinding()
@@ -264,4 +286,4 @@ def _answers(stream: _core.Stream, items: Iterable[Item], in_turn: bool) -> Iter
 
 
 def _node_arg(name: str, element: str, shape: list[int | str | None]) -> NodeArg:
-    return NodeArg(name, f"tensor({ONNX_TYPE_NAMES.get(element, element)})", list(shape))
+    return NodeArg(name, tensor_type(element), list(shape))

@@ -67,11 +67,14 @@ def test_the_stubs_describe_the_module(package):
 
 def test_a_script_for_onnx_runtime_needs_only_its_import_changed(package):
     def script(ort):
+        ort.preload_dlls(cuda=False, cudnn=False)
+        ort.set_default_logger_verbosity(0)
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.intra_op_num_threads = 1
         model = str(ROOT / "tests/cli/pytorch/upscaler.onnx")
-        session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"], disabled_optimizers=[])
+        session.disable_fallback()
         (given,), (taken,) = session.get_inputs(), session.get_outputs()
         meta = session.get_modelmeta()
         facts = [given.name, given.type, given.shape, taken.name, taken.type, meta.producer_name, meta.graph_name]
@@ -79,8 +82,13 @@ def test_a_script_for_onnx_runtime_needs_only_its_import_changed(package):
         binding = session.io_binding()
         binding.bind_ortvalue_input(given.name, ort.OrtValue.ortvalue_from_numpy(-values))
         binding.bind_output(taken.name)
+        binding.synchronize_inputs()
         session.run_with_iobinding(binding)
-        return facts, np.stack(session.run([taken.name], {given.name: values}) + binding.copy_outputs_to_cpu())
+        binding.synchronize_outputs()
+        (wrapped,) = session.run_with_ort_values(None, {given.name: ort.OrtValue.ortvalue_from_numpy(values / 2)})
+        facts += [wrapped.is_tensor(), wrapped.data_type(), wrapped.device_name(), wrapped.shape()]
+        plain = session.run([taken.name], {given.name: values})
+        return facts, np.stack([*plain, *binding.copy_outputs_to_cpu(), wrapped.numpy()])
 
     (facts, got), (expected_facts, expected) = script(package), script(onnxruntime)
     assert facts == expected_facts and got.dtype == expected.dtype
