@@ -7,6 +7,7 @@ speech.wav is synthetic. Flite 2.2, Carnegie Mellon University's free synthesise
 
 import importlib
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,11 @@ from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from scripts import llama
 from tests import tiny_llama
+from tests.oracles import run_mnn
 
 pytestmark = pytest.mark.filterwarnings("ignore:this is a software device")
+# "What is the capital of France?" in SmolLM2's chat template with no system message, which gets a long answer.
+PROMPT = [1, 4093, 198, 1780, 314, 260, 3575, 282, 4649, 47, 2, 198, 1, 520, 9531, 198]
 
 
 @pytest.fixture
@@ -75,11 +79,27 @@ def test_smollm2_answers(example, smollm2, capsys):
 
 
 def test_smollm2s_tokens_are_pytorchs(example, smollm2, open_session):
-    """The same question with no system message, which gets a long answer. The expected tokens are from Transformers'
-    greedy `generate` in fp32, both with the published weights and with these 8-bit ones."""
+    """They are from Transformers' greedy `generate` in fp32, with both the published weights and these 8-bit ones."""
     chat = example("chat")
-    prompt = [1, 4093, 198, 1780, 314, 260, 3575, 282, 4649, 47, 2, 198, 1, 520, 9531, 198]
     expected = [504, 3575, 282, 4649, 314, 7042, 30, 7042, 314, 253, 2240, 3807, 281, 260, 5761, 599]
     expected += [282, 260, 1798, 28, 284, 357, 314, 1343, 327, 624, 2844, 22387, 28, 2642, 4679, 28]
     with open_session(smollm2, cache_length=64) as session:
-        assert list(chat.generate(session, chat.embedder(smollm2.parent), prompt, 32)) == expected
+        assert list(chat.generate(session, chat.embedder(smollm2.parent), PROMPT, 32)) == expected
+
+
+@pytest.mark.skipif("LLMEXPORT_MODEL" not in os.environ, reason="llmexport needs PyTorch; set LLMEXPORT_MODEL")
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("fp16", 0.2)])
+def test_the_tokens_of_an_exported_model_are_mnns(example, open_session, precision, tolerance):
+    """MNN reads the whole text in one run, and must choose each token given those before it."""
+    chat, model = example("chat"), Path(os.environ["LLMEXPORT_MODEL"], "llm.mnn")
+    embed, text, logits = chat.embedder(model.parent), list(PROMPT), []
+    with open_session(model, precision=precision, cache_length=64) as session:
+        for position in [0, *range(len(PROMPT), len(PROMPT) + 31)]:
+            logits.append(session.run(["logits"], chat.feeds(embed(text[position:]), position))[0].ravel())
+            text.append(int(logits[-1].argmax()))
+    feeds = chat.feeds(embed(text[:-1]), 0) | {"logits_index": np.int32([len(PROMPT) - 1])}
+    feeds["attention_mask"] = np.nan_to_num(feeds["attention_mask"])
+    expected = run_mnn(model, feeds, ["logits"])["logits"].reshape(32, -1)
+    print(f"the largest difference in a logit is {np.abs(expected - logits).max():.2g}")
+    assert text[len(PROMPT) :] == expected.argmax(1).tolist()
+    np.testing.assert_allclose(logits, expected, atol=tolerance, rtol=0)
