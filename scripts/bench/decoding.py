@@ -131,11 +131,13 @@ def main() -> None:
     prompt: list[Any] = random.integers(0, sizes.words, arguments.prompt).tolist()
 
     session, embed = runner.InferenceSession(model, cache_length=length), chat.embedder(folder)
-    list(chat.generate(session, embed, prompt, 2))
+    for start in prompt[:1], prompt:  # Only the first size is specialised at once, and not in the background.
+        list(chat.generate(session, embed, start, 1))
     pipelines = session.get_statistics()["pipelines"]
+    list(chat.generate(session, embed, prompt, arguments.tokens))
+    print(f"a growing length added {session.get_statistics()['pipelines'] - pipelines} pipelines")
     ours = step_ms(lambda: chat.generate(session, embed, prompt, arguments.tokens), arguments.seconds)
-    added = session.get_statistics()["pipelines"] - pipelines
-    print(f"runner: {ours:.3f} ms a token on {session.get_provider_options()}; {added} pipelines after two tokens")
+    print(f"runner: {ours:.3f} ms a token on {session.get_provider_options()}")
     session.reset()
     session.run(["logits"], chat.feeds(embed(prompt[:-1]), 0))
     (got,) = session.run(["logits"], chat.feeds(embed(prompt[-1:]), len(prompt) - 1))

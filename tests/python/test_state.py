@@ -146,8 +146,8 @@ def test_the_cache_grows_to_its_length_with_no_new_pipeline(package, open_sessio
         (got,) = session.run(None, tiny_llama.feeds(tokens[start:end], start) | changes)
         np.testing.assert_allclose(got, expected[:, start:end], atol=2e-4)
 
-    check(0, 3)
-    check(3, 4)
+    check(0, 1)  # A later size would be specialised in the background, at a moment that the test can't know.
+    check(1, 4)
     before = session.get_statistics()
     for position in range(4, 38):
         check(position, position + 1)
