@@ -13,7 +13,6 @@ ValueId AttentionCaches::attend(GraphBuilder& graph, ValueId q, ValueId k, Value
   const Index positions = std::exchange(rows[0], capacity_), depth = graph.shape(k)[3], width = graph.shape(v)[3];
   require(positions == graph.shape(caches_.empty() ? added : caches_.front().added)[0],
           "it adds {} positions to its cache, unlike an earlier layer", positions);
-  if (caches_.empty()) length_ = graph.input({DType::Int32, {1}});
   const ValueId past = graph.permute(graph.input({DType::Float32, rows}), {1, 2, 0, 3});
 
   const ValueId given = mask ? *mask : graph.scalar(0);

@@ -4,11 +4,12 @@
 
 namespace runner {
 
-/// Gives the attention layers of a trace the keys and values of earlier runs. These are further inputs of the graph:
-/// the count of cached positions, and then each layer's cache.
+/// Gives the attention layers of a trace the keys and values of earlier runs. Each layer's cache is a further input
+/// of the graph.
 class AttentionCaches {
  public:
-  explicit AttentionCaches(Index capacity) : capacity_(capacity) {}
+  /// `length` is the count of cached positions, as Int32 [1].
+  AttentionCaches(Index capacity, ValueId length) : capacity_(capacity), length_(length) {}
 
   /// As `GraphBuilder::attention`, over the cached positions and then the new ones. The mask covers the last keys.
   ValueId attend(GraphBuilder& graph, ValueId q, ValueId k, ValueId v, std::optional<ValueId> mask, float scale);
@@ -21,7 +22,7 @@ class AttentionCaches {
 
  private:
   Index capacity_;
-  ValueId length_ = -1;
+  ValueId length_;
   std::vector<Cache> caches_;
 };
 

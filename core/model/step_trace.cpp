@@ -20,13 +20,13 @@ StepTrace trace_step(const StatefulModel& model, std::span<const std::string> wa
   for (const Tensor& input : inputs) {
     given.push_back(settled[given.size()] ? builder.constant(copy_of(input)) : builder.input(input.type()));
   }
+  AttentionCaches caches(model.cache_length(), model.cache_length() > 0 ? builder.input({DType::Int32, {1}}) : -1);
   for (const TensorType& type : state) carried.push_back(builder.input(type));
   const std::vector<ValueId> all = model.whole_inputs<ValueId>(given, carried);
 
   const Model& whole = *model.whole();
   std::vector<std::string> names = with_state_outputs(model, wanted);
   const std::size_t kept = names.size();
-  AttentionCaches caches(model.cache_length());
   if (model.cache_length() > 0) {
     builder.set_attention_caches(&caches);
     // Every cache has to grow, even that of a layer which nothing wanted depends on.

@@ -6,7 +6,7 @@ namespace runner {
 
 /// One run of a stateful model, as a graph.
 ///
-/// Its inputs are the given ones that are not settled, the state, and with caches their length and then each of them.
+/// Its inputs are the given ones that are not settled, with caches their length, the state, and each cache.
 /// Its outputs are the wanted ones, the next state, and the rows that each cache gains.
 struct StepTrace {
   Graph graph;

@@ -1,8 +1,10 @@
 // A plan reads the state from resident memory, and writes the next state beside it. Only when the run has succeeded is
-// that copied over the old state, or appended to a cache. So a run can be repeated in fp32, or fail, and harm nothing.
+// that copied over the old state, or does a cache's length grow. So a run can be repeated in fp32, or fail, and harm
+// nothing.
 #include "runtime/engine/stateful_session.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/base/error.h"
 #include "core/model/step_trace.h"
@@ -65,7 +67,6 @@ struct StatefulSession::State {
       if (!slot.type) updates.fill(slot.now, 0);
       slot.on_host.reset();
     }
-    if (model.cache_length() > 0 && length == 0) updates.fill(room_in(length_on_device, {DType::Int32, {1}}), 0);
     updates.submit();
   }
 
@@ -104,7 +105,6 @@ struct StatefulSession::State {
 
     Graph& graph = plan.trace.graph;
     for (std::vector<Slot>* group : {&slots, &caches}) {
-      if (group == &caches && !caches.empty()) graph.resident_inputs.push_back(length_on_device);
       for (Slot& slot : *group) {
         graph.resident_inputs.push_back(slot.now);
         plan.next.push_back(room_in(slot.next, graph.type(graph.outputs[wanted.size() + plan.next.size()])));
@@ -127,6 +127,16 @@ struct StatefulSession::State {
     }
   }
 
+  /// Nothing reads a cache past its length, so this need not wait to see how the run ends.
+  void append_to_caches(const StepPlan& plan) {
+    auto next = plan.next.begin() + std::ssize(slots);
+    for (const Slot& cache : caches) {
+      const Index row = element_count(cache.type->shape) / model.cache_length();
+      updates.copy(*next++, cache.now, length * row, plan.trace.added_positions * row);
+    }
+    updates.submit();
+  }
+
   TakenStep step_on_device(Names wanted, Inputs inputs, Types types) {
     bring_to_device(types);
     Digest key = key_of(wanted, inputs, types);
@@ -138,12 +148,16 @@ struct StatefulSession::State {
     }
     const StepPlan& plan = plans.at(key);
     require_room(plan.trace);
-    std::vector<Tensor> fed;
+    CompiledGraph& graph = compiled.find_or_compile(key, [&] { return engine.compile(plan.trace.graph); });
+    std::size_t fed = 0;
     for (std::size_t index = 0; index < inputs.size(); ++index) {
-      if (!settled[index]) fed.push_back(inputs[index]);
+      if (!settled[index]) graph.write_input(fed++, inputs[index]);
     }
-    std::vector<Tensor> outputs =
-        compiled.find_or_compile(key, [&] { return engine.compile(plan.trace.graph); }).run(fed);
+    if (!caches.empty()) graph.write_input(fed, Tensor::of_ints({1}, std::array{static_cast<std::int32_t>(length)}));
+    graph.submit();
+    append_to_caches(plan);
+    std::vector<Tensor> outputs = graph.collect();
+    if (graph.attempts() > 1) append_to_caches(plan);
     outputs.resize(wanted.size());
     return {{std::move(outputs), {.output_orders = plan.trace.orders}}, plan.trace.next_state, &plan};
   }
@@ -228,13 +242,7 @@ struct StatefulSession::State {
     for (std::size_t index = 0; index < slots.size(); ++index) {
       updates.copy(*next++, slots[index].now, 0, element_count(taken.next_state[index].shape));
     }
-    const Index added = taken.plan->trace.added_positions;
-    for (const Slot& cache : caches) {
-      const Index row = element_count(cache.type->shape) / model.cache_length();
-      updates.copy(*next++, cache.now, length * row, added * row);
-    }
-    length += added;
-    if (added > 0) updates.fill(length_on_device, static_cast<std::uint32_t>(length));
+    length += taken.plan->trace.added_positions;
     updates.submit();
   }
 
@@ -243,7 +251,6 @@ struct StatefulSession::State {
   Listener warn;
   std::vector<Slot> slots{model.links().size()}, caches;
   Index length = 0;
-  ResidentPtr length_on_device;
   std::vector<bool> settled = std::vector<bool>(model.summary().inputs.size());
   std::map<Digest, StepPlan> plans;
   PlanCache compiled{kCachedSteps};

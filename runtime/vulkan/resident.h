@@ -25,8 +25,8 @@ class Resident {
   std::unique_ptr<DeviceBuffer> buffer_;
 };
 
-/// Changes resident memory between runs. The changes come after every run that has been awaited, and once they are
-/// submitted they come before every later one, with no wait on the host. No two in one submission may overlap.
+/// Changes resident memory between runs. The changes come after every run that was submitted before them, and
+/// before every later one, with no wait on the host. No two in one submission may overlap.
 class ResidentUpdates {
  public:
   explicit ResidentUpdates(Device& device);

@@ -162,6 +162,16 @@ def test_the_cache_grows_to_its_length_with_no_new_pipeline(package, open_sessio
     check(0, 3)
 
 
+@pytest.mark.filterwarnings("ignore:.*overflows")
+def test_the_cache_keeps_the_keys_of_the_run_that_was_repeated_in_fp32(open_session, tmp_path, monkeypatch):
+    model, steps = tiny_llama.write(tmp_path), [tiny_llama.feeds([token], token) for token in range(3)]
+    steps[1]["input_ids"] *= 1e6
+    monkeypatch.setenv("RUNNER_OVERRIDES", "pretend-gpu")
+    sessions = [open_session(model, precision=precision, cache_length=3) for precision in ("auto", "fp32")]
+    for feeds in steps:
+        np.testing.assert_allclose(*(session.run(None, feeds)[0] for session in sessions), atol=0.02, equal_nan=False)
+
+
 def test_an_item_that_fails_or_is_never_yielded_leaves_no_state(open_session, tmp_path):
     model, state = accumulator(tmp_path)
     session = open_session(model, state=state)
