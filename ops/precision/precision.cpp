@@ -14,9 +14,6 @@
 namespace runner {
 namespace {
 
-/// Weights that are typically smaller lose bits to underflow.
-constexpr float kLeastTypicalWeight = 0x1p-13F;
-
 bool is_stored_in_halves(const Constant& constant) {
   if (const auto* derived = std::get_if<DerivedFloats>(&constant.encoding())) {
     return derived->only_reorders &&

@@ -5,6 +5,9 @@
 
 namespace runner {
 
+/// Weights that are typically smaller lose bits to underflow.
+inline constexpr float kLeastTypicalWeight = 0x1p-13F;
+
 struct Precisions {
   std::vector<Need> needs;  ///< One for each value.
   PrecisionPlan plan;

@@ -7,6 +7,7 @@
 
 #include "core/base/half.h"
 #include "ops/passes/formula.h"
+#include "ops/precision/precision.h"
 
 namespace runner {
 namespace {
@@ -106,7 +107,7 @@ std::optional<FoldedNorm> FoldedNorm::of(Lowering& lowering, const Node& node) {
 
 /// Small factors would push the weights towards underflow, which the precision's plan has judged without them.
 bool FoldedNorm::suits(const Constant& weights) const {
-  constexpr float kLeastTypicalFactor = 0x1p-4F, kLeastTypicalWeight = 0x1p-13F;
+  constexpr float kLeastTypicalFactor = 0x1p-4F;
   const float typical = median_magnitude(*factors);
   return weights.quantised() == nullptr && typical >= kLeastTypicalFactor &&
          typical * weights.magnitudes().root_mean_square >= kLeastTypicalWeight &&
