@@ -2,17 +2,16 @@
 #extension GL_GOOGLE_include_directive : require
 // A float product of a few rows with constant weights, whose speed is that of reading them once.
 // A workgroup owns four columns. Its threads take runs of the depth in turn, and subgroups add them up.
-#extension GL_KHR_shader_subgroup_arithmetic : require
-#define KEEPS_TILING  // Its tiling follows from the weights and the few rows, so it suits every size.
+#include "gemm/few_rows.glsl"
 #include "gemm/words.glsl"
 
-PARAMETER(int, SUBGROUPS);
 PARAMETER(int, RUNS);  // How many runs a thread has in flight, for each column.
 PARAMETER(int, RUN);   // 8 elements, or 16 if they are packed in 64 bits.
 
 Row rows[TILE_M];
 int columns[4];
 vec4 sums[TILE_M];
+float squares[TILE_M];
 shared vec4 partial_sums[SUBGROUPS * TILE_M];
 
 #define WORDS (w_type == FP32 || !W_VECTORS)
@@ -41,6 +40,7 @@ void add_run(Run runs[4], int k) {
     float total = 0;
     UNROLL for (int i = 0; i < RUN; i += 4) {
       vec4 x = as_float(load_x_vector(rows[m], k + i));
+      if (NORMALISES) x = normalise(x, factors_float4(factor_index(k + i), 4), squares[m]);
       total += x.x + x.y + x.z + x.w;
       UNROLL for (int n = 0; n < 4; ++n) {
         vec4 w = four_of(runs[n], i);
@@ -60,8 +60,9 @@ void main() {
   UNROLL for (int m = 0; m < TILE_M; ++m) {
     rows[m] = find_row(tile, m);
     sums[m] = vec4(0);
+    squares[m] = 0;
   }
-  int row = thread_index(), count = row < TILE_M ? result_count(tile, row, 0) : 0;
+  int row = thread_index();
   Operands operands = load_operands(tile, min(row, TILE_M - 1), 0);
 
   [[dont_unroll]] for (int step = 0; step < STEPS; ++step) {
@@ -74,10 +75,11 @@ void main() {
   UNROLL for (int m = 0; m < TILE_M; ++m) {
     vec4 sum = subgroupAdd(sums[m]);
     if (subgroupElect()) partial_sums[int(gl_SubgroupID) * TILE_M + m] = sum;
+    share_squares(m, squares[m]);
   }
   barrier();
-  if (count <= 0) return;
+  if (row >= TILE_M) return;
   vec4 total = vec4(0);
   UNROLL for (int i = 0; i < SUBGROUPS; ++i) total += partial_sums[i * TILE_M + row];
-  y_store4(y_index(output_coordinates(tile, row, 0)), count, apply_epilogue(as_word(total), operands));
+  finish(tile, row, 0, total, operands);
 }

@@ -218,15 +218,13 @@ std::vector<Finding> verify_kernels(Device& device, Precision precision) {
     add({"attention for many queries", probe_attention}, small_device);
   }
 
-  // No problems this small would choose these.
-  Target target = usual;
   if (precision == Precision::Fp32) {
+    Target target = usual;  // No problem this small would choose it.
     target.low_memory = false;
     target.device.winograd = Use::Always;
     add({"Winograd convolution", probe_convolution}, target);
   } else if (usual.device.integer_dot) {
-    target.device.compute_units = 1;
-    add({"wide matrix-vector product", probe_wide_vector_product}, target);
+    add({"wide matrix-vector product", probe_wide_vector_product}, usual);
   }
   return findings;
 }

@@ -102,7 +102,18 @@ std::optional<FoldedNorm> FoldedNorm::of(Lowering& lowering, const Node& node) {
   };
   const ConstantPtr offsets = peel(ScalarOp::Add, nullptr), factors = peel(ScalarOp::Multiply, number_constant(1));
   if (step->op != ScalarOp::Input || formula.inputs[step->a] != kOwnResult) return std::nullopt;
-  return FoldedNorm{normalize, factors, offsets};
+  const bool shifts = offsets && std::ranges::any_of(offsets->tensor().floats(), [](float x) { return x != 0; });
+  return FoldedNorm{normalize, factors, shifts ? offsets : nullptr};
+}
+
+void FoldedNorm::fold_into_few_rows(Lowering& lowering, Product& product) const {
+  const Index channels = product.w.shape[1];
+  View row = lay_out({channels}, Storage::Fp32, row_major(1));
+  row.buffer = lowering.weights(Hasher().add(factors->digest(), channels).finish(), 4 * channels,
+                                [channels, values = factors](std::span<std::byte> memory) {
+                                  encode(for_channels(*values, channels), Storage::Fp32, memory.data());
+                                });
+  product.norm = {.normalize = normalize, .factors = row};
 }
 
 /// Small factors would push the weights towards underflow, which the precision's plan has judged without them.

@@ -7,8 +7,8 @@
 
 namespace runner {
 
-/// Layer norms and shuffles of rows, which products can do as they read. A norm that something else reads too, such as
-/// a residual sum, still runs, but beside its products and not before them.
+/// Layer norms, gates and shuffles of rows, which products can do as they read. A norm that something else reads too,
+/// such as a residual sum, still runs, but beside its products and not before them.
 class FoldedReads {
  public:
   /// `is_alone` tells whether a product shares its kernel with no other.
@@ -22,6 +22,10 @@ class FoldedReads {
   struct Read {
     RowSource rows;
     std::optional<FoldedNorm> norm;
+    std::optional<RowSource> gate;
+    bool suits_tiles = false;
+
+    std::optional<Read> after(const Graph& graph, const Node& move) const;
   };
   /// What lies between a value and the kernels that read it.
   struct Readers {
@@ -35,6 +39,7 @@ class FoldedReads {
   void find_readers(const Lowering& lowering, ValueId value, const Read& read, Readers& readers) const;
   bool is_worth_folding(const Lowering& lowering, const Node& norm, const Readers& readers) const;
   void fold(const Lowering& lowering, const Node& first, const Read& read);
+  std::optional<Node> pass_on_gate(Lowering& lowering, const Node& node);
   static void add_folded(Lowering& lowering, const Node& node, const Read& read);
 
   const Graph& graph_;

@@ -4,10 +4,12 @@
 
 namespace runner {
 
-/// Whether the product suits shaders/gemm/product_few_rows.comp, which tiles would mostly fill with nothing.
+/// Whether tiles would be mostly empty, and the device has the kernels of shaders/gemm/few_rows.glsl instead.
+bool are_few_rows(const Capabilities& device, Index rows, Index channels);
+/// Whether those kernels take the product.
 bool has_few_rows(const Lowering& lowering, const Product& product);
 
-/// Completes a launch of that kernel, whose operands and result are bound.
+/// Completes a launch of one of them, whose operands and result are bound.
 Dispatch few_rows_dispatch(const Target& target, const Product& product, Launch& launch);
 
 }  // namespace runner

@@ -38,7 +38,7 @@ Kernel choose_kernel(const Lowering& lowering, const Product& product) {
     return Kernel{Quads, quads::kernel_name(family, storage, device), storage, vector, {16, 16, 2 * vector}};
   };
   if (product.next) return on_quads("product_pair");
-  if (!product.norm && has_few_rows(lowering, product)) return {FewRows, "product_few_rows", storage};
+  if (has_few_rows(lowering, product)) return {FewRows, "product_few_rows", storage};
   if (quads::take(storage, device))
     return on_quads(storage == Storage::Int8 ? "product_int8_quads" : "product_half_quads");
   if (device.subgroup_size > 0) {
@@ -139,8 +139,13 @@ ProductSize bind_operands(Lowering& lowering, Product& product, const Kernel& ke
           product.next ? product.next->w.shape[2] : 0};
 }
 
-void set_norm(Launch& launch, const Normalize& normalize, Index channels) {
-  launch.set("NORMALISES", true).set("SUBTRACT_MEAN", normalize.subtract_mean).set_float("EPSILON", normalize.epsilon);
+void set_norm(Launch& launch, const Product::Norm& norm, Index channels) {
+  if (norm.factors) {
+    launch.read("factors", *norm.factors).hold("factors_");
+  } else {
+    launch.set("SUBTRACT_MEAN", norm.normalize.subtract_mean);
+  }
+  launch.set("NORMALISES", true).set_float("EPSILON", norm.normalize.epsilon);
   launch.set_float("PER_CHANNEL", 1 / static_cast<float>(channels));
 }
 
@@ -180,7 +185,7 @@ void add_product(Lowering& lowering, Product product) {
   size.fixed_weights = fixed_weights;
   size.normalises = product.norm.has_value();
   size.company = product.company;
-  if (product.norm) set_norm(launch, product.norm->normalize, product.channels());
+  if (product.norm) set_norm(launch, *product.norm, product.channels());
   if (kernel.kind == Kernel::Kind::Quads) launch.set("SKIPS_PADDING", has_rows_of_padding(product.convolution));
   set_window(launch, product.convolution.window, product.convolution.transposed, product.x, product.result.output());
   launch.set("COLUMNS", size.columns).set_extent("INNER_GROUPS", product.x.shape[1]);

@@ -11,7 +11,7 @@ struct Product {
   View w;         ///< (group, group, column, tap y, tap x, channel)
   Result result;  ///< (group, group, image, y, x, column)
   Convolution convolution;
-  std::optional<View> gate;          ///< Factors between 0 and 1 for x, with x's shape.
+  std::optional<View> gate;          ///< Factors for x, with x's shape. Unless the rows are few, from 0 to 1.
   std::optional<View> origins;       ///< Int32 with x's shape: how many elements further on each row of x lies.
   std::optional<PackedCodes> codes;  ///< `add_product` sets it if the weights stay packed.
   Index company = 1;                 ///< As in `ProductSize`.
@@ -27,7 +27,8 @@ struct Product {
   /// A normalisation of x's rows that runs in the same kernel.
   struct Norm {
     Normalize normalize;
-    LineEdit weights;
+    LineEdit weights;             ///< For tiles, its factors go into the weights.
+    std::optional<View> factors;  ///< For a few rows, they multiply x.
   };
   std::optional<Norm> norm;
 

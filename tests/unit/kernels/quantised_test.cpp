@@ -100,7 +100,6 @@ TEST_P(PackedWeights, WideVectors) {
 }
 
 TEST_P(PackedWeights, WideVectorsInIntegers) {
-  target.device.compute_units = 1;
   expect("4 bits", convolve(activation({1, 1088, 1, 1}), quantised({35, 1088, 1, 1}, 4, 64, true)));
   expect("8 bits, in two steps", convolve(activation({3, 4112, 1, 1}), quantised({42, 4112, 1, 1}, 8, 4112, false)));
   const Tensor uneven = random_floats({2, 2048, 1, 1}, 0, 0.01);
@@ -116,6 +115,13 @@ TEST_P(PackedWeights, WideVectorsInIntegers) {
   check_variants();
 }
 
+TEST_P(PackedWeights, RowsThatSharedMemoryCantHoldStayFloats) {
+  target.device.max_shared_bytes = 7000;
+  expect("4 bits", convolve(activation({4, 2048, 1, 1}), quantised({9, 2048, 1, 1}, 4, 64, true)));
+  EXPECT_EQ(dispatches_of("product_few_rows_dot"), 0);
+  check();
+}
+
 TEST_P(PackedWeights, FewRowsOfFloats) {
   for (const Shape& shape : {Shape{1, 8, 1, 1}, Shape{1, 2051, 1, 1}, Shape{2, 77, 1, 2}, Shape{3, 300, 1, 1}}) {
     const ValueId product = convolve(activation(shape), weights({11, shape[1], 1, 1}));
@@ -124,6 +130,68 @@ TEST_P(PackedWeights, FewRowsOfFloats) {
   expect("groups", convolve(activation({1, 48, 1, 1}), weights({9, 16, 1, 1}), {.groups = 3}));
   EXPECT_EQ(dispatches_of("product_few_rows"), target.device.subgroup_size > 0 ? 5 : 0);
   check_variants();
+}
+
+class FewRows : public WeightTest {
+ protected:
+  ValueId rms_norm(ValueId x) {
+    return b.apply(ScalarOp::Multiply, {b.normalize(x, {1, 2, 1e-5F, false}), weights({b.shape(x)[1], 1, 1})});
+  }
+
+  /// 32 bits are floats.
+  ValueId project(ValueId x, Index columns, int bits) {
+    const Shape shape{columns, b.shape(x)[1], 1, 1};
+    return convolve(x, bits == 32 ? weights(shape) : quantised(shape, bits, 32, true));
+  }
+
+  ValueId gated(ValueId x, Index columns, int bits) {
+    return b.apply(ScalarOp::Multiply, {project(x, columns, bits), b.apply(ScalarOp::Silu, {project(x, columns, 32)})});
+  }
+
+  Index binding(std::string_view name) const {
+    return std::ranges::count_if(
+        compiled().dispatches, [&](const Dispatch& d) { return std::ranges::count(d.bindings, name, &Binding::name); });
+  }
+
+  Index if_it_can_fold(Index count) const { return target.device.subgroup_size > 0 ? count : 0; }
+};
+INSTANTIATE_TEST_SUITE_P(Kernel, FewRows, testing::Values(kFp32, kLeastDevice, kFp16, kBf16),
+                         testing::PrintToStringParamName());
+
+TEST_P(FewRows, RmsNormsRunInsideTheirProducts) {
+  roundings = 2;
+  const ValueId normal = rms_norm(activation({1, 1056, 1, 1}));
+  expect("4 bits", project(normal, 37, 4));
+  expect("a second reader", b.apply(ScalarOp::Add, {project(normal, 6, 32), weights({6, 1, 1})}));
+  expect("8 bits, in steps", project(rms_norm(activation({3, 1568, 1, 1}, 1, 100, 9000)), 18, 8));
+  const ValueId bare = b.normalize(activation({4, 24}, -1), {1, 2, 0.5F, false});
+  expect("no factors",
+         b.matmul(b.apply(ScalarOp::Add, {bare, b.constant(random_floats({24}, 0, 0))}), weights({24, 5})));
+  EXPECT_EQ(binding("factors"), if_it_can_fold(4));
+  EXPECT_EQ(dispatches_of("normalize"), 3 - if_it_can_fold(3));
+  check();
+}
+
+TEST_P(FewRows, OtherNormsRunApart) {
+  roundings = 2;
+  expect("centred", project(b.normalize(activation({2, 32, 1, 1}, 1, 1, 3), {1, 2, 1e-5F}), 7, 32));
+  expect("shifted", project(b.apply(ScalarOp::Add, {rms_norm(activation({1, 32, 1, 1})), weights({32, 1, 1})}), 7, 32));
+  EXPECT_EQ(binding("factors"), 0);
+  check();
+}
+
+TEST_P(FewRows, GatesMultiplyInTheNextProduct) {
+  roundings = 3;
+  expect("4 bits", project(gated(rms_norm(activation({1, 32, 1, 1})), 1056, 4), 13, 4));
+  const ValueId hidden = b.reshape(gated(activation({3, 32, 1, 1}), 40, 8), {3, 40});
+  expect("floats", b.matmul(hidden, weights({40, 9})));
+  const ValueId shared = gated(activation({2, 32, 1, 1}), 32, 32);
+  expect("read by a sum too", b.apply(ScalarOp::Add, {project(shared, 32, 32), shared}));
+  const ValueId x = activation({1, 32, 1, 1}), gate = project(x, 32, 32);
+  const ValueId twice = b.apply(ScalarOp::Multiply, {b.apply(ScalarOp::Add, {project(x, 32, 32), gate}), gate});
+  expect("a gate that is added too", project(twice, 5, 32));
+  EXPECT_EQ(binding("gate"), if_it_can_fold(2));
+  check();
 }
 
 class Int8Products : public WeightTest {};
