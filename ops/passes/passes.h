@@ -22,6 +22,10 @@ void expand_pads(Graph& graph);
 /// Attention becomes two products and a softmax, where the fused kernel can't take it.
 void expand_attention(Graph& graph, const std::function<bool(const Node&)>& must_expand);
 
+/// Attention over a cache turns a few queries and new keys as it reads them, and so need not wait for their rotary
+/// embedding. It takes four more inputs, in the shapes of what they turn: cosines and sines for q, and then for k.
+void fold_rotations(Graph& graph, const Capabilities& device);
+
 /// Element-wise nodes read an int8 tensor itself, and each dequantises it anew, so that no wider copy is stored.
 void inline_widenings(Graph& graph, const Capabilities& device);
 

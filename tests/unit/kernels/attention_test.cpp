@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/base/fault.h"
+#include "core/builder/term.h"
 #include "ops/lowering/quads.h"
 #include "tests/unit/kernels/harness.h"
 
@@ -88,6 +89,47 @@ TEST_P(CachedAttentions, LengthsMasksAndWidths) {
     EXPECT_THROW(compiled(), Error);
     return;
   }
+  check();
+}
+
+TEST_P(CachedAttentions, TurnAFewQueriesAndKeysAsTheyReadThem) {
+  if (target.device.max_buffers < 14) GTEST_SKIP() << "it takes 14 buffers";
+  const auto add = [&](const char* name, Index tokens, Index half, float first_sign, bool joined = false) {
+    const Term cosines{b, input(random_floats({tokens, 1, 2, half}))}, sines{b, weights({tokens, 1, 2, half})};
+    const Term signs{b, b.constant(Tensor::of_floats({2, 1}, std::array{first_sign, -first_sign}))};
+    const auto rotated = [&](Index heads) {
+      const Term halves{b, b.reshape(activation({tokens, heads * 2 * half}, -1), {tokens, heads, 2, half})};
+      const auto whole = [&](const Term& x) {
+        return Term{b, b.reshape(x.value, {1, tokens, b.shape(x.value)[1], 2 * half})};
+      };
+      if (!joined) {
+        const Term partners = Term{b, b.slice(halves.value, 2, 1, 2, -1)} * signs;
+        return b.permute(whole(halves * cosines + partners * sines).value, {0, 2, 1, 3});
+      }
+      const Term x = whole(halves);
+      const ValueId negated = b.apply(ScalarOp::Negate, {b.slice(x.value, 3, first_sign < 0 ? half : 0, half)});
+      const Term partners{b, b.concat({negated, b.slice(x.value, 3, 0, half)}, 3)};
+      return b.permute((x * whole(cosines) + partners * whole(sines)).value, {0, 2, 1, 3});
+    };
+    const std::vector<ValueId> inputs{rotated(6),
+                                      rotated(2),
+                                      activation({1, 2, tokens, 7}, -1),
+                                      input(random_floats({1, 1, tokens, tokens})),
+                                      input(random_floats({1, 2, 9, 2 * half})),
+                                      input(random_floats({1, 2, 9, 7})),
+                                      input(random_ints({1}, 5, 5))};
+    expect_activation(name, b.add(CachedAttention{0.7F}, inputs, {DType::Float32, {1, 6, tokens, 7}}), -1);
+    expect(format("{}, for the cache", name), inputs[1]);
+  };
+  roundings = 3;
+  add("one token", 1, 32, -1);
+  add("three tokens", 3, 12, -1);
+  add("the other way round", 1, 32, 1);
+  add("joined halves", 2, 8, -1, true);
+  add("one half twice", 2, 8, 1, true);
+  add("short halves", 1, 3, -1);
+  const auto turns = [](const Dispatch& d) { return std::ranges::count(d.bindings, "q_cos", &Binding::name) > 0; };
+  EXPECT_EQ(std::ranges::count_if(compiled().dispatches, turns), 3);
   check();
 }
 
