@@ -68,6 +68,7 @@ Program compile(Graph graph, const Target& target, const Caution& caution) {
   expand_pads(graph);
   expand_attention(graph, [&](const Node& node) { return !can_fuse_attention(graph, node, target); });
   if (target.fuse) {
+    fold_rotations(graph, target.device);
     inline_widenings(graph, target.device);
     inline_input_scalings(graph, target.device);
     fuse_elementwise(graph, target.device);
