@@ -43,6 +43,20 @@ def bench_ms(program: Path, model: Path, seconds: float) -> float:
     return float(json.loads(subprocess.check_output([program, "bench", model, *flags]))["host_ms"]["median"])
 
 
+def compare_streams(program: Path, model: Path, folder: Path) -> None:
+    """Each is timed from opening the model to closing it. The first round fills the caches of files and of kernels."""
+    pictures = sorted(folder.iterdir())
+    command: list[str | Path] = [program, model, folder, "--preset", "imagenet", "--json", "--quiet"]
+    for _ in range(2):
+        start = time.perf_counter()
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        middle = time.perf_counter()
+        with runner.InferenceSession(model, preprocess={"preset": "imagenet"}) as session:
+            count = sum(1 for _ in session.predict(pictures))
+        native, called = len(pictures) / (middle - start), count / (time.perf_counter() - middle)
+        print(f"the command answers {native:.0f} pictures a second, and predict {called:.0f}")
+
+
 def held() -> str:
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
     files, threads = (len(list(Path("/proc/self", kind).iterdir())) for kind in ("fd", "task"))
@@ -71,11 +85,14 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.5)
     parser.add_argument("--calls", type=int, default=100_000, help="for watching memory")
     parser.add_argument("--sessions", type=int, default=100, help="the same")
+    parser.add_argument("--pictures", type=Path, help="a folder to classify, with the command and with predict")
     arguments = parser.parse_args()
     for _ in range(arguments.rounds):
         native = bench_ms(arguments.program, arguments.model, arguments.seconds)
         called = call_ms(arguments.model, arguments.seconds)
         print(f"bench {native:.3f} ms, run {called:.3f} ms: {1000 * (called - native):+.0f} µs")
+    if arguments.pictures:
+        compare_streams(arguments.program, arguments.model, arguments.pictures)
     watch_memory(arguments.calls, arguments.sessions)
 
 
