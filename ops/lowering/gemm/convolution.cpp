@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "ops/lowering/gemm/product.h"
 #include "ops/lowering/primitives.h"
@@ -30,8 +31,10 @@ Index company_of(const Lowering& lowering, const Node& node) {
     const Shape& w = graph.shape(layer.inputs[1]);
     return static_cast<double>(element_count(graph.shape(layer.output))) * static_cast<double>(w[1] * w[2] * w[3]);
   };
+  // The first few stand for all, so that an input with very many readers doesn't take quadratic time.
+  constexpr std::size_t kMostReaders = 64;
   double all = 0;
-  for (const int reader : lowering.uses().readers(node.inputs[0])) {
+  for (const int reader : lowering.uses().readers(node.inputs[0]) | std::views::take(kMostReaders)) {
     const Node& other = graph.nodes[reader];
     if (is_one_of<Convolution>(other.op) && other.inputs[0] == node.inputs[0]) all += products_in(other);
   }
