@@ -20,16 +20,6 @@ struct Demand {
   int vector_axis = -1;
 };
 
-/// The axis of a reshape's input that holds the same elements as `axis` of its output, or -1.
-int axis_before_reshape(const Shape& input, const Shape& output, int axis) {
-  const Strides input_strides = row_major_strides(input);
-  const Index stride = row_major_strides(output)[axis];
-  for (int i = 0; i < std::ssize(input); ++i) {
-    if (input[i] == output[axis] && input_strides[i] == stride) return i;
-  }
-  return -1;
-}
-
 int vector_axis_of_input(const Graph& graph, const Node& node, std::size_t position, int output_axis) {
   const Shape& shape = graph.shape(node.inputs[position]);
   const int last = static_cast<int>(shape.size()) - 1;
@@ -76,6 +66,15 @@ bool is_uploaded_in_half(const TensorType& type, const Demand& demand, const Tar
 }
 
 }  // namespace
+
+int axis_before_reshape(const Shape& input, const Shape& output, int axis) {
+  const Strides input_strides = row_major_strides(input);
+  const Index stride = row_major_strides(output)[axis];
+  for (int i = 0; i < std::ssize(input); ++i) {
+    if (input[i] == output[axis] && input_strides[i] == stride) return i;
+  }
+  return -1;
+}
 
 bool is_product(const Node& node) {
   return is<Convolution, MatMul, Attention>(node);

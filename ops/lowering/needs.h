@@ -20,6 +20,9 @@ struct Width {
   bool computed = false;  ///< If a product makes it.
 };
 
+/// The axis of a reshape's input that holds the same elements as `axis` of its output, or -1.
+int axis_before_reshape(const Shape& input, const Shape& output, int axis);
+
 /// Convolution, MatMul or Attention.
 bool is_product(const Node& node);
 /// What a product of floats multiplies. Empty for any other node.

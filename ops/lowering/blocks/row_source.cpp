@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/passes/picked_rows.h"
+
 namespace runner {
 
 RowSource RowSource::tabled() const {
@@ -20,6 +22,25 @@ RowSource RowSource::tabled() const {
   return result;
 }
 
+std::optional<RowSource> RowSource::reshaped(const Shape& shape) const {
+  RowSource result = *this;
+  if (std::optional<View> same_memory = view_.reshaped(shape)) {
+    result.view_ = std::move(*same_memory);
+    return result;
+  }
+  for (int to = static_cast<int>(shape.size()) - 1; to >= 0; --to) {
+    const int from = shape[to] == row_length_ ? axis_before_reshape(view_.shape, shape, to) : -1;
+    if (from < 0 || !has_rows_along(from)) continue;
+    // With the rows' axis last on both sides, the reshape leaves the rows in their order.
+    const Order rows_last = axis_last(shape.size(), to);
+    result.view_ = view_.permuted(axis_last(view_.shape.size(), from));
+    result = result.tabled();
+    result.view_ = lay_out(shape, view_.storage, rows_last);
+    return result;
+  }
+  return std::nullopt;
+}
+
 std::optional<RowSource> RowSource::after(const Graph& graph, const Node& node) const {
   const Shape& shape = graph.shape(node.output);
   RowSource result = *this;
@@ -27,24 +48,10 @@ std::optional<RowSource> RowSource::after(const Graph& graph, const Node& node) 
     result.view_ = view_.permuted(permute->order);
     return result;
   }
-  if (is_one_of<Reshape>(node.op)) {
-    if (!view_.reshaped(shape)) {
-      const auto inner =
-          std::find_if(view_.shape.rbegin(), view_.shape.rend(), [](Index extent) { return extent > 1; });
-      if (!has_rows_along(static_cast<int>(view_.shape.rend() - inner) - 1)) return std::nullopt;
-      result = tabled();
-    }
-    result.view_ = result.view_.reshaped(shape).value();
-    return result;
-  }
+  if (is_one_of<Reshape>(node.op)) return reshaped(shape);
 
-  const auto* gather = std::get_if<Gather>(&node.op);
-  const ConstantPtr picks = gather != nullptr ? graph.constant(node.inputs[1]) : nullptr;
-  if (!picks || gather->axis != 0 || !node.epilogue.expression.empty() || view_.rank() != 2 || !has_rows_along(1) ||
-      shape[1] != row_length_ || graph.shape(node.inputs[1]) != Shape{shape[0], 1} ||
-      !std::ranges::all_of(picks->tensor().ints(), [&](Index row) { return row >= 0 && row < view_.shape[0]; })) {
-    return std::nullopt;
-  }
+  const ConstantPtr picks = picked_rows(graph, node);
+  if (!picks || !has_rows_along(1)) return std::nullopt;
   result = tabled();
   result.view_.shape = shape;
   result.recipe_ = Hasher().add(result.recipe_, picks->digest()).finish();

@@ -29,6 +29,7 @@ class RowSource {
  private:
   /// The same with a table of its rows in their present order, along which it is then dense.
   RowSource tabled() const;
+  std::optional<RowSource> reshaped(const Shape& shape) const;
 
   View stored_;
   View view_;  ///< Of the memory, or with a table, of the rows that it lists as if they lay end to end.

@@ -2,6 +2,7 @@
 
 #include "ops/passes/patterns/branch.h"
 #include "ops/passes/patterns/patterns.h"
+#include "ops/passes/picked_rows.h"
 
 namespace runner {
 namespace {
@@ -41,12 +42,7 @@ std::optional<ValueId> hoist_above_product(Rewriter& rewriter, const Node& node,
 /// For a gather that only shuffles the rows of a matrix.
 std::optional<ValueId> hoist_gather(Rewriter& rewriter, const Node& node) {
   const Shape matrix = rewriter.shape(node.output);
-  const ConstantPtr picks = rewriter.graph().constant(node.inputs[1]);
-  if (std::get<Gather>(node.op).axis != 0 || matrix.size() != 2 || rewriter.shape(node.inputs[0]) != matrix || !picks ||
-      rewriter.shape(node.inputs[1]) != Shape{matrix[0], 1} ||
-      !std::ranges::all_of(picks->tensor().ints(), [&](Index row) { return row >= 0 && row < matrix[0]; })) {
-    return std::nullopt;
-  }
+  if (rewriter.shape(node.inputs[0]) != matrix || !picked_rows(rewriter.graph(), node)) return std::nullopt;
   ValueId rows = node.inputs[0];
   while (rewriter.made_by<Reshape>(rows) != nullptr && rewriter.is_private(rows))
     rows = rewriter.producer(rows)->inputs[0];

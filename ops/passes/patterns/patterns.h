@@ -24,8 +24,8 @@ void recognise_attention(Graph& graph);
 void gather_shuffled_rows(Graph& graph);
 /// Rows are reordered before a layer's kernel, which can do it as it reads, and not after, where a copy must.
 void hoist_row_permutes(Graph& graph);
-/// Axes that are merged, permuted and split again are never merged, since merging strided axes takes a copy.
-void split_before_permutes(Graph& graph);
+/// A chain of reshapes and permutes merges axes only at its end, since merging strided axes takes a copy.
+void merge_permutes(Graph& graph);
 /// Layers whose only reader keeps a few rows, such as a class token, compute only those.
 void compute_only_kept_rows(Graph& graph);
 /// Convolutions of consecutive slices, concatenated, become one grouped convolution.

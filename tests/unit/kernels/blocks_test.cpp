@@ -226,6 +226,13 @@ TEST_P(FoldedReads, ProductsReadShuffledRowsInPlace) {
   check();
 }
 
+TEST_P(FoldedReads, AConvolutionReadsTokensAsAPicture) {
+  const ValueId tokens = b.reshape(layer_norm(activation({4, 6, 24}, -1)), {2, 2, 2, 3, 24});
+  expect_activation("folded", pointwise(b.reshape(b.permute(tokens, {4, 2, 0, 3, 1}), {1, 24, 4, 6}), 16));
+  EXPECT_EQ(kernels(), "product ");
+  check();
+}
+
 TEST_P(FoldedReads, StillRunsForItsOtherReaders) {
   const ValueId normal = layer_norm(activation({17, 48}, -1));
   expect_activation("residual", b.apply(ScalarOp::Add, {linear(linear(normal, 16), 48), normal}), -1);

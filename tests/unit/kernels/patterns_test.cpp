@@ -109,6 +109,19 @@ TEST_P(Patterns, PartsOfConcatenationsAreWrittenInPlace) {
   check();
 }
 
+TEST_P(Patterns, PermutesAroundAMergedAxisAreOne) {
+  const auto permutes = [&](ValueId result) {
+    EXPECT_EQ(rewritten(result), "");
+    Graph graph = b.finish({&result, 1});
+    recognise_patterns(graph);
+    return std::ranges::count_if(graph.nodes, [](const Node& node) { return is_one_of<Permute>(node.op); });
+  };
+  const ValueId patches = b.permute(b.reshape(activation({2, 5, 6, 4}), {30, 2, 2, 2}), {0, 2, 1, 3});
+  EXPECT_EQ(permutes(b.reshape(b.permute(b.reshape(patches, {2, 5, 6, 4}), {0, 3, 2, 1}), {8, 6, 5})), 1);
+  const ValueId turned = b.permute(b.reshape(activation({2, 3, 4}), {6, 4}), {1, 0});
+  EXPECT_EQ(permutes(b.permute(b.reshape(turned, {3, 8}), {1, 0})), 2) << "3 and 4 have no common factors";
+}
+
 TEST_P(Patterns, PadsFoldIntoConvolutions) {
   const auto convolve = [&](ValueId x) {
     return b.convolution(x, weights({2, 3, 3, 3}), {{.stride = {2, 2}, .pad = {1, 0}}}, {4, 4});
