@@ -78,12 +78,12 @@ Program compile(Graph graph, const Target& target, const Caution& caution) {
 
   digest_large_constants(graph, target);
   Precisions precisions = plan_precision(graph, target, caution);
-  Blocks blocks(graph, target, precisions.needs);
   Lowering lowering(graph, target, std::move(precisions.needs));
+  Blocks blocks(lowering);
   for (const Node& node : graph.nodes) {
     lowering.start(node);
     naming_errors(node.name, [&] {
-      if (blocks.lower(lowering, node)) return;
+      if (blocks.lower(node)) return;
       lowering.allow_alternatives(node);
       lower_node(lowering, node);
     });

@@ -35,6 +35,19 @@ Result Result::split(const Shape& shape) const {
   return result;
 }
 
+Result Result::then(const Result& last) const {
+  const Index steps = std::ssize(expression), operands = std::ssize(views) - 1;
+  Result both{last.views, expression};
+  both.views.insert(both.views.begin() + 1, views.begin() + 1, views.end());
+  for (Step step : last.expression) {
+    const std::array earlier{&step.a, &step.b, &step.c};
+    for (int i = 0; i < operand_count(step.op); ++i) *earlier[i] += steps;
+    if (step.op == ScalarOp::Input && step.a > 0) step.a += operands;
+    both.expression.push_back(step);
+  }
+  return both;
+}
+
 Launch::Launch(std::string kernel, Index threads) {
   dispatch_.kernel = std::move(kernel);
   set_threads(threads);
@@ -132,16 +145,8 @@ Launch& Launch::result(const Result& result, int lanes, Access access) {
 }
 
 Launch& Launch::results(const Result& inner, const Result& last) {
-  const Index steps = std::ssize(inner.expression), operands = std::ssize(inner.views) - 1;
-  Result both{last.views, inner.expression};
-  both.views.insert(both.views.begin() + 1, inner.views.begin() + 1, inner.views.end());
-  for (Step step : last.expression) {
-    const std::array earlier{&step.a, &step.b, &step.c};
-    for (int i = 0; i < operand_count(step.op); ++i) *earlier[i] += steps;
-    if (step.op == ScalarOp::Input && step.a > 0) step.a += operands;
-    both.expression.push_back(step);
-  }
-  return result(both).set("INNER_STEPS", steps).set("INNER_OPERANDS", operands);
+  result(inner.then(last));
+  return set("INNER_STEPS", std::ssize(inner.expression)).set("INNER_OPERANDS", std::ssize(inner.views) - 1);
 }
 
 Dispatch Launch::in_groups(Index groups) {

@@ -24,6 +24,8 @@ struct Result {
   Result permuted(const Order& order) const;
   /// For shapes that only split axes or add and drop those of extent 1, which any view allows.
   Result split(const Shape& shape) const;
+  /// For a kernel that runs both layers: these steps and operands, then `last`'s, and its output.
+  Result then(const Result& last) const;
 };
 
 /// Fills in a `Dispatch`. Tensors have at most six axes, right-aligned as the shaders expect.

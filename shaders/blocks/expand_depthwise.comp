@@ -1,24 +1,26 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
-// A 1x1 convolution and the depthwise one after it. A workgroup takes 16 channels of a tile of the output. It first
-// multiplies out every pixel that the tile's windows span, so the wide tensor between the two need not be in memory.
+// A 1x1 convolution or a network's first one, and the depthwise convolution or max pool after it. A workgroup takes 16
+// channels of a tile of the output. It first multiplies out every pixel that the tile's windows span, so the wide tensor
+// between the two need not be in memory.
 // x and y are (image, y, x, channel), w is (channel, depth), and `taps` is (tap y, tap x, channel).
 #pragma builds matrix bfloat portable emulated
-#define SUM float
-#include "common/epilogue.glsl"
-#include "common/quads.glsl"
+#include "blocks/middle_epilogue.glsl"
+#include "blocks/add_slice.glsl"
 #include "windows/window.glsl"
+#include "blocks/picture_patch.glsl"
 #include "blocks/squeeze.glsl"
 
 INPUT(w, 8)
-INPUT(taps, 9)
-OPTIONAL_OUTPUT(kept, 12)  // The wide tensor, if something else reads it too. It then has y's shape.
+OPTIONAL_INPUT(taps, 9)
+OPTIONAL_OUTPUT(kept, 12)  // The wide tensor, after the middle epilogue, if it is needed too. It then has y's shape.
 
-PARAMETER(int, DEPTH);  // The channels of x: a multiple of 8.
+PARAMETER(int, DEPTH);  // Of w: a multiple of 8.
 SIZE(int, TILE_H);
 SIZE(int, TILE_W);
 PARAMETER(bool, SQUEEZES);  // A squeeze-excite block follows.
 PARAMETER(bool, KEEPS);
+PARAMETER(bool, POOLS);  // Every window then has a pixel of the wide tensor.
 #if GENERIC
 PARAMETER(int, MOST_SPAN_PIXELS);
 PARAMETER(int, MOST_TILE_PIXELS);
@@ -30,6 +32,8 @@ const int LINES = 2 * DIVIDE_UP(SPAN_ROOM, THREADS / 2);  // The pixels of the s
 const int SLICES = DIVIDE_UP(DEPTH, 32);
 const int ITEMS = DIVIDE_UP(TILE_ROOM, THREADS / 4);  // The pixels of the tile that a thread finishes.
 
+#define NO_PIXEL vec4(POOLS ? -INFINITY : 0.0)
+
 shared vec4 expanded[SPAN_ROOM * 4];
 shared vec4 shared_taps[TAPS * 4];
 
@@ -37,7 +41,7 @@ shared vec4 shared_taps[TAPS * 4];
 int image, first_channel, channel, quad, quad_lane;
 ivec2 corner;
 uvec4 x_vectors[LINES * SLICES], w_vectors[2 * SLICES], tap;
-Operands inner_operands[LINES], operands[ITEMS];
+Operands inner_operands[LINES], kept_operands[ITEMS], operands[ITEMS];
 
 int span_pixel(int line) { return line * (THREADS / 4) + quad; }
 int tile_pixel(int item) { return item * (ADDERS / 4) + quad; }
@@ -54,9 +58,9 @@ ivec2 place_in_tile(int item) {
 }
 
 void fetch_all() {
+  if (READS_PICTURE) fetch_patch(image, window_corner(corner), ivec2(SPAN_W, SPAN_H));
   UNROLL for (int i = 0; i < 2 * SLICES; ++i) {
-    // Channels are dealt to the fragment's lines in the order that makes each lane's sums neighbours.
-    int k = i / 2 * 32 + quad_lane * 8, column = min(first_channel + quad % 8 / 2 * 4 + i % 2 * 2 + quad % 2, CHANNELS - 1);
+    int k = i / 2 * 32 + quad_lane * 8, column = min(first_channel + dealt_column(quad % 8, i % 2), CHANNELS - 1);
     w_vectors[i] = uvec4(0u);
     if (DEPTH % 32 == 0 || k < DEPTH) w_vectors[i] = w_quads.data[quotient(w_index(at(column, k)), 8)];
   }
@@ -66,61 +70,67 @@ void fetch_all() {
     int first = quotient(x_index(at(image, position.y, position.x, 0)), 8) + quad_lane;
     UNROLL for (int slice = 0; slice < SLICES; ++slice) {
       x_vectors[line * SLICES + slice] = uvec4(0u);
-      if (found && (DEPTH % 32 == 0 || slice * 32 + quad_lane * 8 < DEPTH)) x_vectors[line * SLICES + slice] = x_quads.data[first + slice * 4];
+      if (!READS_PICTURE && found && (DEPTH % 32 == 0 || slice * 32 + quad_lane * 8 < DEPTH)) x_vectors[line * SLICES + slice] = x_quads.data[first + slice * 4];
     }
     inner_operands[line] = load_inner_operands(at(image, found ? position.y : 0, found ? position.x : 0, channel), 4);
   }
   int own_tap = min(quad, TAPS - 1);
-  tap = taps_fetch4(taps_index(at(quotient(own_tap, KERNEL_W), remainder(own_tap, KERNEL_W), channel)), 4);
+  if (!POOLS) tap = taps_fetch4(taps_index(at(quotient(own_tap, KERNEL_W), remainder(own_tap, KERNEL_W), channel)), 4);
   UNROLL for (int item = 0; item < ITEMS; ++item) {
     ivec2 pixel = min(corner + place_in_tile(item), ivec2(OUT_W, OUT_H) - 1);
-    operands[item] = load_operands(at(image, pixel.y, pixel.x, channel), 4);
+    kept_operands[item] = load_middle_operands(at(image, pixel.y, pixel.x, channel), 4);
+    operands[item] = load_last_operands(at(image, pixel.y, pixel.x, channel), 4);
   }
   if (SQUEEZES) fetch_squeeze_weights(first_channel, CHANNELS);
+}
+
+uvec4 x_vector_of(int line, int slice) {
+  if (!READS_PICTURE) return x_vectors[line * SLICES + slice];
+  int pixel = min(span_pixel(line), SPAN_H * SPAN_W - 1);
+  return patch_vector(ivec2(remainder(pixel, SPAN_W), quotient(pixel, SPAN_W)), slice, quad_lane);
 }
 
 void expand() {
   UNROLL for (int upper = 0; upper < LINES; upper += 2) {
     QuadSums(float) sums = no_sums(float);
-    UNROLL for (int i = 0; i < 2 * SLICES; ++i) {
-      QuadLeft(HALF, 16) left;
-      QuadRight(HALF, 16) right;
-      fill(left, half_of(x_vectors[upper * SLICES + i / 2], x_vectors[(upper + 1) * SLICES + i / 2], i % 2));
-      fill(right, half_of(w_vectors[i / 2 * 2], w_vectors[i / 2 * 2 + 1], i % 2));
-      sums = multiply_add(left, right, sums);
+    UNROLL for (int slice = 0; slice < SLICES; ++slice) {
+      add_slice(sums, x_vector_of(upper, slice), x_vector_of(upper + 1, slice), w_vectors[2 * slice], w_vectors[2 * slice + 1]);
     }
     settle(sums);
     UNROLL for (int i = 0; i < 2; ++i) {
       vec4 own = as_float(apply_inner_epilogue(as_word(row_of(sums, i)), inner_operands[upper + i]));
       ivec2 position;
       int pixel = span_pixel(upper + i);
-      if (pixel < SPAN_H * SPAN_W) expanded[pixel * 4 + quad_lane] = find_span_pixel(pixel, position) ? own : vec4(0);
+      if (pixel < SPAN_H * SPAN_W) expanded[pixel * 4 + quad_lane] = find_span_pixel(pixel, position) ? own : NO_PIXEL;
     }
   }
-  if (quad < TAPS) shared_taps[quad * 4 + quad_lane] = as_float(taps_unpack4(tap));
+  if (!POOLS && quad < TAPS) shared_taps[quad * 4 + quad_lane] = as_float(taps_unpack4(tap));
 }
 
 // Returns the sum of the results that it stored.
 vec4 convolve() {
   vec4 sums[ITEMS], total = vec4(0);
-  UNROLL for (int item = 0; item < ITEMS; ++item) sums[item] = vec4(0);
+  UNROLL for (int item = 0; item < ITEMS; ++item) sums[item] = NO_PIXEL;
   UNROLL for (int i = 0; i < TAPS; ++i) {
     vec4 weight = shared_taps[i * 4 + quad_lane];
     UNROLL for (int item = 0; item < ITEMS; ++item) {
       ivec2 first = place_in_tile(item) * ivec2(STRIDE_W, STRIDE_H);
       int pixel = first.y * SPAN_W + first.x + i / KERNEL_W * SPAN_W + i % KERNEL_W;
-      sums[item] = fma(expanded[pixel * 4 + quad_lane], weight, sums[item]);
+      vec4 next = expanded[pixel * 4 + quad_lane];
+      if (POOLS) UNROLL for (int lane = 0; lane < 4; ++lane) sums[item][lane] = larger(sums[item][lane], next[lane]);
+      else sums[item] = fma(next, weight, sums[item]);
     }
   }
   UNROLL for (int item = 0; item < ITEMS; ++item) {
     ivec2 pixel = corner + place_in_tile(item);
-    uvec4 results = apply_epilogue(as_word(sums[item]), operands[item]);
+    uvec4 results = apply_last_epilogue(as_word(sums[item]), operands[item]);
     if (tile_pixel(item) < TILE_H * TILE_W && all(lessThan(pixel, ivec2(OUT_W, OUT_H))) && first_channel + quad_lane * 4 < CHANNELS) {
       y_store4(y_index(at(image, pixel.y, pixel.x, channel)), 4, results);
       total += as_float(results);
       if (KEEPS) {
         ivec2 centre = place_in_tile(item) + ivec2(PAD_W, PAD_H);
-        kept_store4(kept_index(at(image, pixel.y, pixel.x, channel)), 4, as_word(expanded[(centre.y * SPAN_W + centre.x) * 4 + quad_lane]));
+        uvec4 own = as_word(expanded[(centre.y * SPAN_W + centre.x) * 4 + quad_lane]);
+        kept_store4(kept_index(at(image, pixel.y, pixel.x, channel)), 4, apply_middle_epilogue(own, kept_operands[item]));
       }
     }
   }
@@ -139,6 +149,7 @@ void main() {
 
   fetch_all();
   barrier();  // The compiler puts no load off past it.
+  if (READS_PICTURE) share_patch();
   expand();
   barrier();
 #if GENERIC

@@ -90,6 +90,30 @@ ValueId probe_product_pair(ProbeBuilder& builder) {
   return pointwise(builder, builder.convolution(x, builder.weights({32, 8, 3, 3}), {kThreeByThree}, {9, 7}), 64);
 }
 
+/// An activation that is in no block with the product that made it.
+ValueId activation(ProbeBuilder& builder) {
+  return builder.convolution(builder.random({1, 8, 9, 7}), builder.weights({24, 8, 3, 3}), {kThreeByThree}, {9, 7});
+}
+
+ValueId max_pool(ProbeBuilder& builder, ValueId x) {
+  return builder.pool(x, {.window = kThreeByThree}, {9, 7});
+}
+
+ValueId probe_first_layers(ProbeBuilder& builder) {
+  const ValueId picture = builder.random({1, 3, 9, 7});
+  return max_pool(builder, builder.convolution(picture, builder.weights({16, 3, 3, 3}), {kThreeByThree}, {9, 7}));
+}
+
+ValueId probe_excite_product(ProbeBuilder& builder) {
+  const ValueId x = activation(builder), means = builder.reduce(x, Reduce::Kind::Mean, {2, 3});
+  const ValueId gates = builder.apply(ScalarOp::Sigmoid, {pointwise(builder, pointwise(builder, means, 5), 24)});
+  return pointwise(builder, builder.apply(ScalarOp::Multiply, {x, gates}), 12);
+}
+
+ValueId probe_product_mean(ProbeBuilder& builder) {
+  return pointwise(builder, builder.reduce(activation(builder), Reduce::Kind::Mean, {2, 3}), 12);
+}
+
 ValueId probe_patches(ProbeBuilder& builder) {
   const ValueId x = pointwise(builder, builder.random({1, 8, 9, 19}), 24);
   return builder.convolution(x, builder.weights({40, 24, 3, 3}), {kThreeByThree}, {9, 19});
@@ -164,6 +188,15 @@ constexpr Probe kProbes[] = {
     {"picture resampling", probe_picture},
 };
 
+constexpr Probe kQuadProbes[] = {
+    {"expanded depthwise convolution", probe_expand_depthwise},
+    {"first layer with its pool", probe_first_layers},
+    {"pair of convolutions", probe_product_pair},
+    {"pooled product", [](ProbeBuilder& b) { return pointwise(b, max_pool(b, activation(b)), 12); }},
+    {"gated product", probe_excite_product},
+    {"averaged product", probe_product_mean},
+};
+
 std::string kernels_of(const Program& program, std::string_view layer) {
   std::set<std::string> kernels;
   for (const Dispatch& dispatch : program.dispatches) {
@@ -207,8 +240,9 @@ std::vector<Finding> verify_kernels(Device& device, Precision precision) {
     std::ranges::move(verify({&probe, 1}, device, target), std::back_inserter(findings));
   };
   if (quads::take_floats(usual)) {
-    add({"expanded depthwise convolution", probe_expand_depthwise}, usual);
-    add({"pair of convolutions", probe_product_pair}, usual);
+    Target roomy = usual;  // Layers are chained only where they would leave much of a device idle.
+    roomy.device.compute_units = std::max(usual.device.compute_units, 32);
+    std::ranges::move(verify(kQuadProbes, device, roomy), std::back_inserter(findings));
     Target in_patches = usual;
     in_patches.device.patches = Use::Always;
     add({"convolution in patches", probe_patches}, in_patches);

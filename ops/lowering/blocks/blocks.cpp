@@ -1,59 +1,123 @@
 #include "ops/lowering/blocks/blocks.h"
 
-#include "ops/lowering/blocks/expand_depthwise.h"
+#include <algorithm>
+
+#include "ops/lowering/blocks/chain.h"
 #include "ops/lowering/blocks/product_pair.h"
+#include "ops/lowering/blocks/short_products.h"
 
 namespace runner {
 
-Blocks::Blocks(const Graph& graph, const Target& target, const std::vector<Need>& needs)
-    : reads_(graph, [this](const Node& product) { return !is_in_chain(product); }) {
-  if (!target.fuse) return;
-  const Uses uses(graph);
-  // A kernel has one precision.
-  const auto is_widened = [&](const Node& node) { return needs[node.output].fp32_product; };
-  for (const Node& node : graph.nodes) {
-    if (inner_.contains(&node) || excited_.contains(&node)) continue;
-    // The first reader's turn comes soon enough for the others too, if its kernel also stores what they read.
-    const int reader = uses.readers(node.output).empty() ? -1 : uses.readers(node.output).front();
-    const bool is_private = uses.sole_reader(node.output) >= 0;
-    const bool can_lead = reader >= 0 && !expansions_.contains(&node) && !pairs_.contains(&node) && !is_widened(node) &&
-                          !is_widened(graph.nodes[reader]);
-    if (can_lead && can_expand_in_depthwise(graph, node, graph.nodes[reader], target) &&
-        (is_private || can_keep_expansion(graph.nodes[reader], graph))) {
-      inner_.insert(&node);
-      expansions_[&graph.nodes[reader]] = {&node, !is_private};
-    } else if (can_lead && is_private && can_pair_products(graph, node, graph.nodes[reader], target)) {
-      inner_.insert(&node);
-      pairs_[&graph.nodes[reader]] = &node;
-    } else if (const auto block = find_squeeze_excite(graph, uses, node, target);
-               block && !squeezed_.contains(node.inputs[0]) && !is_widened(*block->first) &&
-               !is_widened(*block->second)) {
-      inner_.insert(block->first);
-      inner_.insert(block->reshapes.begin(), block->reshapes.end());
-      squeezed_[node.inputs[0]] = &(excited_[block->second] = *block);
+Blocks::Blocks(Lowering& lowering)
+    : lowering_(lowering),
+      graph_(lowering.graph()),
+      uses_(lowering.uses()),
+      reads_(graph_, uses_, [this](const Node& product) { return !is_in_chain(product); }) {
+  if (!lowering.target().fuse) return;
+  for (const Node& node : graph_.nodes) {
+    if (!is_free(node)) continue;
+    if (!is_image_mean(graph_, node)) {
+      chain_with_reader(node);
+    } else if (!chain_squeeze_excite(node)) {
+      chain_mean(node);
     }
   }
 }
 
-bool Blocks::is_in_chain(const Node& node) const {
-  return inner_.contains(&node) || pairs_.contains(&node) || excited_.contains(&node);
+bool Blocks::is_free(const Node& node) const {
+  return !is_in_chain(node) && !lowering_.need(node.output).fp32_product;
 }
 
-bool Blocks::lower(Lowering& lowering, const Node& node) {
-  if (!is_in_chain(node) && reads_.lower(lowering, node)) return true;
-  const auto squeezed = [&](ValueId x) { return squeezed_.contains(x) ? squeezed_.at(x) : nullptr; };
-  if (const auto expansion = expansions_.find(&node); expansion != expansions_.end()) {
-    SqueezeExcite* block = expansion->second.is_kept ? nullptr : squeezed(node.output);
-    if (add_expand_depthwise(lowering, expansion->second, node, block)) inner_.insert(block->mean);
-  } else if (const auto pair = pairs_.find(&node); pair != pairs_.end()) {
-    add_product_pair(lowering, *pair->second, node);
-  } else if (const auto excited = excited_.find(&node); excited != excited_.end()) {
-    add_excite(lowering, excited->second);
-  } else if (!inner_.contains(&node)) {
-    SqueezeExcite* block = is_one_of<Reduce>(node.op) ? squeezed(node.inputs[0]) : nullptr;
-    if (block == nullptr || block->mean != &node) return false;
-    add_squeeze(lowering, *block);
+void Blocks::chain(std::vector<const Node*> inner, const Node& last, std::function<void()> add_kernel) {
+  inner_.insert(inner.begin(), inner.end());
+  kernels_[&last] = std::move(add_kernel);
+}
+
+/// For a node that an element-wise one reads, and then a depthwise one, as where a GhostNet adds its shortcut.
+bool Blocks::chain_with_two_readers(const Node& node) {
+  const std::span<const int> readers = uses_.readers(node.output);
+  if (readers.size() != 2 || uses_.is_output[node.output]) return false;
+  const Node &finish = graph_.nodes[readers[0]], &last = graph_.nodes[readers[1]];
+  const std::span<const int> waiting = uses_.readers(finish.output);
+  const Expansion expansion{&node, true, &finish};
+  if (!is_one_of<Elementwise>(finish.op) || graph_.shape(finish.output) != graph_.shape(node.output) ||
+      (!waiting.empty() && waiting.front() <= readers[1]) || !is_free(finish) || !is_free(last) ||
+      !can_expand_in_depthwise(graph_, expansion, last, lowering_.target())) {
+    return false;
   }
+  chain({&node, &finish}, last, [this, expansion, &last] { expand(expansion, last); });
+  return true;
+}
+
+void Blocks::chain_with_reader(const Node& node) {
+  if (!is_one_of<Convolution, Pool>(node.op) || uses_.readers(node.output).empty()) return;
+  if (chain_with_two_readers(node)) return;
+  // The first reader's turn comes soon enough for the others too, if its kernel also stores what they read.
+  const Node& reader = graph_.nodes[uses_.readers(node.output).front()];
+  if (!is_free(reader)) return;
+  const Expansion expansion{&node, uses_.sole_reader(node.output) < 0};
+  if (can_expand_in_depthwise(graph_, expansion, reader, lowering_.target())) {
+    chain({&node}, reader, [this, expansion, &reader] { expand(expansion, reader); });
+  } else if (expansion.is_kept) {
+    return;
+  } else if (can_pair_products(graph_, node, reader, lowering_.target())) {
+    chain({&node}, reader, [&] { add_product_pair(lowering_, node, reader); });
+  } else if (can_pool_in_product(lowering_, node, reader)) {
+    chain({&node}, reader, [&] { add_pool_product(lowering_, node, reader); });
+  }
+}
+
+bool Blocks::chain_squeeze_excite(const Node& mean) {
+  const std::optional<SqueezeExcite> found = find_squeeze_excite(graph_, uses_, mean, lowering_.target());
+  if (!found || squeezed_.contains(mean.inputs[0]) || !is_free(*found->first) || !is_free(*found->second)) return false;
+  SqueezeExcite& block = squeezed_[mean.inputs[0]] = *found;
+  chain({}, mean, [&] { add_squeeze(lowering_, block); });
+  inner_.insert(block.first);
+  chain(block.reshapes, *block.second, [&] { excite(block); });
+  return true;
+}
+
+void Blocks::chain_mean(const Node& mean) {
+  const ValueId x = mean.inputs[0];
+  if (uses_.producer[x] >= 0 && uses_.sole_reader(x) >= 0) {
+    const ProductMean layers{&graph_.nodes[uses_.producer[x]], &mean};
+    if (is_free(*layers.product) && can_average_in_product(lowering_, layers)) {
+      chain({layers.product}, mean, [this, layers] { add_product_mean(lowering_, layers); });
+      return;
+    }
+  }
+  std::vector<const Node*> inner{&mean};
+  const ProductMean layers{next_dense_layer(graph_, uses_, mean.output, inner), &mean, true};
+  if (layers.product != nullptr && is_free(*layers.product) && can_average_in_product(lowering_, layers)) {
+    chain(inner, *layers.product, [this, layers] { add_product_mean(lowering_, layers); });
+  }
+}
+
+void Blocks::expand(const Expansion& expansion, const Node& last) {
+  const auto found = expansion.is_kept ? squeezed_.end() : squeezed_.find(last.output);
+  SqueezeExcite* block = found == squeezed_.end() ? nullptr : &found->second;
+  if (add_expand_depthwise(lowering_, expansion, last, block)) inner_.insert(block->mean);
+}
+
+/// Only now is it known how many shares there are, and so whether the gated convolution can add them up.
+void Blocks::excite(const SqueezeExcite& block) {
+  std::vector<const Node*> reshapes;
+  ValueId gate = block.second->output;
+  const Node* product = sole_reader_past_reshapes(graph_, uses_, gate, reshapes);
+  if (product != nullptr && is_one_of<Convolution>(product->op) && product->inputs.size() == 3 &&
+      product->inputs[2] == gate && std::ranges::count(values_read(*product), gate) == 1 && is_free(*product) &&
+      can_excite_in_product(lowering_, block, *product)) {
+    chain(reshapes, *product, [this, &block, product] { add_excite_product(lowering_, block, *product); });
+  } else {
+    add_excite(lowering_, block);
+  }
+}
+
+bool Blocks::lower(const Node& node) {
+  if (inner_.contains(&node)) return true;
+  const auto kernel = kernels_.find(&node);
+  if (kernel == kernels_.end()) return reads_.lower(lowering_, node);
+  kernel->second();
   return true;
 }
 

@@ -11,20 +11,32 @@ namespace runner {
 /// The chains of nodes in a graph that share kernels. A chain's kernel takes the turn of its last node.
 class Blocks {
  public:
-  Blocks(const Graph& graph, const Target& target, const std::vector<Need>& needs);
+  explicit Blocks(Lowering& lowering);
 
   /// False if the node is in no chain, and so must be lowered alone.
-  bool lower(Lowering& lowering, const Node& node);
+  bool lower(const Node& node);
 
  private:
-  bool is_in_chain(const Node& node) const;
+  bool is_in_chain(const Node& node) const { return inner_.contains(&node) || kernels_.contains(&node); }
+  /// Whether a chain may take the node. A kernel has one precision.
+  bool is_free(const Node& node) const;
+  void chain(std::vector<const Node*> inner, const Node& last, std::function<void()> add_kernel);
 
+  bool chain_with_two_readers(const Node& node);
+  void chain_with_reader(const Node& node);
+  bool chain_squeeze_excite(const Node& mean);
+  void chain_mean(const Node& mean);
+
+  void expand(const Expansion& expansion, const Node& last);
+  void excite(const SqueezeExcite& block);
+
+  Lowering& lowering_;
+  const Graph& graph_;
+  const Uses& uses_;
   FoldedReads reads_;
-  std::set<const Node*> inner_;                   ///< Those that a later node's kernel computes.
-  std::map<const Node*, Expansion> expansions_;   ///< By their depthwise convolution.
-  std::map<const Node*, const Node*> pairs_;      ///< By a 1x1 convolution, the larger one before it.
-  std::map<const Node*, SqueezeExcite> excited_;  ///< By their last node.
-  std::map<ValueId, SqueezeExcite*> squeezed_;    ///< By their input.
+  std::set<const Node*> inner_;                           ///< Those that a later node's kernel computes.
+  std::map<const Node*, std::function<void()>> kernels_;  ///< By their last node.
+  std::map<ValueId, SqueezeExcite> squeezed_;             ///< By their input.
 };
 
 }  // namespace runner

@@ -4,20 +4,18 @@
 
 namespace runner {
 
-/// The 1x1 convolution before a depthwise one.
+/// The convolution before a depthwise one or a max pool. It is 1x1, or else reads a picture's few channels.
 struct Expansion {
-  const Node* pointwise = nullptr;
+  const Node* first = nullptr;
   bool is_kept = false;  ///< Something else reads its result, so that is stored too.
+  const Node* finish = nullptr;  ///< If that is only this element-wise node, the kernel stores its result instead.
 };
 
-/// Whether shaders/blocks/expand_depthwise.comp can run a node together with one that reads it.
-bool can_expand_in_depthwise(const Graph& graph, const Node& pointwise, const Node& depthwise, const Target& target);
-
-/// Whether that kernel's tiles then cover all of the first one's result, each pixel once.
-bool can_keep_expansion(const Node& depthwise, const Graph& graph);
+/// Whether shaders/blocks/expand_depthwise.comp can run it together with a node that reads it.
+bool can_expand_in_depthwise(const Graph& graph, const Expansion& expansion, const Node& last, const Target& target);
 
 /// Also does the first half of `squeezed`, if that is given and suits a tiling, and says whether it did.
-bool add_expand_depthwise(Lowering& lowering, const Expansion& expansion, const Node& depthwise,
+bool add_expand_depthwise(Lowering& lowering, const Expansion& expansion, const Node& last,
                           SqueezeExcite* squeezed);
 
 }  // namespace runner

@@ -8,10 +8,20 @@
 #include "ops/lowering/quads.h"
 
 namespace runner::expansion {
+namespace {
+
+Pair spanned(const Window& window, const Pair& size) {
+  return {(size[0] - 1) * window.stride[0] + window.size[0], (size[1] - 1) * window.stride[1] + window.size[1]};
+}
+
+}  // namespace
 
 std::string Layers::name() const {
-  return format("expand {} depthwise {} {}x{} stride {} squeeze {}", depth, to_string(y), window.size[0],
-                window.size[1], window.stride[0], hidden_units);
+  const std::string first =
+      picture ? format("picture {}x{} stride {}", picture->size[0], picture->size[1], picture->stride[0])
+              : format("expand {}", depth);
+  return format("{} depthwise {} {}x{} stride {} squeeze {}", first, to_string(y), window.size[0], window.size[1],
+                window.stride[0], hidden_units);
 }
 
 std::string Tile::name() const {
@@ -19,16 +29,21 @@ std::string Tile::name() const {
 }
 
 Index span_of(const Window& window, const Pair& size) {
-  const auto spanned = [&](int i) { return (size[i] - 1) * window.stride[i] + window.size[i]; };
-  return spanned(0) * spanned(1);
+  const auto [height, width] = spanned(window, size);
+  return height * width;
+}
+
+Index patch_of(const Layers& layers, const Pair& size) {
+  return layers.picture ? span_of(*layers.picture, spanned(layers.window, size)) : 0;
 }
 
 Index groups_of(const Layers& layers, const Pair& size) {
   return divide_up(layers.y[1], kChannels) * divide_up(layers.y[2], size[0]) * divide_up(layers.y[3], size[1]);
 }
 
-Index registers_for(const Layers& layers, Index lines) {
-  return 32 + (lines + 2) * divide_up(layers.depth, kSliceDepth) * 4 + (layers.hidden_units > 0 ? 8 : 0);
+Index registers_for(const Layers& layers, Index lines, Index patch_turns) {
+  const Index held_lines = 2 + (layers.picture ? 0 : lines);
+  return 32 + (held_lines * divide_up(layers.depth, kSliceDepth) + patch_turns) * 4 + (layers.hidden_units > 0 ? 8 : 0);
 }
 
 Index register_limit(Index threads, const Capabilities& device) {
@@ -43,11 +58,14 @@ std::optional<Tile> tile_of(const Layers& layers, const Pair& size, Index thread
   const Index items = divide_up(size[0] * size[1], threads / 4);
   const Index groups = groups_of(layers, size);
   const bool squeezes = layers.hidden_units > 0;
-  const Index shared_bytes = (span + taps) * kChannels * 4 + (squeezes ? threads * 16 : 0);
-  const Index registers = registers_for(layers, lines);
+  const Index patch = patch_of(layers, size), patch_turns = divide_up(patch, threads);
+  const Index shared_bytes =
+      (span + taps) * kChannels * 4 + std::max<Index>(patch, 1) * kPatchPixelBytes + (squeezes ? threads * 16 : 0);
+  const Index declared_bytes = shared_bytes + (squeezes ? 0 : threads * 16);  // The limit counts what is unused too.
+  const Index registers = registers_for(layers, lines, patch_turns);
   const bool has_threads =
       threads >= std::max(4 * taps, layers.hidden_units) && std::max(lines, items) <= kMostTileTurns;
-  const bool fits = threads <= device.max_threads && shared_bytes <= quads::free_shared_bytes(device, threads) &&
+  const bool fits = threads <= device.max_threads && declared_bytes <= quads::free_shared_bytes(device, threads) &&
                     registers <= register_limit(threads, device) && can_add_up(groups, layers.hidden_units, device);
   if (!has_threads || !fits) return std::nullopt;
 
@@ -55,14 +73,16 @@ std::optional<Tile> tile_of(const Layers& layers, const Pair& size, Index thread
   const Index each = divide_up(layers.y[0] * groups, device.compute_units);
   const Index resident =
       std::min({each, device.family.unit_registers / (threads * registers), device.max_shared_bytes / shared_bytes});
-  const double instructions =
-      real(lines) * costs.expand_per_line + real((lines + 2) * slices) * costs.expand_per_slice +
-      real(items) * costs.expand_per_item + real((items * window.stride[1] + 1) * taps) * costs.expand_per_tap +
-      costs.expand_per_thread + (squeezes ? costs.expand_squeezing : 0);
+  // A picture's vectors come from shared memory, a pixel at a time.
+  const Index loads = ((layers.picture ? 2 : 1) * lines + 2) * slices;
+  const Index loaded = layers.picture ? patch * kPictureChannels : span * layers.depth;
+  const double instructions = real(lines + patch_turns) * costs.expand_per_line + real(loads) * costs.expand_per_slice +
+                              real(items) * costs.expand_per_item +
+                              real((items * window.stride[1] + 1) * taps) * costs.expand_per_tap +
+                              costs.expand_per_thread + (squeezes ? costs.expand_squeezing : 0);
   const double waiting =
       real(divide_up(each, resident)) * (costs.expand_start_delay + costs.expand_issue_delay * instructions);
-  const double working =
-      real(each) * (instructions * real(threads) / 128 + real(span * layers.depth) * costs.expand_load_cycles);
+  const double working = real(each) * (instructions * real(threads) / 128 + real(loaded) * costs.expand_load_cycles);
   return Tile{size, threads, groups, waiting + working * (threads > 256 ? costs.expand_large_group_factor : 1)};
 }
 

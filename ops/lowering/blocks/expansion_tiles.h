@@ -10,12 +10,14 @@ namespace runner::expansion {
 
 inline constexpr Index kChannels = 16, kSliceDepth = 32;
 inline constexpr Index kMostTileTurns = 6;  ///< The pixels of a span, or of a tile, that one thread has a part of.
+inline constexpr Index kPictureChannels = 4, kPatchPixelBytes = 2 * kPictureChannels;
 
 struct Layers {
   Shape y;  ///< N,C,H,W.
   Window window;
   Index depth = 0;
   Index hidden_units = 0;  ///< Of a squeeze-excite block after them, or 0.
+  std::optional<Window> picture;  ///< The first layer's window, if it reads a picture and is not 1x1.
 
   /// As `Dispatch::problem`.
   std::string name() const;
@@ -32,8 +34,10 @@ struct Tile {
 
 /// The input pixels that a tile's windows cover.
 Index span_of(const Window& window, const Pair& size);
+/// The picture's pixels under those. 0 if the first layer is 1x1.
+Index patch_of(const Layers& layers, const Pair& size);
 Index groups_of(const Layers& layers, const Pair& size);
-Index registers_for(const Layers& layers, Index lines);
+Index registers_for(const Layers& layers, Index lines, Index patch_turns);
 Index register_limit(Index threads, const Capabilities& device);
 
 /// None if it doesn't fit the device.

@@ -12,8 +12,8 @@ namespace runner {
 class FoldedReads {
  public:
   /// `is_alone` tells whether a product shares its kernel with no other.
-  FoldedReads(const Graph& graph, std::function<bool(const Node&)> is_alone)
-      : graph_(graph), uses_(graph), is_alone_(std::move(is_alone)) {}
+  FoldedReads(const Graph& graph, const Uses& uses, std::function<bool(const Node&)> is_alone)
+      : graph_(graph), uses_(uses), is_alone_(std::move(is_alone)) {}
 
   /// False if the node must be lowered as usual.
   bool lower(Lowering& lowering, const Node& node);
@@ -43,7 +43,7 @@ class FoldedReads {
   static void add_folded(Lowering& lowering, const Node& node, const Read& read);
 
   const Graph& graph_;
-  const Uses uses_;
+  const Uses& uses_;
   const std::function<bool(const Node&)> is_alone_;
   std::map<const Node*, Read> reads_;  ///< By their product.
   std::set<const Node*> unneeded_;

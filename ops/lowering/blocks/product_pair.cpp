@@ -1,7 +1,6 @@
 #include "ops/lowering/blocks/product_pair.h"
 
-#include <algorithm>
-
+#include "ops/lowering/blocks/chain.h"
 #include "ops/lowering/gemm/product.h"
 #include "ops/lowering/quads.h"
 #include "ops/lowering/windows/window.h"
@@ -12,9 +11,8 @@ bool can_pair_products(const Graph& graph, const Node& first, const Node& second
   const auto* convolution = std::get_if<Convolution>(&first.op);
   if (!quads::take_floats(target) || convolution == nullptr || convolution->groups != 1 || convolution->transposed ||
       convolution->window.size == Pair{1, 1} || is_integer(graph.dtype(first.inputs[0])) ||
-      !is_pointwise(graph, second) || second.inputs[0] != first.output ||
-      std::ranges::count(second.epilogue.operands, first.output) > 0 ||
-      !can_share_kernel(graph, first, second, 3, target)) {
+      !is_pointwise(graph, second) || !reads_only_as_input(second, first.output) ||
+      !can_share_kernel(graph, {&first, &second}, 3, target)) {
     return false;
   }
   const Shape &w = graph.shape(first.inputs[1]), &y = graph.shape(second.output);

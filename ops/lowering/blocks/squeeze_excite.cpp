@@ -5,6 +5,7 @@
 
 #include "core/base/arithmetic.h"
 #include "core/base/format.h"
+#include "ops/lowering/blocks/chain.h"
 #include "ops/lowering/weights.h"
 #include "ops/lowering/windows/window.h"
 
@@ -26,46 +27,30 @@ Index fewest_squeeze_groups(const Shape& x, const Capabilities& device) {
   return divide_up(x[1], kSliceChannels) * divide_up(x[2] * x[3], squeeze_threads(device) / 4 * kMostTurns);
 }
 
-/// The 1x1 convolution of one pixel that alone reads the value, through any reshapes.
-const Node* next_layer(const Graph& graph, const Uses& uses, ValueId value, std::vector<const Node*>& reshapes) {
-  const Index images = graph.shape(value)[0];
-  for (; uses.sole_reader(value) >= 0; value = reshapes.back()->output) {
-    const Node& node = graph.nodes[uses.sole_reader(value)];
-    if (!is_one_of<Reshape>(node.op)) {
-      const Shape& x = graph.shape(value);
-      return is_pointwise(graph, node) && node.inputs[0] == value && x[0] == images && x[2] * x[3] == 1 &&
-                     std::ranges::count(node.epilogue.operands, value) == 0
-                 ? &node
-                 : nullptr;
-    }
-    reshapes.push_back(&node);
-  }
-  return nullptr;
-}
-
 /// A layer's results and operands as (image, channel).
 Result of_one_pixel(const Result& result) {
   return result.split({result.output().shape[0], result.output().shape[1]});
 }
 
-View matrix_of(Lowering& lowering, const Node& layer) {
-  const View w = lowering.view(layer.inputs[1]);
-  return w.reshaped({w.shape[0], w.shape[1]}).value();
-}
-
 }  // namespace
+
+const Node* next_dense_layer(const Graph& graph, const Uses& uses, ValueId value, std::vector<const Node*>& reshapes) {
+  const Index images = graph.shape(value)[0];
+  const Node* node = sole_reader_past_reshapes(graph, uses, value, reshapes);
+  if (node == nullptr || !is_pointwise(graph, *node) || !reads_only_as_input(*node, value)) return nullptr;
+  const Shape& x = graph.shape(value);
+  return x[0] == images && x[2] * x[3] == 1 ? node : nullptr;
+}
 
 std::optional<SqueezeExcite> find_squeeze_excite(const Graph& graph, const Uses& uses, const Node& node,
                                                  const Target& target) {
-  const auto* reduce = std::get_if<Reduce>(&node.op);
-  if (reduce == nullptr || reduce->kind != Reduce::Kind::Mean || !node.epilogue.expression.empty()) return std::nullopt;
+  if (!is_image_mean(graph, node) || !node.epilogue.expression.empty()) return std::nullopt;
   const Shape& x = graph.shape(node.inputs[0]);
-  if (x.size() != 4 || graph.shape(node.output) != Shape{x[0], x[1], 1, 1}) return std::nullopt;
 
   SqueezeExcite block{.mean = &node};
-  block.first = next_layer(graph, uses, node.output, block.reshapes);
-  block.second = block.first == nullptr ? nullptr : next_layer(graph, uses, block.first->output, block.reshapes);
-  if (block.second == nullptr || !can_share_kernel(graph, *block.first, *block.second, 2, target)) return std::nullopt;
+  block.first = next_dense_layer(graph, uses, node.output, block.reshapes);
+  block.second = block.first == nullptr ? nullptr : next_dense_layer(graph, uses, block.first->output, block.reshapes);
+  if (block.second == nullptr || !can_share_kernel(graph, {block.first, block.second}, 2, target)) return std::nullopt;
 
   // Each image reads the weights anew, where a product would share them.
   constexpr Index kMostWeightReads = Index{1} << 21;
@@ -87,7 +72,7 @@ bool can_add_up(Index workgroups, Index units, const Capabilities& device) {
 void bind_squeeze(Lowering& lowering, SqueezeExcite& block, Index workgroups, Launch& launch) {
   const Shape& hidden = lowering.graph().shape(block.first->output);
   block.shares = lowering.scratch({hidden[0], workgroups, hidden[1]}, Storage::Fp32, row_major(3), 4);
-  launch.read("squeezer", pack_matrix(lowering, matrix_of(lowering, *block.first)));
+  launch.read("squeezer", packed_filters(lowering, *block.first));
   launch.bind("shares", block.shares, Access::Write).set("UNITS", hidden[1]);
 }
 
@@ -104,11 +89,23 @@ void add_squeeze(Lowering& lowering, SqueezeExcite& block) {
   lowering.add(std::move(dispatch));
 }
 
+void bind_excite(Lowering& lowering, const SqueezeExcite& block, Index quads, const Result* gated, Launch& launch) {
+  const Node& second = *block.second;
+  const Result hidden = of_one_pixel(lowering.inner_result(*block.first));
+  const Result gates =
+      of_one_pixel(gated == nullptr ? lowering.result(second, kChannelsLast) : lowering.inner_result(second));
+  const Shape& x = lowering.graph().shape(block.mean->inputs[0]);
+  launch.set("SHARES", block.shares.shape[1]).set("UNITS", block.shares.shape[2]);
+  launch.set("GATES", gates.output().shape[1]).set("QUADS", quads);
+  launch.set_float("MEAN_FACTOR", 1 / static_cast<float>(x[2] * x[3])).read("shares", block.shares);
+  const View w = lowering.view(second.inputs[1]);
+  launch.read("exciter", pack_matrix(lowering, w.reshaped({w.shape[0], w.shape[1]}).value().permuted({1, 0})));
+  bind_three_results(launch, hidden, gates, gated == nullptr ? Result{{gates.output()}} : *gated);
+}
+
 void add_excite(Lowering& lowering, const SqueezeExcite& block) {
   const Index images = block.shares.shape[0], shares = block.shares.shape[1], units = block.shares.shape[2];
-  const Result result = of_one_pixel(lowering.result(*block.second, kChannelsLast));
-  const Index channels = result.output().shape[1];
-  const Shape& x = lowering.graph().shape(block.mean->inputs[0]);
+  const Index channels = lowering.graph().shape(block.second->output)[1];
 
   struct Team {
     Index threads, quads;
@@ -129,10 +126,7 @@ void add_excite(Lowering& lowering, const SqueezeExcite& block) {
   const auto [threads, quads] = teams[choice.pick()];
 
   Launch launch("excite", threads);
-  launch.set("SHARES", shares).set("UNITS", units).set("CHANNELS", channels).set("QUADS", quads);
-  launch.set_float("MEAN_FACTOR", 1 / static_cast<float>(x[2] * x[3])).read("x", block.shares);
-  launch.read("w", pack_matrix(lowering, matrix_of(lowering, *block.second).permuted({1, 0})));
-  launch.results(of_one_pixel(lowering.inner_result(*block.first)), result);
+  bind_excite(lowering, block, quads, nullptr, launch);
   Dispatch dispatch = launch.hold_alignments().in_groups(images * divide_up(channels, 4 * quads));
   dispatch.generic = Launch({}, most).set("ADDERS", threads).as_generic(dispatch.groups);
   dispatch.flops = 2.0 * static_cast<double>(images * units * channels);

@@ -1,47 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/lowering/quads.h"
-#include "tests/unit/kernels/harness.h"
+#include "tests/unit/kernels/blocks.h"
 
 namespace runner::kernel_test {
 namespace {
-
-class Blocks : public KernelTest {
- protected:
-  ValueId finished(ValueId sums, ScalarOp activation) {
-    return b.apply(activation, {b.apply(ScalarOp::Add, {sums, weights({b.shape(sums)[1], 1, 1})})});
-  }
-
-  ValueId pointwise(ValueId x, Index outputs) {
-    const Shape shape = b.shape(x);
-    const double size = 2 / std::sqrt(static_cast<double>(shape[1]));
-    return b.convolution(x, b.constant(random_floats({outputs, shape[1], 1, 1}, -size, size)), {},
-                         {shape[2], shape[3]});
-  }
-
-  ValueId depthwise(ValueId x, const Window& window) {
-    const Shape shape = b.shape(x);
-    const auto side = [&](int i) { return (shape[2 + i] + 2 * window.pad[i] - window.size[i]) / window.stride[i] + 1; };
-    return b.convolution(x, weights({shape[1], 1, window.size[0], window.size[1]}), {window, shape[1]},
-                         {side(0), side(1)});
-  }
-
-  ValueId gates(ValueId x, Index units) {
-    const ValueId hidden = finished(pointwise(b.reduce(x, Reduce::Kind::Mean, {2, 3}), units), ScalarOp::Silu);
-    return finished(pointwise(hidden, b.shape(x)[1]), ScalarOp::Sigmoid);
-  }
-
-  /// Leaves out the harness's own depthwise layers, and copies to outputs.
-  std::string kernels() const {
-    std::string names;
-    for (const Dispatch& dispatch : compiled().dispatches) {
-      if (dispatch.kernel != "depthwise" && dispatch.variant != "copy")
-        names += dispatch.kernel.substr(0, dispatch.kernel.find('_')) + " ";
-    }
-    return names;
-  }
-};
 
 class SqueezeExcite : public Blocks {};
 INSTANTIATE_TEST_SUITE_P(Kernel, SqueezeExcite, testing::Values(kFp32, kLeastDevice, kFp16, kBf16),
@@ -70,14 +33,6 @@ TEST_P(SqueezeExcite, IsLeftAloneIfOthersReadItsMiddle) {
   EXPECT_EQ(kernels().find("excite"), std::string::npos);
   check();
 }
-
-class QuadBlocks : public Blocks {
- protected:
-  void SetUp() override {
-    Blocks::SetUp();
-    if (!quads::take_floats(target)) GTEST_SKIP() << "the device's matrices have another layout";
-  }
-};
 
 class ExpandDepthwise : public QuadBlocks {};
 INSTANTIATE_TEST_SUITE_P(Kernel, ExpandDepthwise, testing::Values(kFp16, kFp16WithoutQuads, kBf16, kEmulatedQuads),
@@ -125,16 +80,37 @@ TEST_P(ExpandDepthwise, SqueezesAsItGoes) {
   const ValueId gate = gates(filtered, 6);
   roundings = 2;
   expect_activation("block", pointwise(b.apply(ScalarOp::Multiply, {filtered, gate}), 16));
-  EXPECT_EQ(kernels(), "expand excite product ");
+  EXPECT_EQ(kernels(), "expand excite ");
   check_variants();
+}
+
+TEST_P(ExpandDepthwise, ReadsAPicture) {
+  compares_generic = true;
+  const auto first_layer = [&](const Shape& x, Index channels, const Window& window) {
+    return finished(convolved(input(random_floats(x)), channels, window), ScalarOp::Silu);
+  };
+  const Window halving{.size = {3, 3}, .stride = {2, 2}, .pad = {1, 1}}, same{.size = {3, 3}, .pad = {1, 1}};
+  expect_activation(
+      "pooled", max_pool(first_layer({2, 3, 23, 30}, 20, {.size = {7, 7}, .stride = {2, 2}, .pad = {3, 3}}), halving));
+  const ValueId kept = first_layer({1, 1, 9, 12}, 8, {.size = {2, 5}, .stride = {1, 3}, .pad = {0, 2}});
+  expect_activation("kept", b.concat({kept, depthwise(kept, same)}, 1));
+  expect("squeezed", gates(depthwise(first_layer({1, 4, 13, 11}, 16, halving), same), 3));
+  expect("channels last", depthwise(convolved(activation({2, 3, 6, 7}), 8, same), halving));
+  EXPECT_EQ(kernels(), "expand expand expand excite expand ");
+  check_variants();
+}
+
+TEST_P(ExpandDepthwise, PoolsNegativeNumbersBesideThePadding) {
+  const ValueId negative = b.apply_scalar(ScalarOp::Add, pointwise(activation({2, 16, 7, 10}), 12), -9);
+  expect_activation("pooled", max_pool(negative, {.size = {3, 3}, .stride = {2, 2}, .pad = {1, 1}}, 1));
+  EXPECT_EQ(kernels(), "expand ");
+  check();
 }
 
 class ProductPair : public QuadBlocks {
  protected:
   ValueId convolved(const Shape& x, Index outputs, const Window& window = {.size = {3, 3}, .pad = {1, 1}}) {
-    const auto side = [&](int i) { return (x[2 + i] + 2 * window.pad[i] - window.size[i]) / window.stride[i] + 1; };
-    return b.convolution(activation(x), weights({outputs, x[1], window.size[0], window.size[1]}), {window},
-                         {side(0), side(1)});
+    return Blocks::convolved(activation(x), outputs, window);
   }
 
   Index pairs() const {

@@ -1,0 +1,78 @@
+// The kernels that give a small 1x1 convolution the layers around it.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "tests/unit/kernels/blocks.h"
+
+namespace runner::kernel_test {
+namespace {
+
+class ShortProducts : public QuadBlocks {
+ protected:
+  void SetUp() override {
+    QuadBlocks::SetUp();
+    target.device.compute_units = 32;
+    compares_generic = true;
+    roundings = 2;
+  }
+
+  Index count(std::string_view kernel) const {
+    return std::ranges::count_if(compiled().dispatches,
+                                 [&](const Dispatch& dispatch) { return dispatch.kernel.starts_with(kernel); });
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Kernel, ShortProducts, testing::Values(kFp16, kFp16WithoutQuads, kBf16, kEmulatedQuads),
+                         testing::PrintToStringParamName());
+
+TEST_P(ShortProducts, PoolAsTheyRead) {
+  const ValueId negative = activation({2, 40, 10, 7}, 1, -2, -1);
+  expect_activation("padded",
+                    finished(pointwise(max_pool(negative, {.size = {3, 3}, .pad = {1, 1}}), 21), ScalarOp::Silu));
+  const ValueId halved = max_pool(activation({1, 136, 21, 23}), {.size = {2, 3}, .stride = {2, 2}}, 1);
+  expect("wide tiles", b.apply(ScalarOp::Add, {pointwise(halved, 200), input(random_floats({1, 200, 11, 11}))}));
+  EXPECT_EQ(count("pool_product"), 2);
+  check();
+}
+
+TEST_P(ShortProducts, KeepANaNThatTheyPool) {
+  const Tensor x = random_floats({1, 8, 4, 6});
+  x.floats()[0] = x.floats()[2 * 24 + 23] = std::nanf("");
+  x.floats()[3] = -std::numeric_limits<float>::infinity();
+  expect("pooled", pointwise(max_pool(activation(x), {.size = {2, 2}, .stride = {2, 2}}), 4));
+  EXPECT_EQ(count("pool_product"), 1);
+  check();
+}
+
+TEST_P(ShortProducts, TakeTheMeanBeforeOrAfter) {
+  const ValueId sums = b.apply(ScalarOp::Add, {pointwise(activation({2, 168, 9, 15}), 37), activation({2, 37, 9, 15})});
+  expect("after", finished(mean(b.apply(ScalarOp::Relu, {sums})), ScalarOp::Silu));
+  const ValueId flat = b.reshape(mean(activation({2, 24, 3, 5}, 1, 0, 1)), {2, 24});
+  expect("before", finished(pointwise(b.reshape(flat, {2, 24, 1, 1}), 50), ScalarOp::Silu));
+  EXPECT_EQ(count("product_mean"), 2);
+  check();
+}
+
+TEST_P(ShortProducts, WorkOutTheirOwnGates) {
+  const auto gated = [&](const Shape& shape, Index units, Index outputs) {
+    const ValueId x = activation(shape, 1, 0, 1);
+    return pointwise(b.apply(ScalarOp::Multiply, {x, gates(x, units)}), outputs);
+  };
+  expect_activation(
+      "residual",
+      finished(b.apply(ScalarOp::Add, {gated({2, 72, 5, 9}, 6, 22), activation({2, 22, 5, 9})}), ScalarOp::Relu));
+  expect("two turns", gated({1, 600, 6, 7}, 9, 200));
+  EXPECT_EQ(count("excite_product"), 2);
+  check();
+}
+
+TEST_P(ShortProducts, LeaveLargeLayersApart) {
+  expect("pool", pointwise(max_pool(activation({8, 64, 112, 112}), {.size = {2, 2}, .stride = {2, 2}}), 64));
+  expect("mean", mean(pointwise(activation({1, 64, 56, 56}), 64)));
+  const ValueId x = activation({64, 96, 28, 28});
+  expect("gates", pointwise(b.apply(ScalarOp::Multiply, {x, gates(x, 4)}), 24));
+  EXPECT_EQ(count("pool_product") + count("product_mean") + count("excite_product"), 0);
+}
+
+}  // namespace
+}  // namespace runner::kernel_test
