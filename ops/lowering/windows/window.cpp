@@ -94,19 +94,6 @@ bool is_pointwise(const Graph& graph, const Node& node) {
          graph.dtype(node.inputs[0]) == DType::Float32;
 }
 
-bool can_share_kernel(const Graph& graph, const Node& first, const Node& second, Index own_inputs,
-                      const Target& target) {
-  const auto has_plain_weights = [&](const Node& node) {
-    const ConstantPtr& weights = graph.constant(node.inputs[1]);
-    return weights && !(target.low_memory && weights->quantised() != nullptr);
-  };
-  return has_plain_weights(first) && has_plain_weights(second) && !is_integer(graph.dtype(first.output)) &&
-         !is_integer(graph.dtype(second.output)) &&
-         first.epilogue.expression.size() + second.epilogue.expression.size() <= kMaxEpilogueSteps &&
-         std::ssize(first.epilogue.operands) + std::ssize(second.epilogue.operands) <=
-             room_for_operands(own_inputs, target.device);
-}
-
 void add_depthwise(Lowering& lowering, const Convolution& convolution, const View& x, View w, const Result& result) {
   const bool integers = holds_integers(x.storage);
   const bool has_fixed_channels = lowering.constant_in(w.buffer) != nullptr;

@@ -15,8 +15,5 @@ void add_depthwise(Lowering& lowering, const Convolution& convolution, const Vie
 
 /// Whether the node is a 1x1 convolution of floats, with one group and no gate.
 bool is_pointwise(const Graph& graph, const Node& node);
-/// Whether one kernel has room for both convolutions' epilogues, and may read their weights expanded.
-bool can_share_kernel(const Graph& graph, const Node& first, const Node& second, Index own_inputs,
-                      const Target& target);
 
 }  // namespace runner
