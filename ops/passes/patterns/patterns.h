@@ -37,5 +37,7 @@ void merge_projections(Graph& graph);
 void reuse_wholes(Graph& graph);
 /// Where a pixel shuffle meets an enlarged picture, the small picture is broadcast into the shuffle's one copy.
 void repeat_in_place(Graph& graph);
+/// Element-wise work on a concatenation is done on its parts, whose kernels can then take it.
+void finish_parts(Graph& graph);
 
 }  // namespace runner

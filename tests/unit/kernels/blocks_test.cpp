@@ -69,6 +69,15 @@ TEST_P(ExpandDepthwise, KeepsAnExpansionThatOthersRead) {
   check_variants();
 }
 
+TEST_P(ExpandDepthwise, AddsAShortcutToBothHalves) {
+  const ValueId half = finished(pointwise(activation({2, 16, 5, 9}), 12), ScalarOp::Relu);
+  const ValueId ghosts = finished(depthwise(half, {.size = {3, 3}, .pad = {1, 1}}), ScalarOp::Silu);
+  const ValueId shortcut = input(random_floats({2, 24, 5, 9}));
+  expect_activation("sum", b.apply(ScalarOp::Subtract, {shortcut, b.concat({half, ghosts}, 1)}));
+  EXPECT_EQ(kernels(), "expand ");
+  check_variants();
+}
+
 TEST_P(ExpandDepthwise, LeavesLargeBatchesApart) {
   expect("large", depthwise(pointwise(activation({64, 16, 56, 56}), 96), {.size = {3, 3}, .pad = {1, 1}}));
   EXPECT_EQ(kernels(), "product ");

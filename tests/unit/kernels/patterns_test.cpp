@@ -109,6 +109,16 @@ TEST_P(Patterns, PartsOfConcatenationsAreWrittenInPlace) {
   check();
 }
 
+TEST_P(Patterns, ConcatenatedPartsAreFinishedApart) {
+  const auto convolved = [&] { return b.convolution(activation({2, 4, 3, 5}), weights({6, 4, 1, 1}), {}, {3, 5}); };
+  const ValueId tokens = b.concat({weights({2, 1, 3, 5}), convolved()}, 1);
+  EXPECT_EQ(rewritten(with_bias(tokens)), "Convolution Add Concat");
+  EXPECT_EQ(rewritten(b.apply(ScalarOp::Divide, {b.concat({convolved(), convolved()}, 2), activation({2, 6, 1, 5})})),
+            "Convolution Convolution Divide Divide Concat");
+  const ValueId late = b.convolution(convolved(), weights({7, 6, 1, 1}), {}, {3, 5});
+  EXPECT_TRUE(rewritten(b.apply(ScalarOp::Add, {tokens, late})).ends_with("Add"));
+}
+
 TEST_P(Patterns, PermutesAroundAMergedAxisAreOne) {
   const auto permutes = [&](ValueId result) {
     EXPECT_EQ(rewritten(result), "");
