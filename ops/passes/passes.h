@@ -16,6 +16,10 @@ void quantise_activations(Graph& graph, const Target& target);
 /// has channels enough to be loaded in vectors.
 void fold_strides(Graph& graph, const Target& target);
 
+/// The sum of two large 1x1 convolutions, as where a shortcut is projected, becomes one of their inputs' concatenation.
+/// Neither term is then stored.
+void merge_summed_products(Graph& graph, const Target& target);
+
 /// Pad becomes a concatenation with its borders, so that the producer writes the middle in place.
 void expand_pads(Graph& graph);
 

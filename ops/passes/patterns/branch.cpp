@@ -21,18 +21,6 @@ bool encoded_alike(const Constant& a, const Constant& b) {
          first->offsets.size() == second->offsets.size();
 }
 
-/// A layer has one precision, so weights that are tiny beside their neighbours' must stay apart. The first few tell.
-bool are_of_one_scale(const Constant& a, const Constant& b) {
-  constexpr float kMostRatio = 256;
-  const auto scale_of = [](const Constant& constant) {
-    std::array<float, 1024> sample{};
-    constant.read(0, std::span(sample).first(std::min(std::ssize(sample), element_count(constant.type().shape))));
-    return std::abs(std::ranges::max(sample, {}, [](float value) { return std::abs(value); }));
-  };
-  const float first = scale_of(a), second = scale_of(b);
-  return first <= kMostRatio * second && second <= kMostRatio * first;
-}
-
 /// The parts' values end to end. Floats are not copied, since every new input size joins them anew.
 Constant::Encoding join(const std::vector<ConstantPtr>& parts) {
   if (const QuantisedValues* first = parts[0]->quantised()) {
@@ -110,6 +98,17 @@ ValueId repeat_branch(Rewriter& rewriter, const Branch& branch, ValueId source, 
   ValueId previous = repeat(*branch.kernel, branch.source());
   for (const Node* node : branch.finish) previous = repeat(*node, previous);
   return source;
+}
+
+bool are_of_one_scale(const Constant& a, const Constant& b) {
+  constexpr float kMostRatio = 256;
+  const auto scale_of = [](const Constant& constant) {
+    std::array<float, 1024> sample{};
+    constant.read(0, std::span(sample).first(std::min(std::ssize(sample), element_count(constant.type().shape))));
+    return std::abs(std::ranges::max(sample, {}, [](float value) { return std::abs(value); }));
+  };
+  const float first = scale_of(a), second = scale_of(b);
+  return first <= kMostRatio * second && second <= kMostRatio * first;
 }
 
 bool are_alike(const Rewriter& rewriter, const Branch& a, const Branch& b) {
