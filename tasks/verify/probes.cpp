@@ -191,6 +191,7 @@ constexpr Probe kProbes[] = {
 constexpr Probe kQuadProbes[] = {
     {"expanded depthwise convolution", probe_expand_depthwise},
     {"first layer with its pool", probe_first_layers},
+    {"inverted residual", [](ProbeBuilder& b) { return pointwise(b, probe_expand_depthwise(b), 12); }},
     {"pair of convolutions", probe_product_pair},
     {"pooled product", [](ProbeBuilder& b) { return pointwise(b, max_pool(b, activation(b)), 12); }},
     {"gated product", probe_excite_product},

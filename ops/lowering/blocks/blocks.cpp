@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/lowering/blocks/chain.h"
+#include "ops/lowering/blocks/inverted_residual.h"
 #include "ops/lowering/blocks/product_pair.h"
 #include "ops/lowering/blocks/short_products.h"
 
@@ -56,7 +57,10 @@ void Blocks::chain_with_reader(const Node& node) {
   const Node& reader = graph_.nodes[uses_.readers(node.output).front()];
   if (!is_free(reader)) return;
   const Expansion expansion{&node, uses_.sole_reader(node.output) < 0};
-  if (can_expand_in_depthwise(graph_, expansion, reader, lowering_.target())) {
+  if (const auto block = find_inverted_residual(graph_, uses_, node, lowering_.target());
+      block && is_free(*block->projection)) {
+    chain({&node, &reader}, *block->projection, [this, layers = *block] { add_inverted_residual(lowering_, layers); });
+  } else if (can_expand_in_depthwise(graph_, expansion, reader, lowering_.target())) {
     chain({&node}, reader, [this, expansion, &reader] { expand(expansion, reader); });
   } else if (expansion.is_kept) {
     return;

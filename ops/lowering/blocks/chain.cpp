@@ -44,6 +44,11 @@ bool reads_only_as_input(const Node& node, ValueId value) {
   return node.inputs[0] == value && std::ranges::count(values_read(node), value) == 1;
 }
 
+bool treats_pixels_alike(const Graph& graph, const Node& layer) {
+  return std::ranges::all_of(layer.epilogue.operands,
+                             [&](ValueId x) { return graph.shape(x)[2] * graph.shape(x)[3] == 1; });
+}
+
 bool is_image_mean(const Graph& graph, const Node& node) {
   const auto* reduce = std::get_if<Reduce>(&node.op);
   if (reduce == nullptr || reduce->kind != Reduce::Kind::Mean) return false;

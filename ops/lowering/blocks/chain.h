@@ -20,6 +20,9 @@ const Node* sole_reader_past_reshapes(const Graph& graph, const Uses& uses, Valu
 /// Whether the value is the node's first input, and none of its others or its operands.
 bool reads_only_as_input(const Node& node, ValueId value);
 
+/// Whether the operands of a layer's epilogue are the same for all pixels of an image.
+bool treats_pixels_alike(const Graph& graph, const Node& layer);
+
 /// Whether the node takes the mean of each channel of each image.
 bool is_image_mean(const Graph& graph, const Node& node);
 

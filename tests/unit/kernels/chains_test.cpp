@@ -1,12 +1,43 @@
 // The kernels that give a small 1x1 convolution the layers around it.
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 
+#include "core/base/error.h"
+#include "runtime/engine/engine.h"
 #include "tests/unit/kernels/blocks.h"
 
 namespace runner::kernel_test {
 namespace {
+
+class InvertedResidual : public QuadBlocks {};
+INSTANTIATE_TEST_SUITE_P(Kernel, InvertedResidual, testing::Values(kFp16, kFp16WithoutQuads, kBf16, kEmulatedQuads),
+                         testing::PrintToStringParamName());
+
+TEST_P(InvertedResidual, TakesOneDispatch) {
+  target.device.compute_units = 32;
+  compares_generic = true;
+  roundings = 3;
+  const auto block = [&](ValueId x, Index channels, const Window& window, Index outputs) {
+    const ValueId wide = finished(pointwise(x, channels), ScalarOp::Sigmoid);
+    return pointwise(finished(depthwise(wide, window), ScalarOp::HardSwish), outputs);
+  };
+  const ValueId x = activation({2, 40, 5, 7});
+  expect_activation("residual", finished(b.apply(ScalarOp::Add, {block(x, 72, {.size = {3, 3}, .pad = {1, 1}}, 40), x}),
+                                         ScalarOp::Relu));
+  expect("strided", block(activation({1, 8, 9, 10}), 8, {.size = {5, 2}, .stride = {2, 2}, .pad = {2, -1}}, 52));
+  EXPECT_EQ(kernels(), "inverted inverted ");
+  check_variants();
+}
+
+TEST_P(InvertedResidual, IsLeftApartIfItIsLargeOrHasOperandsForEachPixel) {
+  const Window window{.size = {3, 3}, .pad = {1, 1}};
+  expect("large", pointwise(depthwise(pointwise(activation({64, 16, 56, 56}), 96), window), 16));
+  const ValueId wide = b.apply(ScalarOp::Add, {pointwise(activation({1, 8, 3, 3}), 16), weights({16, 3, 3})});
+  expect("positions", pointwise(depthwise(wide, window), 8));
+  EXPECT_EQ(kernels(), "product product expand product ");
+}
 
 class ShortProducts : public QuadBlocks {
  protected:
@@ -72,6 +103,41 @@ TEST_P(ShortProducts, LeaveLargeLayersApart) {
   const ValueId x = activation({64, 96, 28, 28});
   expect("gates", pointwise(b.apply(ScalarOp::Multiply, {x, gates(x, 4)}), 24));
   EXPECT_EQ(count("pool_product") + count("product_mean") + count("excite_product"), 0);
+}
+
+class HiddenLayers : public QuadBlocks {
+ protected:
+  /// Runs the layers on a picture whose elements are all `value`, which must fail, and names their kernels.
+  std::string overflowing(Index channels, double value, const std::function<ValueId(ValueId)>& layers) {
+    start_again(1);
+    target.device.compute_units = 32;
+    const Tensor x = random_floats({1, channels, 3, 5}, 0, 0);
+    std::ranges::fill(x.floats(), static_cast<float>(value));
+    const ValueId result = layers(input(x));
+    expect("overflow", result);
+    Device device({.overrides = GetParam().overrides});
+    CompiledGraph graph(device, b.finish({&result, 1}), target, {.precision = target.precision});
+    try {
+      graph.run({&x, 1});
+      ADD_FAILURE() << "the run passed";
+    } catch (const Error& error) {
+      EXPECT_NE(std::string_view(error.what()).find("a value overflows"), std::string_view::npos) << error.what();
+    }
+    return kernels();
+  }
+
+  ValueId enlarged(ValueId x) { return b.apply_scalar(ScalarOp::Multiply, x, 60000); }
+};
+INSTANTIATE_TEST_SUITE_P(Kernel, HiddenLayers, testing::Values(kFp16, kEmulatedQuads),
+                         testing::PrintToStringParamName());
+
+TEST_P(HiddenLayers, ReportAnOverflowThoughTheyAreNeverStored) {
+  const Window window{.size = {3, 3}, .pad = {1, 1}};
+  EXPECT_EQ(overflowing(8, 100, [&](ValueId x) { return pointwise(depthwise(enlarged(pointwise(x, 8)), window), 4); }),
+            "inverted ");
+  EXPECT_EQ(overflowing(8, 100, [&](ValueId x) { return pointwise(enlarged(depthwise(pointwise(x, 8), window)), 4); }),
+            "inverted ");
+  EXPECT_EQ(overflowing(3, 1e5, [&](ValueId x) { return max_pool(convolved(x, 4, window), window); }), "expand ");
 }
 
 }  // namespace
