@@ -104,6 +104,11 @@ ValueId probe_first_layers(ProbeBuilder& builder) {
   return max_pool(builder, builder.convolution(picture, builder.weights({16, 3, 3, 3}), {kThreeByThree}, {9, 7}));
 }
 
+ValueId probe_bottleneck(ProbeBuilder& builder) {
+  const ValueId narrow = pointwise(builder, activation(builder), 16);
+  return builder.convolution(narrow, builder.weights({20, 16, 3, 3}), {kThreeByThree}, {9, 7});
+}
+
 ValueId probe_excite_product(ProbeBuilder& builder) {
   const ValueId x = activation(builder), means = builder.reduce(x, Reduce::Kind::Mean, {2, 3});
   const ValueId gates = builder.apply(ScalarOp::Sigmoid, {pointwise(builder, pointwise(builder, means, 5), 24)});
@@ -193,6 +198,7 @@ constexpr Probe kQuadProbes[] = {
     {"first layer with its pool", probe_first_layers},
     {"inverted residual", [](ProbeBuilder& b) { return pointwise(b, probe_expand_depthwise(b), 12); }},
     {"pair of convolutions", probe_product_pair},
+    {"bottleneck", probe_bottleneck},
     {"pooled product", [](ProbeBuilder& b) { return pointwise(b, max_pool(b, activation(b)), 12); }},
     {"gated product", probe_excite_product},
     {"averaged product", probe_product_mean},

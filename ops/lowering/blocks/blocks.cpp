@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/lowering/blocks/bottleneck.h"
 #include "ops/lowering/blocks/chain.h"
 #include "ops/lowering/blocks/inverted_residual.h"
 #include "ops/lowering/blocks/product_pair.h"
@@ -50,9 +51,21 @@ bool Blocks::chain_with_two_readers(const Node& node) {
   return true;
 }
 
+/// For a node that is in the kernel of every one of its readers.
+bool Blocks::chain_with_each_reader(const Node& node) {
+  const std::span<const int> readers = uses_.readers(node.output);
+  if (!is_bottleneck(lowering_, node) || !std::ranges::all_of(readers, [&](int i) { return is_free(graph_.nodes[i]); }))
+    return false;
+  for (const int position : readers) {
+    const Node& reader = graph_.nodes[position];
+    chain({&node}, reader, [&] { add_bottleneck(lowering_, node, reader); });
+  }
+  return true;
+}
+
 void Blocks::chain_with_reader(const Node& node) {
   if (!is_one_of<Convolution, Pool>(node.op) || uses_.readers(node.output).empty()) return;
-  if (chain_with_two_readers(node)) return;
+  if (chain_with_two_readers(node) || chain_with_each_reader(node)) return;
   // The first reader's turn comes soon enough for the others too, if its kernel also stores what they read.
   const Node& reader = graph_.nodes[uses_.readers(node.output).front()];
   if (!is_free(reader)) return;

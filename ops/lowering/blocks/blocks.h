@@ -23,6 +23,7 @@ class Blocks {
   void chain(std::vector<const Node*> inner, const Node& last, std::function<void()> add_kernel);
 
   bool chain_with_two_readers(const Node& node);
+  bool chain_with_each_reader(const Node& node);
   void chain_with_reader(const Node& node);
   bool chain_squeeze_excite(const Node& mean);
   void chain_mean(const Node& mean);

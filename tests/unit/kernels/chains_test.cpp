@@ -39,6 +39,33 @@ TEST_P(InvertedResidual, IsLeftApartIfItIsLargeOrHasOperandsForEachPixel) {
   EXPECT_EQ(kernels(), "product product expand product ");
 }
 
+class Bottleneck : public QuadBlocks {};
+INSTANTIATE_TEST_SUITE_P(Kernel, Bottleneck, testing::Values(kFp16, kFp16WithoutQuads, kBf16, kEmulatedQuads),
+                         testing::PrintToStringParamName());
+
+TEST_P(Bottleneck, IsWorkedOutByEachReader) {
+  target.device.compute_units = 32;
+  compares_generic = true;
+  roundings = 2;
+  const ValueId narrow = finished(pointwise(activation({2, 72, 5, 9}), 24), ScalarOp::Sigmoid);
+  const ValueId wide = finished(convolved(narrow, 68, {.size = {3, 3}, .pad = {1, 1}}), ScalarOp::Silu);
+  const ValueId residual = b.apply(ScalarOp::Add, {pointwise(narrow, 12), activation({2, 12, 5, 9})});
+  expect_activation("two readers", b.concat({residual, wide}, 1));
+  const Window strided{.size = {5, 2}, .stride = {1, 2}, .pad = {2, -1}};
+  expect("strided", convolved(pointwise(activation({1, 8, 7, 13}), 8), 4, strided));
+  EXPECT_EQ(kernels(), "bottleneck bottleneck bottleneck ");
+  check();
+}
+
+TEST_P(Bottleneck, IsLeftApartIfItIsLargeOrWideOrOthersReadIt) {
+  const Window window{.size = {3, 3}, .pad = {1, 1}};
+  expect("large", convolved(pointwise(activation({64, 64, 56, 56}), 16), 64, window));
+  expect("wide", convolved(pointwise(activation({1, 8, 3, 3}), 48), 8, window));
+  const ValueId narrow = pointwise(activation({1, 8, 3, 3}), 16);
+  expect("read again", b.apply(ScalarOp::Add, {convolved(narrow, 16, window), narrow}));
+  EXPECT_EQ(kernels().find("bottleneck"), std::string::npos);
+}
+
 class ShortProducts : public QuadBlocks {
  protected:
   void SetUp() override {
@@ -137,6 +164,9 @@ TEST_P(HiddenLayers, ReportAnOverflowThoughTheyAreNeverStored) {
             "inverted ");
   EXPECT_EQ(overflowing(8, 100, [&](ValueId x) { return pointwise(enlarged(depthwise(pointwise(x, 8), window)), 4); }),
             "inverted ");
+  EXPECT_EQ(overflowing(8, 100,
+                        [&](ValueId x) { return convolved(enlarged(pointwise(depthwise(x, window), 8)), 4, window); }),
+            "bottleneck ");
   EXPECT_EQ(overflowing(3, 1e5, [&](ValueId x) { return max_pool(convolved(x, 4, window), window); }), "expand ");
 }
 
