@@ -1,28 +1,44 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // An element-wise expression over strided tensors. With an empty expression it is the copy kernel.
+// A thread takes TURNS units, spread evenly along one axis, and has all their loads in flight together.
 #include "common/epilogue.glsl"
+#include "common/extents.glsl"
 
 INPUT(x, 7)
-SIZE(int, EXTENT0);
-SIZE(int, EXTENT1);
-SIZE(int, EXTENT2);
-SIZE(int, EXTENT3);
-SIZE(int, EXTENT4);
-SIZE(int, EXTENT5);
-SIZE(int, LANES);  // Elements a thread: 1 or 4.
-SIZE(uint, WORK_ITEMS);
+OPTION(int, TURNS, 1);
+OPTION(int, TURN_AXIS, 0);
+
+// In units, from one turn to the next.
+int span(int axis) { return axis == TURN_AXIS ? DIVIDE_UP(units_along(axis), TURNS) : units_along(axis); }
+bool is_inside(Coordinates first, int turn) {
+  return units_along(TURN_AXIS) % TURNS == 0 || first[TURN_AXIS] + turn * span(TURN_AXIS) < units_along(TURN_AXIS);
+}
+
+// A turn past the end repeats the first, so that loads need no branch.
+Coordinates locate(Coordinates first, int turn) {
+  if (is_inside(first, turn)) first[TURN_AXIS] += turn * span(TURN_AXIS);
+  first[5] *= LANES;
+  return first;
+}
 
 void main() {
   if (global_index() >= WORK_ITEMS) return;
+  Coordinates first;
   int index = int(global_index());
-  Coordinates c;
-  c[5] = peel(index, DIVIDE_UP(EXTENT5, LANES)) * LANES;
-  c[4] = peel(index, EXTENT4);
-  c[3] = peel(index, EXTENT3);
-  c[2] = peel(index, EXTENT2);
-  c[1] = peel(index, EXTENT1);
-  c[0] = index;
-  int count = EXTENT5 % LANES == 0 ? LANES : min(LANES, EXTENT5 - c[5]);
-  emit4(c, count, x_load4(x_index(c), count));
+  UNROLL for (int axis = 5; axis > 0; --axis) first[axis] = peel(index, span(axis));
+  first[0] = index;
+
+  uvec4 fetched[TURNS];
+  Operands operands[TURNS];
+  UNROLL for (int turn = 0; turn < TURNS; ++turn) {
+    Coordinates c = locate(first, turn);
+    fetched[turn] = x_fetch4(x_index(c), lanes_at(c));
+    operands[turn] = load_operands(c, lanes_at(c));
+  }
+  UNROLL for (int turn = 0; turn < TURNS; ++turn) {
+    Coordinates c = locate(first, turn);
+    uvec4 results = apply_epilogue(x_unpack4(fetched[turn]), operands[turn]);
+    if (is_inside(first, turn)) y_store4(y_index(c), lanes_at(c), results);
+  }
 }

@@ -21,22 +21,54 @@ Index distinct_elements(const View& view) {
 }
 
 /// A transposition would use a few bytes of each cache line that it reads. So it takes short runs of the output's
-/// fastest axis, the last, and goes through the source's fastest axis between one run and the next.
+/// fastest axis, the last, and goes through the source's fastest axis between one run and the next. A short axis that
+/// is fastest in both, as in a pixel shuffle, moves as one element.
 Result in_tiles(const Result& all) {
   constexpr Index kWorthTiling = Index{1} << 18, kShortestRun = 8, kLongestRun = 32;
   const View& source = all.views.back();
   if (element_count(source.shape) < kWorthTiling) return all;
-  const int last = source.rank() - 1, across = source.order().back();
-  Index run = kLongestRun;
-  while (run >= kShortestRun && source.shape[last] % run != 0) run -= 4;
-  if (across == last || source.strides[last] == 0 || source.shape[across] < kShortestRun || run < kShortestRun)
+  Order source_order = source.order();
+  int last = source.rank() - 1;
+  Index together = 1;
+  if (source_order.back() == last && source.shape[last] < kShortestRun) {
+    together = source.shape[last--];
+    source_order.pop_back();
+  }
+  const int across = source_order.back();
+  Index run = kLongestRun / together;
+  while (run * together >= kShortestRun && source.shape[last] % run != 0) run -= together == 1 ? 4 : 1;
+  if (across == last || source.strides[last] == 0 || std::min(source.shape[across], run) * together < kShortestRun)
     return all;
   Shape shape = source.shape;
-  shape.back() /= run;
-  shape.push_back(run);
+  shape[last] /= run;
+  shape.insert(shape.begin() + last + 1, run);
   Order order = row_major(shape.size());
-  std::rotate(order.begin() + across, order.begin() + across + 1, order.end() - 1);
+  std::rotate(order.begin() + across, order.begin() + across + 1, order.begin() + last + 1);
   return all.split(shape).permuted(order);
+}
+
+/// How many units a thread takes, and along which axis.
+struct Turns {
+  Index count = 1;
+  Index axis = 0;
+  Index threads = 128;  ///< In a workgroup.
+
+  /// Sets them, and returns the number of workgroups.
+  Index set(Launch& launch, Shape units) const {
+    units[axis] = divide_up(units[axis], count);
+    launch.set_threads(threads).set("TURNS", count).set("TURN_AXIS", axis).set("WORK_ITEMS", element_count(units));
+    return divide_up(element_count(units), threads);
+  }
+};
+
+/// A GPU starts only about one workgroup a cycle, so with one unit a thread it would never keep its memory busy.
+Turns choose_turns(const Shape& units, int lanes, const Capabilities& device) {
+  constexpr Index kThreadsForAUnit = 1024;
+  const auto longest = std::ranges::max_element(units);
+  Index count = lanes == 1 ? 4 : 2;
+  while (count > 1 && (*longest < 4 * count || element_count(units) < count * kThreadsForAUnit * device.compute_units))
+    count /= 2;
+  return count > 1 ? Turns{count, longest - units.begin(), std::min(256, device.max_threads)} : Turns{};
 }
 
 }  // namespace
@@ -49,10 +81,13 @@ void map_elements(Lowering& lowering, const View& source, const Result& result, 
     const View x = views.back();
     views.pop_back();
     const int lanes = views[0].has_vectors(5, 4) ? 4 : 1;
-    const Index items = element_count(x.shape) / x.shape[5] * divide_up(x.shape[5], lanes);
-    Launch launch("elementwise", 128);
+    Shape units = x.shape;
+    units[5] = divide_up(units[5], lanes);
+    Launch launch("elementwise", 1), generic({}, 1);
     launch.set_extents(x.shape).set("LANES", lanes).read("x", x, lanes);
-    Dispatch dispatch = launch.result({views, result.expression}, lanes, access).over_items(items);
+    launch.result({views, result.expression}, lanes, access);
+    Dispatch dispatch = launch.in_groups(choose_turns(units, lanes, lowering.device()).set(launch, units));
+    dispatch.generic = generic.as_generic(Turns{}.set(generic, units));
     if (result.expression.empty()) dispatch.variant = "copy";
     lowering.add(std::move(dispatch));
   }

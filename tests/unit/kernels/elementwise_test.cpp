@@ -104,6 +104,24 @@ TEST_P(Movement, Broadcasting) {
   check();
 }
 
+TEST_P(Movement, SeveralUnitsAThread) {
+  target.device.compute_units = 1;
+  target.fuse = false;
+  expect("one axis", b.apply(ScalarOp::Negate, {input(random_floats({20003}))}), kExact);
+  expect("single elements", b.permute(input(random_floats({3, 1013, 3})), {2, 1, 0}), kExact);
+  expect_activation("operands", b.apply(ScalarOp::Add, {activation({2, 14, 37, 31}), input(random_floats({37, 1}))}));
+  check();
+}
+
+TEST_P(Movement, LargePixelShuffles) {
+  for (const Index side : {3, 4}) {
+    const ValueId x = activation({1, 2 * side * side, 125, 118});
+    const ValueId blocks = b.permute(b.reshape(x, {1, 2, side, side, 125, 118}), {0, 1, 4, 2, 5, 3});
+    expect(format("by {}", side), b.reshape(blocks, {1, 2, 125 * side, 118 * side}));
+  }
+  check();
+}
+
 TEST_P(Movement, EveryPermutation) {
   const ValueId x = activation({2, 3, 5, 7});
   std::vector order{0, 1, 2, 3};
