@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/lowering/elements/repeats.h"
 #include "ops/passes/passes.h"
 #include "ops/passes/patterns/rewriter.h"
 
@@ -9,15 +10,6 @@ namespace runner {
 namespace {
 
 constexpr Window kThreeByThree{.size = {3, 3}, .pad = {1, 1}};
-
-bool doubles_pixels(const Rewriter& rewriter, const Node& node) {
-  const auto& resize = std::get<Resize>(node.op);
-  const Shape from = rewriter.shape(node.inputs[0]), to = rewriter.shape(node.output);
-  const auto doubles = [&](int i) {
-    return to[2 + i] == 2 * from[2 + i] && resize.step[i] == 0.5F && resize.offset[i] >= 0 && resize.offset[i] <= 0.25F;
-  };
-  return resize.filter == Resize::Filter::Floor && node.epilogue.expression.empty() && doubles(0) && doubles(1);
-}
 
 ConstantPtr weights_of_phase(const Constant& weights, const Shape& shape, const Pair& phase) {
   const Tensor& taps = weights.tensor();
@@ -39,14 +31,15 @@ std::optional<ValueId> fold_upsampling_at(Rewriter& rewriter, const Node& node) 
   const auto is_same_everywhere = [&](ValueId operand) {
     return graph.shape(operand)[2] * graph.shape(operand)[3] == 1;
   };
-  if (resize == nullptr || !rewriter.is_private(resize->output) || !doubles_pixels(rewriter, *resize) || !weights ||
+  if (resize == nullptr || !rewriter.is_private(resize->output) || !resize->epilogue.expression.empty() || !weights ||
       weights->quantised() != nullptr || is_integer(weights->type().dtype) || is_integer(graph.dtype(node.output)) ||
       !std::ranges::all_of(node.epilogue.operands, is_same_everywhere)) {
     return std::nullopt;
   }
   const Shape x = rewriter.shape(resize->inputs[0]), w = rewriter.shape(node.inputs[1]),
               y = rewriter.shape(node.output);
-  if (y[2] != 2 * x[2] || y[3] != 2 * x[3]) return std::nullopt;
+  if (repeated_blocks(graph, *resize) != Shape{x[0], x[1], x[2], 2, x[3], 2} || y[2] != 2 * x[2] || y[3] != 2 * x[3])
+    return std::nullopt;
 
   const auto add_phase = [&](const Pair& phase) {
     const Digest key = Hasher().add(weights->digest(), w, phase[0], phase[1]).finish();

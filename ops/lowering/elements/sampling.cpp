@@ -1,3 +1,4 @@
+#include "ops/lowering/elements/repeats.h"
 #include "ops/lowering/general.h"
 
 namespace runner {
@@ -13,12 +14,18 @@ View as_volume(View view) {
   return view;
 }
 
+/// Channels stay last if they are, unless the readers want otherwise.
+Result sampled_result(Lowering& lowering, const Node& node) {
+  const View source = lowering.view(node.inputs[0]);
+  const Order order = source.order().back() == 1 ? axis_last(source.rank(), 1) : row_major(source.rank());
+  return lowering.result(node, lowering.preferred_order(node.output, order));
+}
+
 /// Binds what shaders/elements/pixels.glsl declares, and adds the dispatch.
 void sample_pixels(Lowering& lowering, const Node& node, Launch& launch) {
   const View source = lowering.view(node.inputs[0]);
   const Order channels_last = axis_last(source.rank(), 1);
-  const Order order = source.order().back() == 1 ? channels_last : row_major(source.rank());
-  Result result = lowering.result(node, lowering.preferred_order(node.output, order)).permuted(channels_last);
+  Result result = sampled_result(lowering, node).permuted(channels_last);
   for (View& view : result.views) view = as_volume(view);
   const View x = as_volume(source.permuted(channels_last));
   launch.set("PLANAR", result.output().strides.back() != 1);
@@ -38,6 +45,11 @@ void pool_boxes(Lowering& lowering, const Node& node, const RoiAlign& align, boo
 }  // namespace
 
 void lower(Lowering& lowering, const Node& node, const Resize& resize) {
+  if (const std::optional<Shape> blocks = repeated_blocks(lowering.graph(), node)) {
+    const View pixels = lowering.view(node.inputs[0]).reshaped(one_pixel_a_block(*blocks)).value();
+    map_elements(lowering, pixels.broadcast(*blocks), sampled_result(lowering, node).split(*blocks));
+    return;
+  }
   Launch launch("resize", kSamplingThreads);
   launch.set("FILTER", static_cast<Index>(resize.filter));
   launch.set_float("ROW_STEP", resize.step[0]).set_float("COLUMN_STEP", resize.step[1]);

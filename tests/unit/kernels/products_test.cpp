@@ -229,7 +229,8 @@ TEST_P(Products, DoubledPixelsAreNeverStored) {
   const ValueId doubled = b.resize(activation({2, 8, 5, 7}), {.step = {0.5F, 0.5F}}, {10, 14});
   expect_activation(layer.name(),
                     b.apply(ScalarOp::Add, {layer.apply(b, doubled, weights(layer.filters())), weights({12, 1, 1})}));
-  EXPECT_EQ(std::ranges::count(compiled().dispatches, "resize", &Dispatch::kernel), 0);
+  const auto is_product = [](const Dispatch& dispatch) { return dispatch.kernel.starts_with("product"); };
+  EXPECT_EQ(std::ranges::count_if(compiled().dispatches, is_product), 4);
   check();
 }
 

@@ -31,6 +31,13 @@ TEST_P(Sampling, Pool) {
   check();
 }
 
+TEST_P(Sampling, WholeEnlargementsAreBroadcasts) {
+  const ValueId large = b.resize(activation({2, 5, 4, 7}), {.step = {1.0F / 3, 0.5F}, .offset = {0.25F, 0}}, {12, 14});
+  expect_activation("with an epilogue", b.apply(ScalarOp::Add, {large, weights({5, 1, 1})}));
+  EXPECT_EQ(std::ranges::count(compiled().dispatches, "resize", &Dispatch::kernel), 0);
+  check();
+}
+
 TEST_P(Sampling, Resize) {
   using enum Resize::Filter;
   for (const Resize::Filter filter : {Floor, Linear, Cubic}) {
