@@ -63,6 +63,14 @@ GenericForm generic_depthwise(const Capabilities& device, const Convolution& con
   return launch.set("LEAVES_INPUT", true).hold("LEAVES_INPUT").as_generic(divide_up(items, kWindowThreads));
 }
 
+/// The output rows of one thread. More share their rows of taps, but leave fewer threads to hide the wait for memory.
+Index pooled_rows(const Window& window, const Shape& y, const Capabilities& device) {
+  if (window.dilation[0] > 1 || window.stride[0] > window.size[0] || window.size[0] > 16) return 1;
+  Index rows = 4;
+  while (rows > 1 && (rows > y[1] || block_items(y, {rows, 1}) < Index{512} * device.compute_units)) rows /= 2;
+  return rows;
+}
+
 }  // namespace
 
 void set_window(Launch& launch, const Window& window, bool transposed, const View& x, const View& y) {
@@ -135,7 +143,14 @@ void lower(Lowering& lowering, const Node& node, const Pool& pool) {
   set_window(launch, pool.window, false, x, result.output());
   launch.set("AVERAGE", pool.kind == Pool::Kind::Average).set("INTEGERS", holds_integers(x.storage));
   launch.set_each("COUNT_FROM", pool.count_from).set_each("COUNT_TO", pool.count_to);
-  lowering.add(launch.read("x", x).result(result).over_items(block_items(result.output().shape, {1, 1})));
+  const Shape& y = result.output().shape;
+  const Index rows = pooled_rows(pool.window, y, lowering.device());
+  if (y[1] % rows != 0) launch.set("LEAVES_INPUT", true);
+  Dispatch dispatch = launch.set("BLOCK_H", rows).read("x", x).result(result).over_items(block_items(y, {rows, 1}));
+  const Index items = block_items(y, {1, 1});
+  Launch generic({}, kWindowThreads);
+  dispatch.generic = generic.set("BLOCK_H", 1).set("WORK_ITEMS", items).as_generic(divide_up(items, kWindowThreads));
+  lowering.add(std::move(dispatch));
 }
 
 }  // namespace runner

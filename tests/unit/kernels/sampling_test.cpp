@@ -31,6 +31,23 @@ TEST_P(Sampling, Pool) {
   check();
 }
 
+TEST_P(Sampling, PoolsOfSeveralRowsAThread) {
+  target.device.compute_units = 1;
+  const Tensor values = random_floats({2, 22, 23, 31});
+  const ValueId x = activation(values);
+  const Window five{{5, 5}, {1, 1}, {1, 1}, {2, 2}}, strided{{3, 3}, {2, 2}, {1, 1}, {1, 1}};
+  expect_activation("max", b.pool(x, {Pool::Kind::Max, five}, {23, 31}));
+  expect_activation("average", b.pool(x, {Pool::Kind::Average, strided, {0, 0}, {23, 31}}, {12, 16}));
+  expect("integers",
+         b.pool(b.cast(input(random_ints(b.shape(x), -128, 127)), DType::Int8), {.window = five}, {23, 31}));
+  expect_activation("wide rows",
+                    b.pool(x, {Pool::Kind::Average, {{3, 17}, {1, 1}, {1, 1}, {1, 8}}, {-1, -8}, {24, 39}}, {23, 31}));
+  const Tensor odd = random_floats(values.shape());
+  std::ranges::copy(std::array{NAN, -NAN, INFINITY, -INFINITY}, odd.floats().begin() + 99);
+  expect("not finite", b.pool(input(odd), {Pool::Kind::Max, strided}, {12, 16}), kExact);
+  check();
+}
+
 TEST_P(Sampling, WholeEnlargementsAreBroadcasts) {
   const ValueId large = b.resize(activation({2, 5, 4, 7}), {.step = {1.0F / 3, 0.5F}, .offset = {0.25F, 0}}, {12, 14});
   expect_activation("with an epilogue", b.apply(ScalarOp::Add, {large, weights({5, 1, 1})}));
