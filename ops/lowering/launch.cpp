@@ -15,7 +15,8 @@ Index room_for_operands(Index own_inputs, const Capabilities& device) {
 
 Index room_for_operands(const Graph& graph, const Node& node, const Capabilities& device) {
   if (is_one_of<Elementwise>(node.op)) return room_for_operands(1, device);
-  Index inputs = std::ssize(node.inputs) + (is_one_of<Scatter>(node.op) ? 1 : 0);  // It also reads its rows' order.
+  // A scatter also reads its rows' order, and a norm may read its chunks' moments.
+  Index inputs = std::ssize(node.inputs) + (is_one_of<Scatter, Normalize>(node.op) ? 1 : 0);
   if (is_one_of<Convolution, MatMul>(node.op)) {
     const ConstantPtr& weights = graph.constant(node.inputs[1]);
     if (!weights || weights->quantised() != nullptr) ++inputs;  // What is no constant may be a view of one.

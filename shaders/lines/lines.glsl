@@ -18,6 +18,7 @@ SIZE(int, UNITS);  // In a line.
 SIZE(int, TEAM);
 PARAMETER(int, TURNS);
 SIZE(int, ROUNDS);
+PARAMETER(bool, INTERLEAVED);  // Adjacent memory belongs to adjacent lines.
 PARAMETER(int, SUBGROUP);  // 1 if shuffles aren't to be used.
 
 const bool ACROSS = (LINE_AXES & 32) == 0;
@@ -28,7 +29,7 @@ SIZE(int, TEAMS);  // In a workgroup of the specialised build. One of this build
 const int TEAMS = THREADS / TEAM;
 #endif
 // Adjacent threads take adjacent memory, so members of a team are this far apart.
-DERIVED int SPACING = ACROSS ? TEAMS : 1;
+DERIVED int SPACING = INTERLEAVED ? TEAMS : 1;
 DERIVED int NEAR = SUBGROUP >= TEAM * SPACING ? TEAM : SUBGROUP > SPACING ? SUBGROUP / SPACING : 1;  // In one subgroup.
 
 int seat() {
@@ -42,10 +43,10 @@ int member() { return remainder(quotient(seat(), SPACING), TEAM); }
 #if GENERIC
 int team_index() {
   int place = seat(), within = peel(place, TEAM * TEAMS);
-  return group_index() * quotient(THREADS, TEAM) + place * TEAMS + (ACROSS ? remainder(within, TEAMS) : quotient(within, TEAM));
+  return group_index() * quotient(THREADS, TEAM) + place * TEAMS + (INTERLEAVED ? remainder(within, TEAMS) : quotient(within, TEAM));
 }
 #else
-int team_index() { return group_index() * TEAMS + (ACROSS ? remainder(seat(), TEAMS) : quotient(seat(), TEAM)); }
+int team_index() { return group_index() * TEAMS + (INTERLEAVED ? remainder(seat(), TEAMS) : quotient(seat(), TEAM)); }
 #endif
 // Spare teams repeat others' work, since every thread must reach each barrier.
 bool team_has_work() { return uint(team_index()) < WORK_ITEMS; }
@@ -78,10 +79,13 @@ void fetch_again(int round) { if (ROUNDS > 1) fetch(round); }
 #define EACH_ROUND for (int round = 0; round < ROUNDS; ++round)
 #define EACH_TURN UNROLL for (int turn = 0; turn < TURNS; ++turn)
 
+bvec4 lanes_in_line(int unit) {
+  return lessThan(ivec4(0, 1, 2, 3), ivec4(uint(unit) >= uint(UNITS) ? 0 : ACROSS ? LANES : lanes_at(locate(unit))));
+}
+
 // Folds into `total` the lanes of `words` that are part of the line.
 void accumulate(int how, bool integers, inout uvec4 total, uvec4 words, int unit) {
-  int count = uint(unit) >= uint(UNITS) ? 0 : ACROSS ? LANES : lanes_at(locate(unit));
-  total = combine(how, integers, total, mix(neutral(how, integers), words, lessThan(ivec4(0, 1, 2, 3), ivec4(count))));
+  total = combine(how, integers, total, mix(neutral(how, integers), words, lanes_in_line(unit)));
 }
 
 uvec4 combine_near(int how, bool integers, uvec4 words) {

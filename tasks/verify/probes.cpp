@@ -180,6 +180,7 @@ constexpr Probe kProbes[] = {
     {"reduction", [](ProbeBuilder& b) { return b.reduce(b.random({9, 300}), Reduce::Kind::Sum, {1}); }},
     {"softmax", [](ProbeBuilder& b) { return b.softmax(b.random({3, 301}), 1); }},
     {"normalisation", [](ProbeBuilder& b) { return b.normalize(b.random({3, 200}), {1, 2, 1e-5F}); }},
+    {"normalisation in chunks", [](ProbeBuilder& b) { return b.normalize(b.random({1, 70000}), {1, 2, 1e-5F}); }},
     {"cumulative sum", [](ProbeBuilder& b) { return b.cumsum(b.random({3, 70}), {1}); }},
     {"arg max", [](ProbeBuilder& b) { return b.arg_reduce(b.random({3, 100}, DType::Int8), 1, true); }},
     {"top k", [](ProbeBuilder& b) { return b.top_k_positions(b.random({2, 100}, DType::Int8), 1, 40, true); }},

@@ -1,12 +1,10 @@
 // The kernels of shaders/lines/lines.glsl.
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "core/base/arithmetic.h"
 #include "core/base/error.h"
 #include "ops/lowering/general.h"
-#include "ops/passes/formula.h"
 
 namespace runner {
 namespace {
@@ -27,8 +25,10 @@ struct Lines {
   View x;
   Result result;
   AxisSet axes = 0;
+  Index strands = 0;  ///< If not 0, so many neighbouring lines are parts of one: see `in_strands`.
 
   bool across() const { return !contains(axes, kAxes - 1); }
+  bool interleaved() const { return across() || strands > 0; }
   int lanes() const { return x.has_vectors(kAxes - 1, 4) && x.shape.back() > 1 ? 4 : 1; }
   Index count() const { return units_of(~axes); }
   Index units() const { return units_of(axes); }
@@ -95,7 +95,7 @@ Index most_line_threads(const Capabilities& device) {
 }
 
 Index neighbouring_teams(const Lines& lines) {
-  return lines.across() ? std::min<Index>(std::bit_ceil<std::uint64_t>(lines.count()), kNeighbours) : 1;
+  return lines.interleaved() ? std::min<Index>(std::bit_ceil<std::uint64_t>(lines.count()), kNeighbours) : 1;
 }
 
 /// The smallest teams that hold a line in registers and keep the device busy.
@@ -113,7 +113,10 @@ Teams choose_teams(const Lines& lines, const Capabilities& device) {
     return lines.count() * teams.size < busy ? kMaxTurns / 2 : kMaxTurns;
   };
   while (teams.size * teams.per_group < most && teams.loads_each(lines) > turns_allowed()) teams.size *= 2;
-  const Index least = std::max<Index>(lines.count() * teams.size < busy ? 64 : 128, subgroup_size(device));
+  // A GPU starts only about one workgroup a cycle, so very many threads need larger ones.
+  const Index threads = lines.count() * teams.size;
+  const Index wanted = threads < busy ? 64 : threads < 8 * busy ? 128 : 256;
+  const Index least = std::max(std::min(wanted, most), subgroup_size(device));
   teams.per_group = std::max(teams.per_group, least / teams.size);
   return teams;
 }
@@ -150,7 +153,7 @@ void add_dispatch(Lowering& lowering, std::string kernel, const Lines& lines, co
   launch.set_extents(lines.x.shape).set("LANES", lines.lanes()).set("LINE_AXES", lines.axes);
   launch.set("LINES", lines.count()).set("UNITS", lines.units()).set("WORK_ITEMS", lines.count() * teams.chunks);
   launch.set("TEAM", teams.size).set("ROUNDS", rounds).set("TURNS", turns);
-  launch.set("SUBGROUP", subgroup_size(lowering.device()));
+  launch.set("INTERLEAVED", lines.interleaved()).set("SUBGROUP", subgroup_size(lowering.device()));
   configure(launch.read("x", lines.x, lines.lanes()).result(lines.result, lines.lanes()));
   Dispatch dispatch = launch.in_groups(teams.groups(lines));
   dispatch.generic = generic_lines(lines, teams, rounds * turns, lowering.device());
@@ -165,17 +168,17 @@ void lower_lines(Lowering& lowering, const Node& node, const std::string& kernel
   }
 }
 
-/// Scratch memory for some planes of one number a chunk. The planes and the chunks are two new first axes.
-View line_totals(Lowering& lowering, const Lines& lines, Index planes, Index chunks) {
-  Shape shape{planes, round_up(chunks, 4)};  // So that every plane starts on a vector.
+/// Scratch memory for one number a chunk. The chunks are a new first axis.
+View line_totals(Lowering& lowering, const Lines& lines, Index chunks) {
+  Shape shape{chunks};
   for (int axis = 0; axis < kAxes; ++axis) shape.push_back(contains(lines.axes, axis) ? 1 : lines.x.shape[axis]);
   const Storage storage = lines.x.storage >= Storage::Int32 ? Storage::Int32 : Storage::Fp32;
-  return lowering.scratch(shape, storage, row_major(kAxes + 2), lines.across() ? 4 : 1).sliced(1, 0, chunks);
+  return lowering.scratch(shape, storage, row_major(kAxes + 1), lines.across() ? 4 : 1);
 }
 
-/// One position along the first axis, without that axis.
-View part_of(const View& view, Index position = 0) {
-  return view.sliced(0, position, 1).reshaped({view.shape.begin() + 1, view.shape.end()}).value();
+/// The first position along the first axis, without that axis.
+View part_of(const View& view) {
+  return view.sliced(0, 0, 1).reshaped({view.shape.begin() + 1, view.shape.end()}).value();
 }
 
 void reduce_lines(Lowering& lowering, const Lines& lines, Combine how, Index divisor) {
@@ -185,7 +188,7 @@ void reduce_lines(Lowering& lowering, const Lines& lines, Combine how, Index div
     return;
   }
   const Teams teams = choose_chunks(lines, lowering.device());
-  const View totals = part_of(line_totals(lowering, lines, 1, teams.chunks));
+  const View totals = line_totals(lowering, lines, teams.chunks);
   add_dispatch(lowering, "reduce", {lines.x, {{part_of(totals)}, {}}, lines.axes}, teams, [&](Launch& launch) {
     launch.set("HOW", how).set("DIVISOR", 1).set("CHUNK_STRIDE", totals.strides[0]);
   });
@@ -197,56 +200,41 @@ void reduce_lines(Lowering& lowering, const Lines& lines, Combine how, Index div
   for (const Lines& rest : arrange(totals, result, 1)) reduce_lines(lowering, rest, how, divisor);
 }
 
-/// Each line's mean, and the reciprocal of its standard deviation, as two planes. See shaders/lines/moments.comp.
-View find_moments(Lowering& lowering, const Lines& lines, const Normalize& normalize) {
-  // A group's few channels would use only a part of each cache line, so each channel is first a line of its own.
+/// A group's few channels would use only a part of each cache line. So each of their units starts a line of its own,
+/// a strand, and neighbouring threads take neighbouring strands. Lines of any other kind stay as they are.
+Lines in_strands(const Lines& lines) {
   constexpr Index kLongRun = 64;
+  const Index run = lines.x.shape.back(), lanes = lines.lanes();
+  if (lines.across() || run >= kLongRun || run % lanes != 0 || lines.x.shape[0] != 1) return lines;
+  Shape shape(lines.x.shape.begin() + 1, lines.x.shape.end() - 1);
+  shape.insert(shape.end(), {run / lanes, lanes});
   constexpr AxisSet kLastAxis = 1U << (kAxes - 1);
-  const AxisSet merged_later = lines.x.shape.back() < kLongRun ? lines.axes & kLastAxis : 0;
-  Lines pieces{lines.x, {}, lines.axes & ~merged_later};
-  const Teams teams = choose_chunks(pieces, lowering.device());
-  const View chunks = line_totals(lowering, pieces, 3, teams.chunks), wholes = line_totals(lowering, lines, 2, 1);
-  const auto add = [&](const Lines& some, const Teams& their_teams, bool merges) {
-    add_dispatch(lowering, "moments", some, their_teams, [&](Launch& launch) {
-      launch.set("MERGES", merges)
-          .set("SUBTRACT_MEAN", normalize.subtract_mean)
-          .set_float("EPSILON", normalize.epsilon);
-      launch.set("CHUNK_STRIDE", chunks.strides[1]).set("X_PLANE", chunks.strides[0]);
-      launch.set("Y_PLANE", (merges ? wholes : chunks).strides[0]);
-    });
-  };
-  pieces.result.views = {part_of(part_of(chunks))};
-  add(pieces, teams, false);
-  for (const Lines& rest : arrange(part_of(chunks), {{part_of(wholes)}, {}}, 1 | merged_later << 1)) {
-    add(rest, choose_teams(rest, lowering.device()), true);
-  }
-  return wholes;
+  return {lines.x.reshaped(shape).value(), lines.result.split(shape), (lines.axes & ~kLastAxis) >> 1 | kLastAxis,
+          run / lanes};
 }
 
-/// Subtracts and scales, in one pass with the epilogue if a kernel has room for both.
-void apply_moments(Lowering& lowering, const Lines& lines, const View& moments) {
-  using enum ScalarOp;
-  std::vector<View> views = lines.result.views;  // The first stands for the normalised values.
-  const auto x = static_cast<ValueId>(views.size());
-  views.push_back(lines.x);
-  for (const Index plane : {0, 1}) views.push_back(part_of(part_of(moments, plane)).broadcast(lines.x.shape));
-  const Formula normalised{{{Input},
-                            {.op = Input, .a = 1},
-                            {.op = Subtract, .b = 1},
-                            {.op = Input, .a = 2},
-                            {.op = Multiply, .a = 2, .b = 3}},
-                           {x, x + 1, x + 2}};
-  const auto add = [&](const Formula& formula, const View& output) {
-    Result result{{output}, formula.expression};
-    for (const ValueId operand : std::span(formula.inputs).subspan(1)) result.views.push_back(views[operand]);
-    map_elements(lowering, views[formula.inputs[0]], result);
-  };
-  Formula epilogue{lines.result.expression.empty() ? Expression{{Input}} : lines.result.expression,
-                   std::vector<ValueId>(x)};
-  std::iota(epilogue.inputs.begin(), epilogue.inputs.end(), 0);
-  const std::optional<Formula> both = substitute(epilogue, 0, normalised, room_for_operands(1, lowering.device()));
-  if (!both) add(normalised, views[0] = lowering.scratch(lines.x.shape, Storage::Fp32, lines.x.order()));
-  add(both.value_or(epilogue), lines.result.output());
+/// Chunks of whole rounds, for about two workgroups a compute unit.
+Teams large_chunks(const Lines& lines, const Capabilities& device) {
+  Teams teams{.per_group = neighbouring_teams(lines)};
+  teams.size = std::min<Index>(256, most_line_threads(device)) / teams.per_group;
+  const Index wanted = std::max<Index>(2 * device.compute_units / teams.groups(lines), 1);
+  const Index loads = divide_up(teams.loads_each(lines), wanted);
+  teams.chunks = divide_up(teams.loads_each(lines), round_up(loads, loads > kMaxTurns ? kMaxTurns : 2));
+  return teams;
+}
+
+/// See shaders/lines/moments.glsl. Every workgroup reads the moments of all its lines' chunks, so both are few.
+void normalize_in_chunks(Lowering& lowering, const Lines& lines, const Normalize& normalize) {
+  const Teams teams = large_chunks(lines, lowering.device());
+  const Index strands = std::max<Index>(lines.strands, 1);
+  const Index floats = lines.count() * teams.chunks * (lines.across() && lines.lanes() > 1 ? 12 : 4);
+  const View moments = lowering.scratch({floats}, Storage::Fp32, row_major(1));
+  add_dispatch(lowering, "moments", {lines.x, {{moments}, {}}, lines.axes, lines.strands}, teams,
+               [&](Launch& launch) { launch.set("SUBTRACT_MEAN", normalize.subtract_mean); });
+  add_dispatch(lowering, "normalize_chunks", lines, teams, [&](Launch& launch) {
+    launch.set("SUBTRACT_MEAN", normalize.subtract_mean).set_float("EPSILON", normalize.epsilon);
+    launch.read("moments", moments).set("STRANDS", strands).set("PARTS", strands * teams.chunks);
+  });
 }
 
 }  // namespace
@@ -277,8 +265,10 @@ void lower(Lowering& lowering, const Node& node, const Normalize& normalize) {
   const Index length = element_count({shape.begin() + normalize.first_axis, shape.begin() + normalize.end_axis});
   const AxisSet axes = (1U << normalize.end_axis) - (1U << normalize.first_axis);
   for (const Lines& lines : arrange(lowering, node, axes)) {
-    if (is_worth_chunking(lines, lowering.device())) {
-      apply_moments(lowering, lines, find_moments(lowering, lines, normalize));
+    const Lines strands = in_strands(lines);
+    if (is_worth_chunking(lines, lowering.device()) ||
+        (strands.interleaved() && choose_teams(lines, lowering.device()).loads_each(lines) > 2 * kMaxTurns)) {
+      normalize_in_chunks(lowering, strands, normalize);
       continue;
     }
     add_dispatch(lowering, "normalize", lines, choose_teams(lines, lowering.device()), [&](Launch& launch) {

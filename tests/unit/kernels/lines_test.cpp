@@ -63,6 +63,7 @@ TEST_P(Lines, Normalize) {
   expect_activation("root mean square", b.normalize(activation({2, 9, 30}, -1), {2, 3, 1e-6F, false}), -1);
   expect_activation("instance", b.normalize(activation({2, 5, 61, 67}), {2, 4, 1e-5F}));
   expect_activation("large instance", b.normalize(activation({1, 6, 200, 199}, 1, 7, 8), {2, 4, 1e-5F}));
+  expect_activation("large instance of vectors", b.normalize(activation({1, 12, 200, 199}, 1, 7, 8), {2, 4, 1e-5F}));
   expect_activation("long root mean square", b.normalize(activation({1, 200001}), {1, 2, 1e-6F, false}));
   expect_activation("channels", b.normalize(activation({2, 12, 3, 5}), {1, 2, 1e-5F}));
   const ValueId groups = b.reshape(activation({2, 24, 5, 7}), {2, 3, 8, 5, 7});
@@ -70,15 +71,19 @@ TEST_P(Lines, Normalize) {
   check();
 }
 
-TEST_P(Lines, LargeGroupsAreReadOnceForTheirMoments) {
-  const Shape image{1, 24, 91, 95};
-  const ValueId groups = b.reshape(activation(image, 1, 30, 31), {1, 2, 12, 91, 95});
-  ValueId y = b.reshape(b.normalize(groups, {2, 5, 1e-5F}), image);
-  // These leave no room for the moments in the same pass.
-  for (int i = 0; i < 4; ++i) y = b.apply(i % 2 == 0 ? ScalarOp::Multiply : ScalarOp::Add, {y, weights({24, 1, 1})});
-  roundings = 3;
-  expect_activation("groups", y);
-  EXPECT_EQ(std::ranges::count(compiled().dispatches, "moments", &Dispatch::kernel), 2);
+TEST_P(Lines, LargeGroupsTakeTwoDispatches) {
+  const auto group_norm = [&](const Shape& image, Index groups) {
+    const Tensor values = random_floats(image, 30, 31);
+    values.floats()[0] = -30;  // Sums about this one would lose digits.
+    const ValueId split = b.reshape(activation(values), {image[0], groups, image[1] / groups, image[2], image[3]});
+    const ValueId y = b.reshape(b.normalize(split, {2, 5, 1e-5F}), image);
+    expect_activation(to_string(image), b.apply(ScalarOp::Multiply, {y, weights({image[1], 1, 1})}));
+  };
+  group_norm({1, 24, 91, 95}, 2);
+  group_norm({2, 30, 89, 79}, 3);
+  for (const char* kernel : {"moments", "normalize_chunks"}) {
+    EXPECT_EQ(std::ranges::count(compiled().dispatches, kernel, &Dispatch::kernel), 2);
+  }
   check();
 }
 
