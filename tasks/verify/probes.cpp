@@ -124,6 +124,12 @@ ValueId probe_patches(ProbeBuilder& builder) {
   return builder.convolution(x, builder.weights({40, 24, 3, 3}), {kThreeByThree}, {9, 19});
 }
 
+ValueId probe_depthwise_patches(ProbeBuilder& builder) {
+  const ValueId x =
+      builder.convolution(builder.random({1, 8, 9, 19}), builder.weights({24, 8, 3, 3}), {kThreeByThree}, {9, 19});
+  return builder.convolution(x, builder.weights({24, 1, 5, 5}), {{.size = {5, 5}, .pad = {2, 2}}, 24}, {9, 19});
+}
+
 ValueId probe_normalised_product(ProbeBuilder& builder) {
   const ValueId rows = builder.matmul(builder.random({19, 8}), builder.weights({8, 72}));
   return builder.matmul(builder.normalize(rows, {1, 2, 1e-5F}), builder.weights({72, 24}));
@@ -254,6 +260,7 @@ std::vector<Finding> verify_kernels(Device& device, Precision precision) {
     Target in_patches = usual;
     in_patches.device.patches = Use::Always;
     add({"convolution in patches", probe_patches}, in_patches);
+    add({"depthwise convolution in patches", probe_depthwise_patches}, in_patches);
     add({"normalised product", probe_normalised_product}, usual);
     Target small_device = usual;
     small_device.device.compute_units = 1;

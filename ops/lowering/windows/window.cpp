@@ -7,6 +7,7 @@
 #include "ops/lowering/gemm/occupancy.h"
 #include "ops/lowering/primitives.h"
 #include "ops/lowering/weights.h"
+#include "ops/lowering/windows/depthwise_patches.h"
 
 namespace runner {
 namespace {
@@ -103,6 +104,7 @@ bool is_pointwise(const Graph& graph, const Node& node) {
 }
 
 void add_depthwise(Lowering& lowering, const Convolution& convolution, const View& x, View w, const Result& result) {
+  if (add_depthwise_patches(lowering, convolution, x, w, result)) return;
   const bool integers = holds_integers(x.storage);
   const bool has_fixed_channels = lowering.constant_in(w.buffer) != nullptr;
   if (has_fixed_channels) {

@@ -252,6 +252,22 @@ TEST_P(Patches, HalosStridesAndDilations) {
   check_variants();
 }
 
+TEST_P(Patches, Depthwise) {
+  if (!quads::take_floats(target)) GTEST_SKIP() << "the device has no quads";
+  target.device.patches = Use::Always;
+  target.device.compute_units = 1;  // So that a workgroup takes several tiles.
+  const Layer layers[] = {{{2, 40, 18, 15}, 40, square(7), 40},
+                          {{1, 13, 5, 19}, 13, square(3), 13},
+                          {{1, 8, 7, 7}, 8, {{2, 8}, {1, 1}, {1, 1}, {0, 5}}, 8}};
+  for (const Layer& layer : layers) {
+    const ValueId y = layer.apply(b, activation(layer.x), weights(layer.filters()));
+    expect_activation(layer.name(), b.apply(ScalarOp::Add, {y, activation(b.shape(y))}));
+  }
+  const auto is_patches = [](const Dispatch& dispatch) { return dispatch.kernel.starts_with("depthwise_patches"); };
+  EXPECT_EQ(std::ranges::count_if(compiled().dispatches, is_patches), std::ssize(layers));
+  check_variants();
+}
+
 class Tilings : public KernelTest {
  protected:
   void expect_overhanging_layer() {
