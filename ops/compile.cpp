@@ -66,6 +66,7 @@ Program compile(Graph graph, const Target& target, const Caution& caution) {
   if (target.int8_activations) quantise_activations(graph, target);
   if (target.fuse && !target.low_memory) fold_strides(graph, target);
   if (target.fuse) merge_summed_products(graph, target);
+  if (target.fuse && !target.low_memory) project_before_enlarging(graph, target.device);
   expand_pads(graph);
   expand_attention(graph, [&](const Node& node) { return !can_fuse_attention(graph, node, target); });
   if (target.fuse) {

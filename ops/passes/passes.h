@@ -20,6 +20,10 @@ void fold_strides(Graph& graph, const Target& target);
 /// Neither term is then stored.
 void merge_summed_products(Graph& graph, const Target& target);
 
+/// A large 1x1 convolution of an enlarged picture, alone or in a concatenation, reads the small picture, and its result
+/// is enlarged instead.
+void project_before_enlarging(Graph& graph, const Capabilities& device);
+
 /// Pad becomes a concatenation with its borders, so that the producer writes the middle in place.
 void expand_pads(Graph& graph);
 

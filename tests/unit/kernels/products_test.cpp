@@ -234,6 +234,34 @@ TEST_P(Products, DoubledPixelsAreNeverStored) {
   check();
 }
 
+TEST_P(Products, EnlargedPicturesAreProjectedFirst) {
+  const auto enlarged = [&](Index channels, Pair from, Resize::Filter filter) {
+    const Resize resize{filter, {static_cast<float>(from[0]) / 30, static_cast<float>(from[1]) / 34}};
+    return b.resize(activation({2, channels, from[0], from[1]}), resize, {30, 34});
+  };
+  const auto project = [&](const char* name, const std::vector<ValueId>& parts) {
+    const ValueId x = b.concat(parts, 1);
+    const Layer layer{b.shape(x), 35};
+    expect_activation(
+        name, b.apply(ScalarOp::Tanh, {layer.apply(b, x, b.constant(random_floats(layer.filters(), -0.1, 0.1)))}));
+  };
+  using enum Resize::Filter;
+  project("alone", {enlarged(45, {7, 9}, Linear)});
+  project("among others", {activation({2, 5, 30, 34}), enlarged(43, {15, 17}, Floor), activation({2, 8, 30, 34}),
+                           enlarged(37, {1, 1}, Linear)});
+  const auto count_flops = [&](int compute_units) {
+    target.device.compute_units = compute_units;
+    double flops = 0;
+    for (const Dispatch& dispatch : compiled().dispatches) flops += dispatch.flops;
+    return flops;
+  };
+  const double as_written = count_flops(100);
+  constexpr double kPixels = 30 * 34;
+  EXPECT_EQ(as_written - count_flops(1),
+            2 * 2 * 35 * (45 * (kPixels - 63) + 43 * (kPixels - 255) + 37 * (kPixels - 1)));
+  check();
+}
+
 KERNEL_SUITE(Patches, kFp16, kFp16WithoutQuads, kEmulatedQuads, kBf16);
 
 TEST_P(Patches, HalosStridesAndDilations) {
