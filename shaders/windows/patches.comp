@@ -47,7 +47,7 @@ ivec2 corner;     // The tile's first output pixel, as (x, y).
 int first_row;    // The subgroup's, within the tile.
 int first_block;  // The subgroup's, among all columns.
 uvec4 loaded[LOADS];
-QuadRight(HALF, 16) weights[KERNEL_H * PART_N];
+uvec4 weights[KERNEL_H * PART_N];
 QuadLeft(HALF, 16) left[PART_ROWS];
 QuadSums(float) sums[PART_M * PART_N];
 
@@ -83,10 +83,7 @@ void stage_slab(int first_chunk) {
 void fetch_weights(int step, int down, int n) {
   const int BLOCKS = DIVIDE_UP(COLUMNS, 16);
   int block = BLOCKS * 16 % TILE_N == 0 ? first_block + n : min(first_block + n, BLOCKS - 1);
-  uvec4 words = w_quads.data[((block * STEPS + step) * KERNEL_H + down) * 32 + lane_index()];
-  QuadRight(HALF, 16) right;
-  fill(right, words);
-  weights[down * PART_N + n] = right;
+  weights[down * PART_N + n] = w_quads.data[((block * STEPS + step) * KERNEL_H + down) * 32 + lane_index()];
 }
 
 // All taps down, for one chunk and one tap across.
@@ -96,7 +93,9 @@ void multiply_step(int step, int first_chunk) {
   UNROLL for (int row = 0; row < PART_ROWS; ++row) load_left(left[row], staged, first + row * ROW_PITCH, PIXEL_PITCH);
   UNROLL for (int i = 0; i < KERNEL_H * PART_N; ++i) {
     int down = i / PART_N, n = i % PART_N;
-    UNROLL for (int m = 0; m < PART_M; ++m) sums[m * PART_N + n] = multiply_add(left[m * STRIDE_H + down], weights[i], sums[m * PART_N + n]);
+    QuadRight(HALF, 16) right;
+    fill(right, weights[i]);
+    UNROLL for (int m = 0; m < PART_M; ++m) sums[m * PART_N + n] = multiply_add(left[m * STRIDE_H + down], right, sums[m * PART_N + n]);
     fetch_weights(min(step + 1, STEPS - 1), down, n);
   }
 }
