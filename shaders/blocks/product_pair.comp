@@ -52,7 +52,7 @@ void write_middle() {
 
 bool has_run(int turn) { return RUNS % SUBGROUPS == 0 || turn * SUBGROUPS + subgroup_index() < RUNS; }
 // Subgroups with no run left repeat the last one.
-int first_column(int turn) { return 32 * (has_run(turn) ? turn * SUBGROUPS + subgroup_index() : RUNS - 1); }
+int first_column(int turn) { return 32 * min(turn * SUBGROUPS + subgroup_index(), RUNS - 1); }
 
 // Of the eight results that a lane has in its i-th row.
 Coordinates run_coordinates(int turn, int i) {
@@ -86,9 +86,11 @@ void multiply_next(int turn, int block) {
   UNROLL for (int n = 0; n < 2; ++n) settle(run_sums[n]);
   UNROLL for (int lower = 0; lower < 2; ++lower) {
     int i = 2 * block + lower;
-    if (!has_run(turn) || result_count(tile, i * 8 + quad, 0) == 0) continue;
-    y_store8(y_index(run_coordinates(turn, i)), apply_epilogue(as_word(row_of(run_sums[0], lower)), operands[2 * i]),
-             apply_epilogue(as_word(row_of(run_sums[1], lower)), operands[2 * i + 1]));
+    // Behind the branch, these would make NVIDIA's compiler keep arrays in memory.
+    uvec4 first = apply_epilogue(as_word(row_of(run_sums[0], lower)), operands[2 * i]);
+    uvec4 second = apply_epilogue(as_word(row_of(run_sums[1], lower)), operands[2 * i + 1]);
+    int count = has_run(turn) ? result_count(tile, i * 8 + quad, 0) : 0;
+    if (count > 0) y_store8(y_index(run_coordinates(turn, i)), first, second);
   }
 }
 
