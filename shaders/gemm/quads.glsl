@@ -9,8 +9,8 @@
 // The items that a thread finishes in one pass.
 const int BATCH = SPLIT_K > 1 ? DIVIDE_UP(PASS_ITEMS, SPLIT_K) : ITEMS <= 8 ? ITEMS : 2 * ROW_ITEMS;
 const int PASSES = ITEMS / BATCH;  // Without SPLIT_K. At most 8.
-// Passes are a real loop, since code that runs once is slow to fetch. But a short epilogue with a residual mostly waits for
-// that, so it loads all its operands at once, and is written out.
+// Passes are a real loop, since code that runs once is slow to fetch. But a short epilogue with several operands, such as a
+// bias and a residual, mostly waits for them. So it loads them all at once, and is written out.
 const bool WRITTEN_OUT = SPLIT_K > 1 ? false : ITEMS <= 8 ? false : ITEMS > 24 ? false : OPERAND_COUNT > 1 ? STEP_COUNT < 9 : false;
 const bool EARLY_OPERANDS = WRITTEN_OUT ? false : LOADS_OPERANDS_EARLY(BATCH, STEPS_AHEAD);
 

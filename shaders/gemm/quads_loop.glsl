@@ -1,7 +1,7 @@
 // The main loop of GEMM on fragments that lanes fill themselves (see common/quads.glsl).
 //
-// A small GEMM is mostly waiting for memory, so each subgroup loads its own blocks, as far ahead as its registers allow,
-// and subgroups split the depth. A large one is STAGED: see quads_staged.glsl.
+// A small GEMM is mostly waiting for memory, so each subgroup loads its own blocks, as far ahead as its registers allow.
+// A large one is STAGED: see quads_staged.glsl. In both, subgroups may split the depth.
 //
 // Needs: the scalar types ELEMENT and SUM, SUM_WORD for the bits of a sum, and what vectors.glsl needs.
 // Gives: `start_product`, which starts the first loads, and `run_product`, which leaves the results in `sums`.

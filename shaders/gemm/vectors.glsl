@@ -43,7 +43,7 @@ uvec2 gated_bfloats(uvec2 values, uvec2 gates) {
 }
 
 // An index in two parts: one that a row keeps at every depth, and one that all rows share. A load then costs one sum.
-int vectors_across(ivec2 pixels) { return pixels.y * quotient(x_stride3, VECTOR) + pixels.x * quotient(x_stride4, VECTOR); }
+int vectors_across(ivec2 pixels) { return pixels.y * (x_stride3 / VECTOR) + pixels.x * (x_stride4 / VECTOR); }  // A stride may be negative.
 int first_vector_of(Row row) { return quotient(row.image_index, VECTOR) + vectors_across(row.corner); }
 int vectors_to(ivec3 depth) { return vectors_across(tap_offset(depth.xy)) + quotient(depth.z, VECTOR); }
 

@@ -336,7 +336,28 @@ TEST_P(QuadTilings, OverhangEveryEdge) {
 TEST_P(QuadTilings, WholeTiles) {
   expect_activation("product", b.matmul(activation({64, 256}, -1), weights({256, 128})), -1);
   check_tilings("quads", {"32x32x64/1x1x2/4d", "32x128x64/1x2x1/1w", "32x128x32/1x2x1/1w", "16x64x128/1x2x1/8w",
-                          "64x96x64/1x2x1/2w"});
+                          "64x128x64/1x4x1/2w", "32x64x128/1x2x2/4w"});
+}
+
+TEST_P(QuadTilings, StagedSubgroupsSplitALongDepth) {
+  const Layer layer{{1, 232, 13, 3}, 64, {.size = {3, 3}, .stride = {1, 1}, .dilation = {8, 1}, .pad = {9, 1}}};
+  expect_activation(layer.name(), layer.apply(b, activation(layer.x), weights(layer.filters())));
+  check_tilings("quads", {"16x64x256/1x2x4/4w"});
+}
+
+TEST_P(QuadTilings, BiasAndResidual) {
+  const ValueId normal = b.normalize(activation({41, 72}, -1, 0, 2), {1, 2, 1e-5F});
+  const ValueId biased = b.apply(ScalarOp::Add, {b.matmul(normal, weights({72, 120})), weights({120})});
+  expect_activation("product", b.apply(ScalarOp::Add, {biased, activation({41, 120}, -1)}), -1);
+  roundings = 2;
+  check_tilings("quads", {"48x128x64/1x2x1/1w"});
+}
+
+TEST_P(QuadTilings, FlippedPictures) {
+  const Layer layer{{1, 16, 7, 5}, 64, square(3)};
+  const ValueId flipped = b.slice(b.slice(activation(layer.x), 2, 6, 7, -1), 3, 4, 5, -1);
+  expect_activation(layer.name(), layer.apply(b, flipped, weights(layer.filters())));
+  check_tilings("quads", {"16x32x32/1x1x1/2d", "32x64x64/1x2x1/1w"});
 }
 
 TEST_P(QuadTilings, SkipRowsOfPadding) {
@@ -361,6 +382,13 @@ TEST_P(QuadTilings, WeightsThatAreInputs) {
 TEST_P(QuadTilings, Int8) {
   expect_overhanging_int8_layer();
   check_tilings("quads", {"32x32x128/1x1x2/4d", "32x64x64/2x2x1/1", "32x64x128/1x2x1/4w"});
+}
+
+TEST_P(QuadTilings, Int8SplitsAStagedDepth) {
+  const Layer layer{{1, 64, 5, 5}, 64, square(3)};
+  const ValueId x = b.cast(input(random_ints(layer.x, -128, 127)), DType::Int8);
+  expect(layer.name(), layer.apply(b, x, b.constant(random_ints(layer.filters(), -128, 127, DType::Int8)), -7));
+  check_tilings("quads", {"32x64x256/1x2x2/4w"});
 }
 
 class PlainTilings : public Tilings {};
