@@ -278,7 +278,7 @@ Adapter::Adapter(Physical physical_device, int index, const Overrides& overrides
   limits.has_statistics = overrides.statistics && survey.has(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
   identity = Hasher()
                  .add(properties.vendorID, properties.deviceID, properties.driverVersion, info.driver)
-                 .add(uuid_text(properties.pipelineCacheUUID))
+                 .add(uuid_text(properties.pipelineCacheUUID), limits.can_drop_checks)
                  .finish();
   nanoseconds_per_tick = properties.limits.timestampPeriod;
 
