@@ -24,9 +24,8 @@ int batch, head;
 // Scaling a score can wait until it is raised to a power, which needs a factor anyway, if nothing is added to it.
 #define SCALES_LATE (!MASKED && SCALE > 0.0)
 
-// The logarithm to base 2 of the ratio of two scores' weights.
-#define DOUBLINGS(score, other) (((score) - (other)) * (1.442695041 * (SCALES_LATE ? SCALE : 1.0)))
-#define WEIGHT(score, largest) exp2(DOUBLINGS(score, largest))
+// The ratio of two scores' weights.
+#define WEIGHT(score, largest) exp2(((score) - (largest)) * (1.442695041 * (SCALES_LATE ? SCALE : 1.0)))
 
 // A query's products with four keys, as WEIGHT takes them. Keys past the last get a weight of zero.
 vec4 scores_of(vec4 products, int query, int key, bool may_pass_the_end) {

@@ -1,14 +1,14 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 // Attention for many queries. A workgroup loads each key and value once, in whole cache lines, and its subgroups take
-// their fragments from shared memory. That holds two slabs: the step that is being multiplied, and the next.
+// their fragments from shared memory. That holds two slabs, which steps use in turn. Keys run a step ahead of values.
 // DEPTH and WIDTH are multiples of 8.
 #pragma builds matrix bfloat emulated
 #define KEEPS_STEPS
 #define SUM_BLOCKS DIVIDE_UP(WIDTH, 16)
 #include "attention/online_softmax.glsl"
 
-const float LEEWAY = 10.0;  // Over many keys, a weight seldom outgrows 2 to this power.
+const float LEEWAY = 4096.0;  // Over many keys, a lane's weights in a step seldom come to this. It leaves fp16 some room.
 const int DEPTH_BLOCKS = DIVIDE_UP(DEPTH, 16);
 const int STEP_KEYS = SPLIT * KEY_BLOCKS * 16;
 // A line is a key and then its value. An odd pitch spreads the lines over the banks.
@@ -103,7 +103,7 @@ void mix_values(int step) {
   }
 }
 
-// The last even and odd step in which a weight grew too large. They lie in the first line's padding.
+// The latest even and odd step in which a weight grew too large. They lie in the first line's padding.
 #define OUTGROWN_IN(step) staged[PITCH - 1][(step) & 1]
 
 void score_first_step() {
@@ -122,7 +122,7 @@ void score_first_step() {
   }
 }
 
-// Mixes the last step's values, and weighs this step's keys. Returns whether `largest` may have to move for them.
+// Mixes the previous step's values, and weighs this step's keys. Returns whether `largest` may have to move for them.
 bool take_step(int step) {
   int first_key = (step - 1) * STEP_KEYS;
   fetch_keys(min(step, STEPS - 2) * STEP_KEYS, false);
@@ -131,7 +131,7 @@ bool take_step(int step) {
   score(step, first_key, false);
   weigh();
   bool outgrown = false;
-  UNROLL for (int row = 0; row < ROWS; ++row) outgrown = outgrown || !(step_totals[row] < exp2(LEEWAY - 1.0));
+  UNROLL for (int row = 0; row < ROWS; ++row) outgrown = outgrown || step_totals[row] >= LEEWAY;
   if (outgrown) OUTGROWN_IN(step) = uint(step);
   stage_keys(step + 1);
   stage_values(step);
@@ -190,6 +190,7 @@ void finish(int block) {
 void main() {
   start_softmax();
   score_first_step();
+  UNROLL for (int row = 0; row < ROWS; ++row) step_totals[row] = LEEWAY;
   // Rescaling has a loop of its own. Behind a branch in the inner one, it would make NVIDIA's compiler copy every sum.
   int step = 1;
   bool outgrown;

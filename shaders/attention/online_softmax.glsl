@@ -61,13 +61,17 @@ void note_scores(QuadSums(float) products, int query_block, int key_block, int f
   }
 }
 
-// A row's `largest` stays while no weight would pass 2 to the power of `leeway`.
+// A row's `largest` stays if each lane's weights, when last weighed, came to less than `leeway`.
 void raise_largest(float leeway) {
   UNROLL for (int row = 0; row < ROWS; ++row) {
     float most = largest[row];
     UNROLL for (int i = 0; i < MOST_KEY_BLOCKS; ++i) IF_USED(i) most = largest_of(most, scores[row * MOST_KEY_BLOCKS + i]);
     UNROLL for (int distance = 1; distance < 4; distance *= 2) most = max(most, exchange(most, distance));
-    if (leeway > 0.0) if (DOUBLINGS(most, largest[row]) <= leeway) most = largest[row];
+    if (leeway > 0.0) {
+      float total = step_totals[row];
+      UNROLL for (int distance = 1; distance < 4; distance *= 2) total = max(total, exchange(total, distance));
+      if (total < leeway) most = largest[row];
+    }
     float rescale = WEIGHT(largest[row], most);
     largest[row] = most;
     totals[row] *= rescale;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "core/base/fault.h"
@@ -58,6 +59,34 @@ TEST_P(Attentions, ManyQueriesShareTheirKeys) {
   add({2, 2, 130, 24}, {2, 1, 64, 8}, {2, 1, 130, 64});
   const auto is_staged = [](const Dispatch& dispatch) { return dispatch.kernel.starts_with("attention_staged"); };
   EXPECT_EQ(std::ranges::count_if(compiled().dispatches, is_staged), 2);
+  check();
+}
+
+TEST_P(Attentions, WeightsThatOutgrowTheirRange) {
+  if (!quads::take_floats(target) || target.device.half_quads == Quads::Portable) GTEST_SKIP() << "it takes quads";
+  target.device.compute_units = 1;
+  roundings = 3;
+  const auto attend = [&](const char* name, const Shape& q, Index keys, float scale, std::optional<ValueId> mask) {
+    const Shape k{1, 1, keys, 8};
+    expect_activation(
+        name, b.attention(activation(q, -1, -2, 2), activation(k, -1, -2, 2), activation(k, -1), mask, scale), -1);
+  };
+  // The last keys are taken first, and then the others in order.
+  constexpr Index kQueries = 40, kKeys = 129;
+  const Tensor terms = random_floats({1, 1, kQueries, kKeys});
+  for (Index i = 0; i < kQueries * kKeys; ++i) {
+    const Index key = i % kKeys;
+    const bool is_first = key == kKeys - 1;
+    const float kinds[] = {is_first ? 0 : static_cast<float>(key) / 2, key == kKeys - 2 ? 90.0F : 0,
+                           is_first ? -INFINITY : 0, key % 64 < 40 ? -FLT_MAX : 0, is_first ? 0 : 7.0F};
+    terms.floats()[i] += kinds[i / kKeys % std::size(kinds)];
+  }
+  attend("masked", {1, 1, kQueries, 8}, kKeys, 0.25F, input(terms));
+  attend("sharp, two blocks of queries", {1, 1, 260, 8}, 97, 4, {});
+  attend("negative scale", {1, 1, kQueries, 8}, 33, -4, {});
+  attend("one step", {1, 1, kQueries, 8}, 32, 4, {});
+  const auto is_staged = [](const Dispatch& dispatch) { return dispatch.kernel.starts_with("attention_staged"); };
+  EXPECT_EQ(std::ranges::count_if(compiled().dispatches, is_staged), 4);
   check();
 }
 
