@@ -162,6 +162,12 @@ std::vector<Tiling> pair_tilings(const ProductSize& size, const Capabilities& de
   }
   std::erase_if(tilings,
                 [&](const Tiling& tiling) { return !suits_a_pair(std::get<QuadTiling>(tiling), size, device); });
+  // The cost model doesn't see the second layer, whose columns the threads take in turns.
+  const auto wastes_a_turn = [&](const Tiling& tiling) {
+    const Index threads = shape_of(tiling).threads;
+    return size.next_columns > threads && size.next_columns % threads != 0;
+  };
+  if (!std::ranges::all_of(tilings, wastes_a_turn)) std::erase_if(tilings, wastes_a_turn);
   return tilings;
 }
 
