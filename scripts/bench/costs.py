@@ -13,30 +13,55 @@ import os
 import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 PROFILE = ROOT / "ops" / "profiles" / "hopper.inc"
 # NETWORK[@BATCH][:OVERRIDES]. The other networks of the suite are left to show how the fit carries over.
 RUNS = (
-    *("resnet50", "resnet50@64", "vit_b_16", "mobilenet_v2", "efficientnet_b0", "detector_s", "deeplab_v3"),
-    *("swin_t", "convnext_t", "minilm", "whisper_encoder", "diffusion_decoder", "upscaler"),
+    *(
+        "resnet50",
+        "resnet50@64",
+        "vit_b_16",
+        "vit_b_16@64",
+        "mobilenet_v2",
+        "efficientnet_b0",
+        "detector_s",
+        "deeplab_v3",
+    ),
+    *("swin_t", "convnext_t", "bert_base", "minilm", "whisper_encoder", "diffusion_decoder", "upscaler"),
     *("resnet50:no-matrix", "resnet50:no-quads,no-portable-quads"),
 )
 
 MODELLED = ("product", "patches", "expand")  # How the names of problems start, if a cost model ranks their variants.
 
-Measurements = dict[tuple[str, str], dict[str, float]]
-"""Microseconds, by the number of multiprocessors and the problem, and then by variant."""
+
+@dataclass
+class Measured:
+    share: float = 0
+    """The largest part of a network's time that the problem has taken."""
+    microseconds: dict[str, float] = field(default_factory=dict)
+    """By variant."""
+
+
+Measurements = dict[tuple[str, str], Measured]
+"""By the number of multiprocessors and the problem."""
 
 
 def read(path: Path) -> Measurements:
     rows = [line.split("\t") for line in path.read_text().splitlines()] if path.exists() else []
-    return {(row[0], row[1]): {(pair := field.split("="))[0]: float(pair[1]) for field in row[2:]} for row in rows}
+    return {
+        (units, problem): Measured(float(share), {(pair := time.split("="))[0]: float(pair[1]) for time in times})
+        for units, problem, share, *times in rows
+    }
 
 
 def write(path: Path, measurements: Measurements) -> None:
-    rows = [[*key, *(f"{name}={us:.2f}" for name, us in times.items())] for key, times in sorted(measurements.items())]
+    rows = [
+        [*key, f"{measured.share:.3f}", *(f"{name}={us:.2f}" for name, us in measured.microseconds.items())]
+        for key, measured in sorted(measurements.items())
+    ]
     path.write_text("".join("\t".join(row) + "\n" for row in rows))
 
 
@@ -66,8 +91,10 @@ def measure(runs: list[str], runner: Path, folder: Path, path: Path) -> None:
         for tuned in report["tuning"]:
             key = (units, tuned["problem"].partition(" with ")[0])
             times = {variant: 1000 * ms for variant, ms in tuned["variant_ms"].items()}
-            if key[1].startswith(MODELLED) and len(times) > 1:
-                measurements[key] = merged(measurements.get(key, {}), times)
+            if key[1].startswith(MODELLED):
+                earlier = measurements.get(key, Measured())
+                share = tuned["uses"] * min(times.values()) / (1000 * report["gpu_ms"])
+                measurements[key] = Measured(max(earlier.share, share), merged(earlier.microseconds, times))
         write(path, measurements)
         print(f"{run}: {report['gpu_ms']:.3f} ms once tuned", file=sys.stderr, flush=True)
 

@@ -2,9 +2,10 @@
 //
 //   runner_fit MEASUREMENTS.tsv
 //
-// costs.py writes that file. A line is: multiprocessors, a problem, and then VARIANT=MICROSECONDS for each that was
-// timed. What is minimised is mainly regret: how much slower a problem's first-ranked tiling is than its fastest. The
-// misfit of the times counts too, so that the constants still hold for shapes unlike those that were measured.
+// costs.py writes that file. A line is: multiprocessors, a problem, its share of a network's time, and then
+// VARIANT=MICROSECONDS for each that was timed. What is minimised is mainly regret: how much slower a problem's
+// first-ranked tiling is than its fastest. The misfit of the times counts too, so that the constants still hold for
+// shapes unlike those that were measured.
 #include <algorithm>
 #include <cmath>
 #include <fstream>
@@ -36,6 +37,8 @@ constexpr double kInertia = 2e-3;
 constexpr double kMisfitWeight = 1.0 / 3;
 /// What timing a dispatch adds, whatever it does.
 constexpr double kEmptyMicroseconds = 3;
+/// A problem weighs this, plus its share of a network's time.
+constexpr double kLeastWeight = 0.02;
 constexpr Index kUnmeasuredRivals = 12;
 /// A smaller gain doesn't carry over to whole networks, so the constants stay as they are.
 constexpr double kLeastGain = 0.0075;
@@ -49,6 +52,7 @@ struct Candidate {
 struct Problem {
   std::string model;  ///< What its constants' names start with. Empty if no model ranks it.
   Capabilities device;
+  double weight = 0;
   std::vector<Candidate> measured, unmeasured;
 };
 
@@ -103,7 +107,7 @@ void pose(Problem& problem, const std::string& name) {
 
 Problem read_problem(const std::string& line) {
   const std::vector<std::string_view> fields = split(line, '\t');
-  require(fields.size() > 2, "a line has no measurement");
+  require(fields.size() > 3, "a line has no measurement");
   Problem problem{.device = {.half_quads = Quads::Native,
                              .subgroup_size = 32,
                              .compute_units = std::stoi(std::string(fields[0])),
@@ -111,7 +115,8 @@ Problem read_problem(const std::string& line) {
                              .max_shared_bytes = 49152,
                              .family = *family_named("nvidia")}};
   pose(problem, std::string(fields[1]));
-  for (const std::string_view field : std::span(fields).subspan(2)) {
+  problem.weight = kLeastWeight + parse_number(fields[2]).value_or(NAN);
+  for (const std::string_view field : std::span(fields).subspan(3)) {
     const std::vector<std::string_view> parts = split(field, '=');
     const auto found = std::ranges::find(problem.unmeasured, parts.front(), &Candidate::name);
     if (found == problem.unmeasured.end()) continue;
@@ -166,7 +171,7 @@ class Fit {
   }
 
   double regret(double softness) const {
-    double total = 0;
+    double total = 0, weights = 0;
     for (const Problem& problem : problems_) {
       std::vector<std::pair<double, double>> ranked;
       const std::span rivals(problem.unmeasured.data(), std::min(kUnmeasuredRivals, std::ssize(problem.unmeasured)));
@@ -180,9 +185,10 @@ class Fit {
         odds += chance;
         sum += chance * loss;
       }
-      total += sum / odds;
+      total += problem.weight * sum / odds;
+      weights += problem.weight;
     }
-    return total / static_cast<double>(problems_.size());
+    return total / weights;
   }
 
   /// The mean relative error of the times, once each problem's cycles are scaled to suit it.

@@ -68,8 +68,11 @@ double working_cycles(const QuadTiling& tiling, const Step& step, const ProductS
                           step.shared_reads / costs.quad_shared_rate;
   const double taps_factor = staged ? costs.quad_staged_taps_factor : costs.quad_taps_factor;
   const double near = per_byte * real(tiling.threads) * 16 * (has_taps ? taps_factor : 1);
-  const double far =
-      (real(tiling.m) * (has_taps ? costs.quad_taps_reuse : 1) + real(tiling.n)) * step_bytes / costs.quad_cache_rate;
+  // Few weights stay in the multiprocessor's own cache.
+  const double weight_bytes = real(size.columns) * real(size.depth * size.element_bytes);
+  const double misses = weight_bytes / (weight_bytes + costs.quad_cached_bytes);
+  const double far = step_bytes * (real(tiling.m) * (has_taps ? costs.quad_taps_reuse : 1) / costs.quad_row_cache_rate +
+                                   real(tiling.n) * misses / costs.quad_cache_rate);
   const double shuffling = (step.gathers * costs.quad_gather_cycles + step.byte_fills * costs.quad_fill_cycles +
                             step.moments * costs.quad_moment_cycles) *
                            subgroups;
@@ -141,11 +144,12 @@ runner::GroupCost runner::QuadTiling::cost(const ProductSize& size, const Capabi
   const quads::Step step = quads::step_of(*this, size);
   const double row_bytes =
       real(size.depth * size.element_bytes) / real(size.taps) + real(size.columns * size.result_bytes);
+  const double spill_factor = x_staged ? costs.quad_spill_factor : costs.quad_direct_spill_factor;
   return {.resident = resident,
           .working = quads::working_cycles(*this, step, size, resident, costs),
           .waiting = quads::waiting_cycles(*this, step, size, costs),
           .traffic = real(size.groups) * row_bytes / costs.quad_memory_rate / real(device.compute_units),
           .overlap = costs.quad_overlap,
-          .crowding = 1 + costs.quad_spill_factor * real(std::max<Index>(registers - 200, 0)) / 55,
+          .crowding = 1 + spill_factor * real(std::max<Index>(registers - 200, 0)) / 55,
           .fetching = quads::fetching_cycles(*this, step, size, costs)};
 }
