@@ -49,20 +49,6 @@ std::uint32_t result_of_nothing(const Op& op, DType dtype) {
   return 0;
 }
 
-/// Whether a node of known inputs multiplies zeros by a few square blocks of weights. Folded, a recurrent layer's first
-/// step would be unlike the others, and so couldn't run in their kernel.
-bool starts_a_recurrence(const GraphBuilder& builder, const Node& node) {
-  constexpr Index kMostGates = 4;
-  if (!is_one_of<Convolution, MatMul>(node.op) || is_integer(builder.dtype(node.output))) return false;
-  const Shape state = builder.shape(node.inputs[0]);
-  const Index units = is_one_of<MatMul>(node.op) ? state.back() : state[1];
-  const Index weights = element_count(builder.shape(node.inputs[1]));
-  if (weights % (units * units) != 0 || weights > kMostGates * units * units || element_count(state) > kSmallElements) {
-    return false;
-  }
-  return std::ranges::all_of(builder.constant_value(node.inputs[0]).floats(), [](float x) { return x == 0; });
-}
-
 }  // namespace
 
 void GraphBuilder::spend(Index elements) {
@@ -153,7 +139,6 @@ ValueId GraphBuilder::fold_or_add(Op op, std::vector<ValueId> inputs, TensorType
   const Node& node = graph_.nodes.back();
   const bool grows = count > std::max(kSmallElements, 2 * held);
   if (!known || (grows && count > kGrownElements)) return result;
-  if (starts_a_recurrence(*this, node)) return result;
   const Index cost = host_cost(graph_, node);
   const Index overdraft = cost <= kTinyElements ? std::min(allowance_.folding, kOverdraft) : 0;
   if (cost > left_.folding + overdraft || cost > std::max(4 * count + held, kGrownElements)) return result;

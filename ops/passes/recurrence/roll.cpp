@@ -62,13 +62,6 @@ class Roller {
  private:
   ValueId state_of(const Node& product) const { return matrix_behind(rewriter_, product.inputs[0]); }
 
-  /// As matrices. Each use of a constant may have a value of its own.
-  bool are_equal(ValueId a, ValueId b) const {
-    const Graph& graph = rewriter_.graph();
-    return a == b || (graph.constant(a) && graph.constant(b) && columns_of(graph.shape(a)) == columns_of(graph.shape(b)) &&
-                      graph.constant(a)->digest() == graph.constant(b)->digest());
-  }
-
   void find_chains(const std::vector<const Node*>& products) {
     Chain chain;
     for (std::size_t i = 0; i < products.size(); ++i) {
@@ -112,8 +105,12 @@ class Roller {
   }
 
   std::optional<Role> role_of(const Cell& before, ValueId was, ValueId is, const RecurrenceSize& size) const {
+    const Graph& graph = rewriter_.graph();
     if (const std::optional<int> step = step_making(before, is, size)) return Role{Role::Kind::State, *step};
-    if (are_equal(was, is)) return Role{Role::Kind::Fixed};
+    if (was == is || (graph.constant(was) && graph.constant(is) && graph.shape(was) == graph.shape(is) &&
+                      graph.constant(was)->digest() == graph.constant(is)->digest())) {
+      return Role{Role::Kind::Fixed};
+    }
     const std::optional<View> first = region_of(was), second = region_of(is);
     if (!first || !second || rewriter_.producer(was)->inputs != rewriter_.producer(is)->inputs ||
         first->shape != second->shape || first->strides != second->strides) {
@@ -155,7 +152,7 @@ class Roller {
       } else if (detail != chain.states[0]) {
         if (columns_of(rewriter_.shape(x)) != chain.size.units) return;
         chain.states.push_back(static_cast<int>(detail));
-      } else if (!are_equal(x, state_of(product))) {
+      } else if (x != state_of(product)) {
         return;
       }
       if (kind == Role::Kind::Sequence) x = rewriter_.producer(x)->inputs[0];

@@ -18,7 +18,7 @@ class Recurrences : public KernelTest {
     StepCounter counter(b, Index{1} << 26, 0);
     Direction layer{b, counter, input(random_floats({steps, rows, gates * units})), {}, backwards};
     for (int part = 0; part < (kind == Kind::Lstm ? 2 : 1); ++part)
-      layer.initial.push_back(starts_from_zero ? b.constant(random_floats({rows, units}, 0, 0)) : input(random_floats({rows, units})));
+      layer.initial.push_back(input(random_floats({rows, units})));
     const Pass pass = kind == Kind::Lstm  ? lstm_pass(layer, matrix(4), {0, 1, 2, 3})
                       : kind == Kind::Gru ? gru_pass(layer, {matrix(2), matrix(1), weights({units}), true})
                                           : rnn_pass(layer, matrix(1));
@@ -29,8 +29,6 @@ class Recurrences : public KernelTest {
   }
 
   Index recurrences() const { return std::ranges::count(compiled().dispatches, "recurrence", &Dispatch::kernel); }
-
-  bool starts_from_zero = false;
 };
 
 INSTANTIATE_TEST_SUITE_P(Kernel, Recurrences, testing::Values(kFp32, kLeastDevice, kFp16),
@@ -41,16 +39,6 @@ TEST_P(Recurrences, EachLayerIsOneDispatch) {
   add(Kind::Lstm, 9, 3, 12, true);
   add(Kind::Gru, 6, 2, 16);
   EXPECT_EQ(recurrences(), target.device.subgroup_size > 0 ? 3 : 0);
-  check();
-}
-
-TEST_P(Recurrences, AFirstStateOfZerosTakesNoStepOfItsOwn) {
-  starts_from_zero = true;
-  add(Kind::Plain, 4, 2, 5);
-  add(Kind::Lstm, 5, 1, 12, true);
-  add(Kind::Gru, 6, 3, 8);
-  const auto only_copies = [](const Dispatch& dispatch) { return dispatch.kernel == "recurrence" || dispatch.variant == "copy"; };
-  EXPECT_EQ(std::ranges::all_of(compiled().dispatches, only_copies), target.device.subgroup_size > 0);
   check();
 }
 
