@@ -101,14 +101,10 @@ ValueId repeat_branch(Rewriter& rewriter, const Branch& branch, ValueId source, 
 }
 
 bool are_of_one_scale(const Constant& a, const Constant& b) {
-  constexpr float kMostRatio = 256;
-  const auto scale_of = [](const Constant& constant) {
-    std::array<float, 1024> sample{};
-    constant.read(0, std::span(sample).first(std::min(std::ssize(sample), element_count(constant.type().shape))));
-    return std::abs(std::ranges::max(sample, {}, [](float value) { return std::abs(value); }));
-  };
-  const float first = scale_of(a), second = scale_of(b);
-  return first <= kMostRatio * second && second <= kMostRatio * first;
+  constexpr float kMostRatio = 256, kLeastTypicalInHalves = 0x1p-13F;
+  const float first = a.magnitudes().root_mean_square, second = b.magnitudes().root_mean_square;
+  return first <= kMostRatio * second && second <= kMostRatio * first &&
+         (first < kLeastTypicalInHalves) == (second < kLeastTypicalInHalves);
 }
 
 bool are_alike(const Rewriter& rewriter, const Branch& a, const Branch& b) {

@@ -19,7 +19,7 @@ std::optional<Branch> branch_to(const Rewriter& rewriter, ValueId x, int channel
 /// Adds the branch again, on a source whose rows are in another order. Its values all have `shape`.
 ValueId repeat_branch(Rewriter& rewriter, const Branch& branch, ValueId source, const Shape& shape);
 
-/// A layer has one precision, so weights that are tiny beside their neighbours' must stay apart. The first few tell.
+/// A layer has one precision, so weights that are tiny beside their neighbours' must stay apart.
 bool are_of_one_scale(const Constant& a, const Constant& b);
 
 /// Whether both are convolutions that differ only in their constants' values.

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "tests/unit/kernels/blocks.h"
 
 namespace runner::kernel_test {
@@ -32,6 +34,29 @@ TEST_P(SummedProducts, TakeAStridedShortcut) {
   expect_activation("sum", b.apply(ScalarOp::Relu, {b.apply(ScalarOp::Add, {shortcut, biased})}));
   EXPECT_EQ(kernels(), "pool pool product ");
   check();
+}
+
+TEST_P(SummedProducts, StayApartIfOneHasTinyWeightsOrAnotherReader) {
+  target.device.compute_units = 1;
+  const auto term = [&](double size) {
+    const Tensor filters = random_floats({64, 128, 1, 1});
+    for (Index i = 0; i < filters.size(); ++i)
+      filters.floats()[i] *= i < filters.size() / 2 ? 0 : static_cast<float>(size);
+    const ValueId x = max_pool(activation({1, 128, 17, 19}), {.size = {2, 2}});
+    return b.convolution(x, b.constant(filters), {}, {16, 18});
+  };
+  const auto products = [&](double first_size, double second_size, bool is_read_again) {
+    start_again(1);
+    const ValueId first = term(first_size), second = term(second_size);
+    expect("sum", b.apply(ScalarOp::Add, {first, second}));
+    if (is_read_again) expect("term", first);
+    return std::ranges::count_if(compiled().dispatches,
+                                 [](const Dispatch& d) { return d.kernel.find("product") != std::string::npos; });
+  };
+  EXPECT_EQ(products(1e-2, 1e-2, false), 1);
+  EXPECT_EQ(products(3e-8, 1e-2, false), 2);
+  EXPECT_EQ(products(1e-4, 1e-2, false), 2) << "only one needs fp32";
+  EXPECT_EQ(products(1e-2, 1e-2, true), 2);
 }
 
 }  // namespace
