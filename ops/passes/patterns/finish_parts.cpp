@@ -41,18 +41,24 @@ class PartFinisher {
   }
 
   /// The last part must have a kernel that can take the work, and need not wait for the other operands to do so.
+  /// No more than the whole's one dispatch may remain.
   bool gains_by_parts(const Rewriter& rewriter, const Node& node, const Node& concat) const {
     constexpr std::size_t kMostParts = 4;
     const ValueId whole = concat.output;
     const auto is_earlier = [&](ValueId x) { return x == whole || depths_[x] < depths_[whole]; };
-    const auto can_finish = [&](ValueId part) {
-      if (depths_[part] < depths_[whole] || !rewriter.is_private(part)) return false;
+    const auto has_kernel = [&](ValueId part) {
+      if (!rewriter.is_private(part)) return false;
       rewriter.skip_views(part);
       return rewriter.is_private(part) && rewriter.made_by<Convolution, MatMul, Elementwise>(part) != nullptr;
     };
+    const auto can_finish = [&](ValueId part) { return depths_[part] >= depths_[whole] && has_kernel(part); };
+    const auto takes_dispatch = [&](ValueId part) { return rewriter.producer(part) != nullptr && !has_kernel(part); };
+    const bool goes_on = rewriter.is_private(node.output) &&
+                         is_one_of<Elementwise>(rewriter.nodes()[rewriter.readers(node.output)[0]].op);
+    if (concat.inputs.size() > kMostParts || goes_on || std::ranges::count_if(concat.inputs, takes_dispatch) > 1)
+      return false;
     const auto is_empty = [&](ValueId part) { return element_count(rewriter.shape(part)) == 0; };
-    return rewriter.is_private(whole) && concat.inputs.size() <= kMostParts &&
-           rewriter.graph().type(whole) == rewriter.graph().type(node.output) &&
+    return rewriter.is_private(whole) && rewriter.graph().type(whole) == rewriter.graph().type(node.output) &&
            std::ranges::none_of(concat.inputs, is_empty) && std::ranges::all_of(node.inputs, is_earlier) &&
            std::ranges::any_of(concat.inputs, can_finish);
   }

@@ -117,6 +117,12 @@ TEST_P(Patterns, ConcatenatedPartsAreFinishedApart) {
             "Convolution Convolution Divide Divide Concat");
   const ValueId late = b.convolution(convolved(), weights({7, 6, 1, 1}), {}, {3, 5});
   EXPECT_TRUE(rewritten(b.apply(ScalarOp::Add, {tokens, late})).ends_with("Add"));
+  const ValueId biased = with_bias(b.concat({convolved(), convolved()}, 1));
+  EXPECT_EQ(rewritten(b.apply(ScalarOp::Relu, {biased})), "Convolution Convolution Concat Add Relu");
+  const auto pooled = [&] {
+    return b.pool(activation({2, 4, 3, 5}), {.window = {.size = {3, 3}, .pad = {1, 1}}}, {3, 5});
+  };
+  EXPECT_TRUE(rewritten(with_bias(b.concat({pooled(), pooled(), convolved()}, 1))).ends_with("Concat Add"));
 }
 
 TEST_P(Patterns, PermutesAroundAMergedAxisAreOne) {
