@@ -52,8 +52,8 @@ struct BottleneckSize {
 bool is_plain_reader(const Graph& graph, const Node& first, const Node& reader, const Target& target) {
   const auto* convolution = std::get_if<Convolution>(&reader.op);
   return convolution != nullptr && convolution->groups == 1 && !convolution->transposed &&
-         convolution->window.dilation == Pair{1, 1} && reader.inputs.size() == 2 &&
-         reads_only_as_input(reader, first.output) && can_share_kernel(graph, {&first, &reader}, 3, target);
+         is_compact(convolution->window) && reader.inputs.size() == 2 && reads_only_as_input(reader, first.output) &&
+         can_share_kernel(graph, {&first, &reader}, 3, target);
 }
 
 }  // namespace

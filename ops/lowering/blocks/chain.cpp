@@ -56,6 +56,12 @@ bool is_image_mean(const Graph& graph, const Node& node) {
   return x.size() == 4 && graph.shape(node.output) == Shape{x[0], x[1], 1, 1};
 }
 
+bool is_compact(const Window& window) {
+  constexpr Index kLongest = 16;
+  return window.dilation == Pair{1, 1} && std::ranges::max(window.size) <= kLongest &&
+         std::ranges::max(window.stride) <= kLongest;
+}
+
 bool is_plain_depthwise(const Graph& graph, const Node& node) {
   const auto* convolution = std::get_if<Convolution>(&node.op);
   return convolution != nullptr && convolution->groups == graph.shape(node.inputs[0])[1] &&
@@ -71,7 +77,7 @@ bool is_plain_max_pool(const Graph& graph, const Node& node) {
     const Index last_start = (graph.shape(node.output)[2 + i] - 1) * window.stride[i] - window.pad[i];
     return window.pad[i] < window.size[i] && last_start < graph.shape(node.inputs[0])[2 + i];
   };
-  return window.dilation == Pair{1, 1} && stays_on_input(0) && stays_on_input(1);
+  return is_compact(window) && stays_on_input(0) && stays_on_input(1);
 }
 
 View as_vectors(Lowering& lowering, ValueId x) {

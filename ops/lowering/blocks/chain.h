@@ -26,10 +26,13 @@ bool treats_pixels_alike(const Graph& graph, const Node& layer);
 /// Whether the node takes the mean of each channel of each image.
 bool is_image_mean(const Graph& graph, const Node& node);
 
+/// Whether a window has no gaps, and is so small that no span of such windows can overflow.
+bool is_compact(const Window& window);
+
 /// Whether the node is a convolution with one filter for each channel, whose window has no gaps.
 bool is_plain_depthwise(const Graph& graph, const Node& node);
 
-/// Whether the node is a max pool of floats whose windows have no gaps, and each hold a pixel of its input.
+/// Whether the node is a max pool of floats whose windows are compact, and each hold a pixel of its input.
 bool is_plain_max_pool(const Graph& graph, const Node& node);
 
 /// A value of N,C,H,W as (image, y, x, channel), in vectors of eight operands. It is copied if it must be.

@@ -19,13 +19,14 @@ bool reads_picture(const Graph& graph, const Node& node) {
   const auto* convolution = std::get_if<Convolution>(&node.op);
   if (convolution == nullptr || convolution->groups != 1 || convolution->transposed) return false;
   return node.inputs.size() == 2 && graph.dtype(node.inputs[0]) == DType::Float32 &&
-         graph.shape(node.inputs[0])[1] <= kPictureChannels && convolution->window.dilation == Pair{1, 1};
+         graph.shape(node.inputs[0])[1] <= kPictureChannels && is_compact(convolution->window);
 }
 
 Layers layers_of(const Graph& graph, const Node& first, const Node& last) {
   const auto* pool = std::get_if<Pool>(&last.op);
   Layers layers{graph.shape(last.output), pool != nullptr ? pool->window : std::get<Convolution>(last.op).window,
                 graph.shape(first.inputs[0])[1]};
+  layers.pools = pool != nullptr;
   if (reads_picture(graph, first)) {
     layers.picture = std::get<Convolution>(first.op).window;
     layers.depth = round_up(layers.picture->size[0] * layers.picture->size[1] * kPictureChannels, 8);
@@ -149,10 +150,10 @@ bool add_expand_depthwise(Lowering& lowering, const Expansion& expansion, const 
   set_window(launch, window, false, inner.output(), result.output());
   launch.set("DEPTH", layers.depth).set("TILE_H", tile.size[0]).set("TILE_W", tile.size[1]);
   bind_first_layer(lowering, first, layers, tile, launch);
-  if (is_one_of<Convolution>(last.op)) launch.read("taps", packed_taps(lowering, last));
+  if (!layers.pools) launch.read("taps", packed_taps(lowering, last));
   const Result kept = expansion.is_kept ? kept_result(lowering, expansion).permuted(kChannelsLast) : Result{{View{}}};
   bind_three_results(launch, inner, kept, result);
-  launch.set("POOLS", is_one_of<Pool>(last.op)).set("SQUEEZES", squeezed != nullptr).set("KEEPS", expansion.is_kept);
+  launch.set("POOLS", layers.pools).set("SQUEEZES", squeezed != nullptr).set("KEEPS", expansion.is_kept);
   if (expansion.is_kept) launch.bind("kept", kept.output(), Access::Write);
   if (squeezed != nullptr) bind_squeeze(lowering, *squeezed, tile.groups, launch);
   Dispatch dispatch =
@@ -163,6 +164,8 @@ bool add_expand_depthwise(Lowering& lowering, const Expansion& expansion, const 
   dispatch.flops = 2.0 * static_cast<double>(element_count(inner.output().shape) * layers.depth +
                                              element_count(layers.y) * window.size[0] * window.size[1]);
   choice.record(dispatch);
+  // An overflow is mended by running the named layer in fp32, and only a product leaves its chain for that.
+  if (layers.pools) lowering.start(first);
   lowering.add(std::move(dispatch));
   return squeezed != nullptr;
 }

@@ -20,8 +20,8 @@ std::string Layers::name() const {
   const std::string first =
       picture ? format("picture {}x{} stride {}", picture->size[0], picture->size[1], picture->stride[0])
               : format("expand {}", depth);
-  return format("{} depthwise {} {}x{} stride {} squeeze {}", first, to_string(y), window.size[0], window.size[1],
-                window.stride[0], hidden_units);
+  return format("{}{} depthwise {} {}x{} stride {} squeeze {}", pools ? "pooled " : "", first, to_string(y),
+                window.size[0], window.size[1], window.stride[0], hidden_units);
 }
 
 std::string Tile::name() const {

@@ -16,8 +16,9 @@ struct Layers {
   Shape y;  ///< N,C,H,W.
   Window window;
   Index depth = 0;
-  Index hidden_units = 0;  ///< Of a squeeze-excite block after them, or 0.
+  Index hidden_units = 0;         ///< Of a squeeze-excite block after them, or 0.
   std::optional<Window> picture;  ///< The first layer's window, if it reads a picture and is not 1x1.
+  bool pools = false;             ///< The second layer is a max pool.
 
   /// As `Dispatch::problem`.
   std::string name() const;

@@ -132,6 +132,17 @@ TEST_P(ShortProducts, LeaveLargeLayersApart) {
   EXPECT_EQ(count("pool_product") + count("product_mean") + count("excite_product"), 0);
 }
 
+TEST_P(ShortProducts, AndOtherChainsLeaveHugeStridesApart) {
+  constexpr Index kHuge = (1 << 30) - 1;
+  const Window leaping{.size = {3, 3}, .stride = {kHuge, kHuge}, .pad = {1, 1}};
+  expect("bottleneck", convolved(pointwise(activation({1, 8, 3, 5}), 8), 4, leaping));
+  expect("picture",
+         depthwise(convolved(input(random_floats({1, 3, 3, 5})), 4, leaping), {.size = {3, 3}, .pad = {1, 1}}));
+  expect("pool", pointwise(max_pool(activation({1, 8, 3, 5}), leaping), 4));
+  EXPECT_EQ(count("bottleneck") + count("expand") + count("pool_product"), 0);
+  check();
+}
+
 class HiddenLayers : public QuadBlocks {
  protected:
   /// Runs the layers on a picture whose elements are all `value`, which must fail, and names their kernels.
@@ -168,6 +179,28 @@ TEST_P(HiddenLayers, ReportAnOverflowThoughTheyAreNeverStored) {
                         [&](ValueId x) { return convolved(enlarged(pointwise(depthwise(x, window), 8)), 4, window); }),
             "bottleneck ");
   EXPECT_EQ(overflowing(3, 1e5, [&](ValueId x) { return max_pool(convolved(x, 4, window), window); }), "expand ");
+}
+
+TEST_P(HiddenLayers, APictureThatOverflowsWidensOnlyItsOwnLayer) {
+  const Window window{.size = {3, 3}, .pad = {1, 1}};
+  const Tensor picture = random_floats({1, 3, 3, 5});
+  picture.floats()[7] = 1e5F;
+  b.set_layer("first");
+  const ValueId first = b.apply(ScalarOp::Sigmoid, {convolved(input(picture), 8, window)});
+  b.set_layer("pool");
+  const ValueId pooled = max_pool(first, window);
+  b.set_layer("second");
+  const ValueId second = convolved(pooled, 8, window);
+  b.set_layer("last");
+  const ValueId result = convolved(second, 4, window);
+  expect("result", result);
+  EXPECT_EQ(kernels(), "expand product product ");
+  Device device({.overrides = GetParam().overrides});
+  CompiledGraph graph(device, b.finish({&result, 1}), target, {});
+  graph.run({&picture, 1});
+  const std::vector<std::string>& widened = graph.executable().program().precision.fp32_layers;
+  EXPECT_EQ(std::ranges::count(widened, "first"), 1);
+  EXPECT_EQ(std::ranges::count(widened, "last"), 0);
 }
 
 }  // namespace
