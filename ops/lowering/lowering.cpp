@@ -27,6 +27,15 @@ bool is_contiguous(const View& view, const Order& order) {
   return axis == order.rend() || view.strides[*axis] == 1;
 }
 
+/// A part's order says nothing of an axis along which it has one element. Right behind the axis before it, that one
+/// can later merge with its neighbours.
+Order with_axis_in_turn(Order order, int axis) {
+  if (axis == 0 || order.back() == axis || order.back() == axis - 1) return order;
+  std::erase(order, axis);
+  order.insert(std::ranges::find(order, axis - 1) + 1, axis);
+  return order;
+}
+
 void remove_unused_buffers(Program& program) {
   std::vector<Buffer> kept;
   std::vector<BufferId> moved(program.buffers.size(), -1);

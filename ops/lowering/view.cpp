@@ -54,13 +54,6 @@ Order axis_last(std::size_t rank, int axis) {
   return order;
 }
 
-Order with_axis_in_turn(Order order, int axis) {
-  if (axis == 0 || order.back() == axis || order.back() == axis - 1) return order;
-  std::erase(order, axis);
-  order.insert(std::ranges::find(order, axis - 1) + 1, axis);
-  return order;
-}
-
 Order inverse(const Order& order) {
   Order result(order.size());
   for (int i = 0; i < std::ssize(order); ++i) result[order[i]] = i;

@@ -20,9 +20,6 @@ using Order = std::vector<int>;
 Order row_major(std::size_t rank);
 /// Row-major, but for one axis that is fastest. `axis_last(4, 1)` is channels last.
 Order axis_last(std::size_t rank, int axis);
-/// The order of a concatenation's part says nothing of an axis along which it has one element. Right behind the axis
-/// before it, that one can later merge with its neighbours.
-Order with_axis_in_turn(Order order, int axis);
 Order inverse(const Order& order);
 
 /// Where a tensor's elements are. Offsets and strides count elements, and whatever lies between them is undefined.

@@ -49,9 +49,8 @@ void lower(Lowering& lowering, const Node& node, const Strided& strided) {
 }
 
 void lower(Lowering& lowering, const Node& node, const Concat& concat) {
-  const View first = lowering.view(node.inputs[0]);
-  const Order order = first.shape[concat.axis] == 1 ? with_axis_in_turn(first.order(), concat.axis) : first.order();
-  const View whole = lowering.place(node.output, lowering.preferred_order(node.output, order));
+  const View whole =
+      lowering.place(node.output, lowering.preferred_order(node.output, lowering.view(node.inputs[0]).order()));
   Index start = 0;
   for (const ValueId part : node.inputs) {
     const Index extent = lowering.graph().shape(part)[concat.axis];
