@@ -71,6 +71,15 @@ TEST_P(Lines, Normalize) {
   check();
 }
 
+TEST_P(Lines, ALongNormIsNotMisledByItsFirstRows) {
+  target.device.compute_units = 16;  // Enough for chunks, and so few that each is long.
+  const Tensor values = random_floats({1, 7, 509, 515});
+  for (Index i = 0; i < values.size(); ++i) values.floats()[i] = i / 515 % 509 == 0 ? 0 : 0.7F;
+  expect_activation("flat below its first row", b.normalize(activation(values), {2, 4, 1e-5F}));
+  EXPECT_EQ(std::ranges::count(compiled().dispatches, "moments", &Dispatch::kernel), 1);
+  check();
+}
+
 TEST_P(Lines, LargeGroupsTakeTwoDispatches) {
   const auto group_norm = [&](const Shape& image, Index groups) {
     const Tensor values = random_floats(image, 30, 31);
