@@ -5,7 +5,8 @@
 // A workgroup loads a patch with its halo, and each subgroup computes one plane of it: 8 channels of 16 rows. A line of
 // a fragment (see common/quads.glsl) is a pair of pixels in one row. The right fragment takes a pair of inputs to a pair
 // of results, and is zero wherever their channels differ. That wastes 7 products in 8, and still outruns plain arithmetic.
-#pragma builds matrix bfloat portable emulated
+// Those zeros would spread an infinity or a NaN, so it reports one as an overflow, and the layer runs again in fp32.
+#pragma builds matrix portable emulated
 #define SUM float
 #include "common/epilogue.glsl"
 #include "common/quads.glsl"
@@ -106,11 +107,14 @@ void multiply_row(int row) {
 // A lane has two channels of both pixels of a pair. Those that make up four channels end up two vectors apart.
 void stage_sums() {
   int first = subgroup_index() * PLANE_PITCH + (lane_index() >> 2) * SUMS_PITCH + (lane_index() & 1) * 2 + (lane_index() >> 1 & 1);
+  vec4 total = vec4(0);
   UNROLL for (int pair = 0; pair < PAIRS; ++pair) {
     settle(sums[pair]);
+    total += row_of(sums[pair], 0) + row_of(sums[pair], 1);
     staged[first + 4 * pair] = as_word(row_of(sums[pair], 0));
     staged[first + 4 * pair + 8 * SUMS_PITCH] = as_word(row_of(sums[pair], 1));
   }
+  if (any(isnan(total))) overflowed = 1u;
 }
 
 // A thread finishes four channels of one row, and its neighbours the next channels, so that stores fill whole sectors.

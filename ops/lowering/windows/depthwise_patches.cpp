@@ -56,13 +56,14 @@ std::vector<PlaneTile> plane_tiles(const Window& window, const Shape& y, const C
   return tiles;
 }
 
+/// Only fp16 can run a layer again, as this kernel needs for inputs that aren't finite.
 bool can_use_planes(const Lowering& lowering, const Convolution& convolution, const View& x, const View& w) {
   constexpr Index kLongestSide = 8;
   const Window& window = convolution.window;
   return quads::take_floats(lowering.target()) && !convolution.transposed && window.stride == Pair{1, 1} &&
          window.dilation == Pair{1, 1} && window.size != Pair{1, 1} && std::ranges::max(window.size) <= kLongestSide &&
-         x.storage == operand_storage(lowering.target()) && x.shape[3] > 1 && x.has_vectors(3, kPlaneChannels) &&
-         lowering.constant_in(w.buffer) != nullptr;
+         lowering.target().precision == Precision::Fp16 && x.storage == Storage::Fp16 && x.shape[3] > 1 &&
+         x.has_vectors(3, kPlaneChannels) && lowering.constant_in(w.buffer) != nullptr;
 }
 
 /// A small window waits for memory in any kernel. Where half of each tile's rows are spare, the matrices win only while

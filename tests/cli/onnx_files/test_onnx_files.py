@@ -311,3 +311,21 @@ def test_unsupported_ops_and_types_are_listed_at_once(runner):
     ]
     newer = written(runner, "new (float[2] x) => (float[2] y) { y = Relu(x) }", '"": 99')
     assert "opset 99" in runner(newer, "-o", "y.npz", status=4).stderr
+
+
+def test_an_infinity_stays_in_its_channel_and_window_of_a_depthwise_layer(runner):
+    weights = ", ".join(["1"] * 72)
+    text = f"""m (float[1,8,6,6] x) => (y)
+        <float[8,1,3,3] w = {{{weights}}}, float[8,1,1,1] one = {{1, 1, 1, 1, 1, 1, 1, 1}}>
+        {{ a = Conv <group = 8> (x, one) y = Conv <group = 8, pads = [1, 1, 1, 1]> (a, w) }}"""
+    x = np.ones((1, 8, 6, 6), np.float32)
+    x[0, 2, 3, 3] = np.inf
+    np.save(runner.folder / "x.npy", x)
+    env = {"RUNNER_OVERRIDES": "pretend-gpu,emulate-quads,patches"}
+    model = written(runner, text)
+    profile = runner.json("bench", model, "--profile", "--duration", 0.01, env=env)[0]["profile"]
+    assert any(row["kernel"].startswith("depthwise_patches") for row in profile)
+    runner(model, runner.folder / "x.npy", "-o", runner.folder / "y.npy", "--allow-nonfinite", env=env)
+    infinite = np.zeros(x.shape, bool)
+    infinite[0, 2, 2:5, 2:5] = True
+    assert np.array_equal(~np.isfinite(np.load(runner.folder / "y.npy")), infinite)

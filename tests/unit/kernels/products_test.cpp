@@ -281,7 +281,7 @@ TEST_P(Patches, HalosStridesAndDilations) {
 }
 
 TEST_P(Patches, Depthwise) {
-  if (!quads::take_floats(target)) GTEST_SKIP() << "the device has no quads";
+  if (!quads::take_floats(target) || target.precision != Precision::Fp16) GTEST_SKIP() << "it takes quads of fp16";
   target.device.patches = Use::Always;
   target.device.compute_units = 1;  // So that a workgroup takes several tiles.
   const Layer layers[] = {{{2, 40, 18, 15}, 40, square(7), 40},
@@ -291,8 +291,11 @@ TEST_P(Patches, Depthwise) {
     const ValueId y = layer.apply(b, activation(layer.x), weights(layer.filters()));
     expect_activation(layer.name(), b.apply(ScalarOp::Add, {y, activation(b.shape(y))}));
   }
+  const Layer& last = layers[2];
+  const ValueId flipped = b.slice(b.slice(activation(last.x), 2, 6, 7, -1), 3, 6, 7, -1);
+  expect_activation("flipped", last.apply(b, flipped, weights(last.filters())));
   const auto is_patches = [](const Dispatch& dispatch) { return dispatch.kernel.starts_with("depthwise_patches"); };
-  EXPECT_EQ(std::ranges::count_if(compiled().dispatches, is_patches), std::ssize(layers));
+  EXPECT_EQ(std::ranges::count_if(compiled().dispatches, is_patches), std::ssize(layers) + 1);
   check_variants();
 }
 
