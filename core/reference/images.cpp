@@ -5,6 +5,7 @@
 
 #include "core/base/arithmetic.h"
 #include "core/reference/compute.h"
+#include "core/reference/reference.h"
 #include "core/reference/scalar.h"
 
 namespace runner::host {
@@ -171,12 +172,8 @@ void compute(const Pool& op, Inputs inputs, Tensor& y) {
 }
 
 void compute(const Resize& op, Inputs inputs, Tensor& y) {
-  const auto source = [&](int axis, Index position) {
-    const float scaled = static_cast<float>(position) * op.step[axis];
-    return nearby(scaled + op.offset[axis]);
-  };
   map_pixels(y, [&](Index plane, Index row, Index column) {
-    return interpolate({inputs[0], plane}, source(0, row), source(1, column), op.filter);
+    return interpolate({inputs[0], plane}, source_position(op, 0, row), source_position(op, 1, column), op.filter);
   });
 }
 
@@ -234,3 +231,8 @@ void compute(const RoiPool& op, Inputs inputs, Tensor& y) {
 }
 
 }  // namespace runner::host
+
+float runner::source_position(const Resize& resize, int axis, Index position) {
+  const float scaled = static_cast<float>(position) * resize.step[axis];
+  return host::nearby(scaled + resize.offset[axis]);
+}

@@ -7,6 +7,9 @@ namespace runner {
 /// Computes one primitive on the host. It folds constants, and is what kernels are compared with.
 Tensor reference(const Op& op, std::span<const Tensor> inputs, const TensorType& output);
 
+/// Where in its input a resize samples for this row (axis 0) or column (axis 1) of its result.
+float source_position(const Resize& resize, int axis, Index position);
+
 /// Computes graphs, as they are before any pass, with `reference`.
 class HostEvaluator : public Evaluator {
  public:

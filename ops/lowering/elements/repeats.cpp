@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/reference/reference.h"
+
 namespace runner {
 namespace {
 
@@ -10,9 +12,8 @@ namespace {
 bool repeats_along(const Resize& resize, int axis, Index from, Index to) {
   if (to % from != 0) return false;
   for (Index position = 0; position < to; ++position) {
-    const float scaled = static_cast<float>(position) * resize.step[axis];
     const double source =
-        std::clamp<double>(std::floor(scaled + resize.offset[axis]), 0, static_cast<double>(from - 1));
+        std::clamp<double>(std::floor(source_position(resize, axis, position)), 0, static_cast<double>(from - 1));
     if (static_cast<Index>(source) != position / (to / from)) return false;
   }
   return true;
