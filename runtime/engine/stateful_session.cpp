@@ -155,7 +155,12 @@ struct StatefulSession::State {
     }
     if (!caches.empty()) graph.write_input(fed, Tensor::of_ints({1}, std::array{static_cast<std::int32_t>(length)}));
     graph.submit();
-    append_to_caches(plan);
+    try {
+      append_to_caches(plan);
+    } catch (...) {
+      graph.executable().wait();  // So that a later run can start.
+      throw;
+    }
     std::vector<Tensor> outputs = graph.collect();
     if (graph.attempts() > 1) append_to_caches(plan);
     outputs.resize(wanted.size());
