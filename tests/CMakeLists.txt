@@ -16,6 +16,9 @@ add_executable(runner_reference ${CMAKE_CURRENT_SOURCE_DIR}/conformance/referenc
 target_link_libraries(runner_reference PRIVATE runner_library fmt_headers)
 compile_by_folder(runner_reference)
 
+add_executable(runner_step_waves ${CMAKE_CURRENT_SOURCE_DIR}/cli/operators/step_waves.cpp)
+target_link_libraries(runner_step_waves PRIVATE runner_library fmt_headers)
+
 function(benchmark_tool target source)
   add_executable(${target} EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/scripts/bench/${source})
   target_link_libraries(${target} PRIVATE runner_library fmt_headers)

@@ -1,6 +1,9 @@
 """The ops that MNN's llmexport writes."""
 
+import subprocess
+
 import numpy as np
+import pytest
 from differential import compare
 
 from scripts.llama import Net
@@ -40,3 +43,12 @@ def test_a_decoder_of_fused_ops_with_and_without_its_cache(runner):
         np.savez(runner.folder / f"{start}.npz", **tiny_llama.feeds(tokens[start : start + 3], start))
     runner(model, "0.npz", "3.npz", "--cache-length", "6", "-o", "logits.npy", *flags)
     assert difference(np.load(runner.folder / "logits.npy").reshape(expected.shape), expected) is None
+
+
+@pytest.mark.parametrize("tokens", [[3], [3, 1, 4, 1]])
+def test_a_decoding_step_takes_five_waves_a_layer(runner, tokens):
+    np.savez(inputs := runner.folder / "step.npz", **tiny_llama.feeds(tokens))
+    command = [runner.binary.with_name("runner_step_waves"), tiny_llama.write(runner.folder), inputs]
+    waves = subprocess.check_output(command, text=True).splitlines()
+    first, second = (index for index, kernels in enumerate(waves) if "attention_cached" in kernels)
+    assert second - first == 5, waves
