@@ -6,6 +6,7 @@
 #include "core/base/format.h"
 #include "core/base/text.h"
 #include "core/builder/builder.h"
+#include "core/builder/term.h"
 #include "core/graph/seeded.h"
 #include "core/reference/reference.h"
 #include "ops/lowering/quads.h"
@@ -52,6 +53,31 @@ ValueId probe_convolution(ProbeBuilder& builder) {
 ValueId probe_attention(ProbeBuilder& builder) {
   const Shape heads{1, 2, 19, 32};
   return builder.attention(builder.random(heads), builder.random(heads), builder.random(heads), std::nullopt, 0.5F);
+}
+
+/// Two tokens after five, with a rotary embedding that the kernel does itself where it can.
+ValueId probe_cached_attention(ProbeBuilder& builder) {
+  const Shape added{1, 2, 2, 32}, cache{1, 2, 9, 32};
+  const Term cosines{builder, builder.random({2, 32})}, sines{builder, builder.random({2, 32})};
+  const auto rotated = [&] {
+    const Term x{builder, builder.random(added)};
+    const ValueId negated = builder.apply(ScalarOp::Negate, {builder.slice(x.value, 3, 16, 16)});
+    const Term partners{builder, builder.concat({negated, builder.slice(x.value, 3, 0, 16)}, 3)};
+    return (x * cosines + partners * sines).value;
+  };
+  const ValueId length = builder.given(Tensor::of_ints({1}, std::array{5}));
+  return builder.add(CachedAttention{0.5F},
+                     {rotated(), rotated(), builder.random(added), builder.random({1, 1, 2, 2}), builder.random(cache),
+                      builder.random(cache), length},
+                     {DType::Float32, added});
+}
+
+/// The first two products do the norm, and the last one the multiplication by the gate.
+ValueId probe_gated_vector_products(ProbeBuilder& builder) {
+  const ValueId x = builder.normalize(builder.random({1, 32}), {1, 2, 1e-5F, false});
+  const Term up{builder, builder.matmul(x, builder.weights({32, 40}))};
+  const Term gate{builder, builder.matmul(x, builder.weights({32, 40}))};
+  return builder.matmul((up * gate.apply(ScalarOp::Silu)).value, builder.weights({40, 24}));
 }
 
 ValueId probe_regions(ProbeBuilder& builder) {
@@ -173,6 +199,7 @@ constexpr Probe kProbes[] = {
     {"matrix product", [](ProbeBuilder& b) { return b.matmul(b.random({2, 37, 48}), b.random({48, 29})); }},
     {"matrix-vector product",
      [](ProbeBuilder& b) { return b.matmul(b.random({1, 256}), b.permute(b.packed_weights({40, 256}, 8), {1, 0})); }},
+    {"gated matrix-vector products", probe_gated_vector_products},
     {"squeeze and excite", probe_squeeze_excite},
     {"requantisation", probe_requantisation},
     {"attention", probe_attention},
@@ -253,6 +280,9 @@ std::vector<Finding> verify_kernels(Device& device, Precision precision) {
   const auto add = [&](const Probe& probe, const Target& target) {
     std::ranges::move(verify({&probe, 1}, device, target), std::back_inserter(findings));
   };
+  constexpr Index kBuffersOfCachedAttention = 10;
+  if (usual.device.max_buffers >= kBuffersOfCachedAttention)
+    add({"attention over a cache", probe_cached_attention}, usual);
   if (quads::take_floats(usual)) {
     Target roomy = usual;  // Layers are chained only where they would leave much of a device idle.
     roomy.device.compute_units = std::max(usual.device.compute_units, 32);

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 MODELS = Path(__file__).resolve().parents[2] / "models"
-KERNELS = {path.stem for path in (MODELS.parent / "shaders").glob("*.comp")}
+SOURCES = {path.stem: path.read_text() for path in (MODELS.parent / "shaders").rglob("*.comp")}
+ON_QUADS = {name for name, source in SOURCES.items() if "#pragma builds" in source}
+WITHOUT_A_PROBE = {"moments", "recurrence", "quad_probe"}
 
 
 def manifest(folder, library):
@@ -77,7 +79,8 @@ def verified_kernels(runner, **options):
 def test_every_kernel_family_is_verified(runner):
     kernels = verified_kernels(runner)
     # Which product and matrix kernels there are depends on the device.
-    assert {name for name in KERNELS if not re.search("^product_|matrix|emulated", name)} <= kernels
+    everywhere = {name for name in SOURCES if not re.search("^product_|matrix", name)} - ON_QUADS - WITHOUT_A_PROBE
+    assert "attention_cached" in everywhere and everywhere <= kernels
     (paths,) = (device["fast_paths"] for device in runner.json("devices") if device["default"])
     if any(path.startswith("fp16 matrices") for path in paths):
         assert all(any(name.startswith(family) for name in kernels) for family in ("attention_", "product_half"))
@@ -87,7 +90,7 @@ def test_every_kernel_family_is_verified(runner):
 
 def test_the_kernels_for_a_known_fragment_layout_are_verified(runner):
     kernels = verified_kernels(runner, env={"RUNNER_OVERRIDES": "emulate-quads"})
-    assert {name for name in KERNELS if name.endswith("emulated")} <= kernels
+    assert ON_QUADS and {f"{name}_emulated" for name in ON_QUADS - WITHOUT_A_PROBE} <= kernels
 
 
 def test_a_wrong_kernel_is_named(runner):
