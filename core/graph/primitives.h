@@ -76,6 +76,7 @@ struct Attention {
 
 /// (q, k, v, mask, past k [B, G, C, D], past v [B, G, C, E], Int32 [1]) is `Attention` over as many past positions as
 /// that number says, and then the new ones. The mask's last axis covers the last keys, and at least the new ones.
+/// The pass `fold_rotations` may append four inputs: the cosines and sines that turn q, and then those for k.
 struct CachedAttention {
   float scale = 1;
 };
