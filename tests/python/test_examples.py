@@ -101,5 +101,6 @@ def test_the_tokens_of_an_exported_model_are_mnns(example, open_session, precisi
     feeds["attention_mask"] = np.nan_to_num(feeds["attention_mask"])
     expected = run_mnn(model, feeds, ["logits"])["logits"].reshape(32, -1)
     print(f"the largest difference in a logit is {np.abs(expected - logits).max():.2g}")
-    assert text[len(PROMPT) :] == expected.argmax(1).tolist()
+    leads = expected.max(1) - expected[range(32), text[len(PROMPT) :]]
+    assert not leads.any(), f"MNN prefers other tokens, by {leads[leads > 0]} in their logits"
     np.testing.assert_allclose(logits, expected, atol=tolerance, rtol=0)
