@@ -5,6 +5,8 @@
 #include <bit>
 #include <cmath>
 
+#include "ops/precision/precision.h"
+
 namespace runner {
 namespace {
 
@@ -101,10 +103,10 @@ ValueId repeat_branch(Rewriter& rewriter, const Branch& branch, ValueId source, 
 }
 
 bool are_of_one_scale(const Constant& a, const Constant& b) {
-  constexpr float kMostRatio = 256, kLeastTypicalInHalves = 0x1p-13F;
+  constexpr float kMostRatio = 256;
   const float first = a.magnitudes().root_mean_square, second = b.magnitudes().root_mean_square;
   return first <= kMostRatio * second && second <= kMostRatio * first &&
-         (first < kLeastTypicalInHalves) == (second < kLeastTypicalInHalves);
+         (first < kLeastTypicalWeight) == (second < kLeastTypicalWeight);
 }
 
 bool are_alike(const Rewriter& rewriter, const Branch& a, const Branch& b) {
