@@ -80,6 +80,22 @@ ValueId probe_gated_vector_products(ProbeBuilder& builder) {
   return builder.matmul((up * gate.apply(ScalarOp::Silu)).value, builder.weights({40, 24}));
 }
 
+ValueId probe_recurrence(ProbeBuilder& builder) {
+  constexpr Index kSteps = 6;
+  const ValueId sequence = builder.random({kSteps, 12});
+  const ValueId weights = builder.apply_scalar(ScalarOp::Multiply, builder.weights({12, 12}), 0.25F);
+  ValueId state = builder.random({1, 12});
+  for (Index step = 0; step < kSteps; ++step) {
+    const ValueId sums = builder.matmul(state, weights);
+    state = builder.apply(ScalarOp::Tanh, {builder.apply(ScalarOp::Add, {builder.slice(sequence, 0, step, 1), sums})});
+  }
+  return state;
+}
+
+ValueId probe_long_norm(ProbeBuilder& builder) {
+  return builder.normalize(builder.random({1, 70000}), {1, 2, 1e-5F});
+}
+
 ValueId probe_regions(ProbeBuilder& builder) {
   const ValueId boxes =
       builder.given(Tensor::of_floats({2, 4}, std::array{0.5F, 1.0F, 5.0F, 6.5F, 2.0F, 0.0F, 7.0F, 4.0F}));
@@ -213,7 +229,7 @@ constexpr Probe kProbes[] = {
     {"reduction", [](ProbeBuilder& b) { return b.reduce(b.random({9, 300}), Reduce::Kind::Sum, {1}); }},
     {"softmax", [](ProbeBuilder& b) { return b.softmax(b.random({3, 301}), 1); }},
     {"normalisation", [](ProbeBuilder& b) { return b.normalize(b.random({3, 200}), {1, 2, 1e-5F}); }},
-    {"normalisation in chunks", [](ProbeBuilder& b) { return b.normalize(b.random({1, 70000}), {1, 2, 1e-5F}); }},
+    {"recurrence", probe_recurrence},
     {"cumulative sum", [](ProbeBuilder& b) { return b.cumsum(b.random({3, 70}), {1}); }},
     {"arg max", [](ProbeBuilder& b) { return b.arg_reduce(b.random({3, 100}, DType::Int8), 1, true); }},
     {"top k", [](ProbeBuilder& b) { return b.top_k_positions(b.random({2, 100}, DType::Int8), 1, 40, true); }},
@@ -283,9 +299,10 @@ std::vector<Finding> verify_kernels(Device& device, Precision precision) {
   constexpr Index kBuffersOfCachedAttention = 10;
   if (usual.device.max_buffers >= kBuffersOfCachedAttention)
     add({"attention over a cache", probe_cached_attention}, usual);
+  Target roomy = usual;  // Layers are chained, and lines cut up, only where they would leave much of a device idle.
+  roomy.device.compute_units = std::max(usual.device.compute_units, 32);
+  add({"normalisation in chunks", probe_long_norm}, roomy);
   if (quads::take_floats(usual)) {
-    Target roomy = usual;  // Layers are chained only where they would leave much of a device idle.
-    roomy.device.compute_units = std::max(usual.device.compute_units, 32);
     std::ranges::move(verify(kQuadProbes, device, roomy), std::back_inserter(findings));
     Target in_patches = usual;
     in_patches.device.patches = Use::Always;

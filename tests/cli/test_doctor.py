@@ -9,8 +9,8 @@ import pytest
 
 MODELS = Path(__file__).resolve().parents[2] / "models"
 SOURCES = {path.stem: path.read_text() for path in (MODELS.parent / "shaders").rglob("*.comp")}
+del SOURCES["quad_probe"]  # It runs no layer: it finds the layout of a device's matrices.
 ON_QUADS = {name for name, source in SOURCES.items() if "#pragma builds" in source}
-WITHOUT_A_PROBE = {"moments", "recurrence", "quad_probe"}
 
 
 def manifest(folder, library):
@@ -79,7 +79,7 @@ def verified_kernels(runner, **options):
 def test_every_kernel_family_is_verified(runner):
     kernels = verified_kernels(runner)
     # Which product and matrix kernels there are depends on the device.
-    everywhere = {name for name in SOURCES if not re.search("^product_|matrix", name)} - ON_QUADS - WITHOUT_A_PROBE
+    everywhere = {name for name in SOURCES if not re.search("^product_|matrix", name)} - ON_QUADS
     assert "attention_cached" in everywhere and everywhere <= kernels
     (paths,) = (device["fast_paths"] for device in runner.json("devices") if device["default"])
     if any(path.startswith("fp16 matrices") for path in paths):
@@ -90,7 +90,7 @@ def test_every_kernel_family_is_verified(runner):
 
 def test_the_kernels_for_a_known_fragment_layout_are_verified(runner):
     kernels = verified_kernels(runner, env={"RUNNER_OVERRIDES": "emulate-quads"})
-    assert ON_QUADS and {f"{name}_emulated" for name in ON_QUADS - WITHOUT_A_PROBE} <= kernels
+    assert ON_QUADS and {f"{name}_emulated" for name in ON_QUADS} <= kernels
 
 
 def test_a_wrong_kernel_is_named(runner):
