@@ -61,6 +61,7 @@ Program compile(Graph graph, const Target& target, const Caution& caution) {
   remove_dead_nodes(graph);
   if (target.fuse) {
     roll_recurrences(graph, [&](const RecurrenceSize& size) { return can_run_recurrence(size, target.device); });
+    fold_rotations(graph, target.device);  // The patterns would take a rotation's concatenation apart.
     recognise_patterns(graph);
   }
   if (target.int8_activations) quantise_activations(graph, target);
@@ -70,7 +71,6 @@ Program compile(Graph graph, const Target& target, const Caution& caution) {
   expand_pads(graph);
   expand_attention(graph, [&](const Node& node) { return !can_fuse_attention(graph, node, target); });
   if (target.fuse) {
-    fold_rotations(graph, target.device);
     inline_widenings(graph, target.device);
     inline_input_scalings(graph, target.device);
     fuse_elementwise(graph, target.device);
