@@ -136,7 +136,7 @@ bool take_step(int step) {
   stage_keys(step + 1);
   stage_values(step);
   barrier();
-  return as_uniform(OUTGROWN_IN(step) == uint(step));
+  return OUTGROWN_IN(step) == uint(step);
 }
 
 vec4 own_sums(int row, int e) { return row_of(sums[row / 2 * SUM_BLOCKS + e], row % 2); }

@@ -7,8 +7,7 @@
 //
 // Needs: SUM, the type of the sums.
 // Gives: the types QuadLeft, QuadRight and QuadSums; `fill` and the `load_` macros; `multiply_add`; `exchange`;
-// `as_uniform`, which tells the compiler that all lanes agree; and `settle`, after which sums can be read by position, and
-// no longer added to.
+// and `settle`, after which sums can be read by position, and no longer added to.
 #ifndef COMMON_QUADS_GLSL
 #define COMMON_QUADS_GLSL
 #if defined(BUILD_PORTABLE)

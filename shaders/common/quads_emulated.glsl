@@ -36,8 +36,6 @@ float exchange(float value, int distance) {
   return as_float(exchanged[thread_index() ^ distance].x);
 }
 
-bool as_uniform(bool condition) { return condition; }
-
 float word_product(uint a, uint b, float sum) { return sum + dot(unpackHalf2x16(a), unpackHalf2x16(b)); }
 int word_product(uint a, uint b, int sum) {
   ivec4 products = ivec4(widen_bytes(a)) * ivec4(widen_bytes(b));

@@ -1,7 +1,6 @@
 // The types and operations of quads.glsl on cooperative matrices, whatever their layout.
 #ifndef COMMON_QUADS_MATRIX_GLSL
 #define COMMON_QUADS_MATRIX_GLSL
-#extension GL_KHR_shader_subgroup_vote : require
 #include "common/matrix.glsl"
 #include "common/kernel.glsl"
 
@@ -14,7 +13,6 @@
 int subgroup_index() { return int(gl_SubgroupID); }
 int lane_index() { return int(gl_SubgroupInvocationID); }
 float exchange(float value, int distance) { return subgroupShuffleXor(value, distance); }
-bool as_uniform(bool condition) { return subgroupAny(condition); }
 
 // Line i is the two vectors from `first + i * pitch`. Unlike `fill`, this costs nothing for each element.
 #define load_left(fragment, vectors, first, pitch) coopMatLoad(fragment, vectors, first, pitch, gl_CooperativeMatrixLayoutRowMajor)

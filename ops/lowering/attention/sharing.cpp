@@ -25,11 +25,9 @@ std::vector<Sharing> direct_sharings(Index blocks_each) {
 }
 
 std::vector<Sharing> staged_sharings(Index blocks_each, Index query_blocks, const Shape& value) {
-  constexpr Index kMostKeysForOneStep = 4 * kFragment;
   std::vector<Sharing> ways{{1, 2, 4, 1}, {1, 2, 8, 1}, {2, 2, 4, 1}, {2, 1, 4, 1}, {1, 4, 4, 1}, {1, 2, 2, 2}};
   // Many queries share their keys more widely. Narrow heads leave a subgroup the registers for two blocks of them.
   if (query_blocks >= 16) std::swap(ways[0], ways[feature_blocks(value) <= 3 ? 2 : 1]);
-  if (value[2] > 2 * kFragment && value[2] <= kMostKeysForOneStep) std::swap(ways[0], ways[4]);
   // One workgroup to a multiprocessor loads the keys least often, and dividing them gives it subgroups enough.
   if (blocks_each <= 6 && query_blocks >= 2 * blocks_each) ways.insert(ways.begin(), {1, 2, blocks_each, 2});
   for (Sharing& way : ways) way.staged = true;
