@@ -41,9 +41,11 @@ bool complete(QuadTiling& tiling, const ProductSize& size, const Capabilities& d
     tiling.row_lanes = step_vectors % 8 == 0 ? 8 : 4;
     tiling.shared_vectors = std::max(tiling.shared_vectors, kFragment * tiling.pitch);
   }
+  // A deep prefetch that nearly fills the registers often spills.
+  const Index needed = registers(tiling, size, device) * (tiling.steps_ahead > 1 ? 9 : 8) / 8;
   // Workgroups of 12 subgroups measured as if they had the registers of 16.
   return tiling.threads <= std::min<Index>(device.max_threads, 18 * kLanes) && tiling.shared_vectors <= limit &&
-         registers(tiling, size, device) <= most_registers(round_up(tiling.threads, 8 * kLanes), device);
+         needed <= most_registers(round_up(tiling.threads, 8 * kLanes), device);
 }
 
 QuadTiling shaped(const Extent& part, const Extent& split) {
