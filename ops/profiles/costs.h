@@ -11,9 +11,10 @@ struct CostProfile {
       quad_cached_bytes, quad_memory_rate, quad_result_rate, quad_meeting_rate, quad_weight_rate, quad_byte_result_rate,
       quad_gather_cycles, quad_moment_cycles, quad_group_cycles, quad_fill_cycles, quad_start_delay, quad_load_delay,
       quad_issue_delay, quad_product_delay, quad_barrier_delay, quad_item_delay, quad_pass_delay, quad_moment_delay,
-      quad_fill_delay, quad_weight_delay, quad_taps_factor, quad_taps_reuse, quad_narrow_factor, quad_spill_factor,
-      quad_direct_spill_factor, quad_overlap, quad_lockstep_factor, quad_staged_taps_factor, quad_load_code,
-      quad_tap_code, quad_gather_code, quad_moment_code, quad_product_code, quad_item_code;
+      quad_staged_moment_delay, quad_fill_delay, quad_weight_delay, quad_taps_factor, quad_taps_reuse,
+      quad_narrow_factor, quad_spill_factor, quad_direct_spill_factor, quad_overlap, quad_lockstep_factor,
+      quad_staged_taps_factor, quad_load_code, quad_tap_code, quad_gather_code, quad_moment_code, quad_product_code,
+      quad_item_code;
   // For ops/lowering/gemm/plain_costs.cpp.
   double plain_widening_cycles, plain_read_cycles, plain_load_cycles, plain_tap_cycles, plain_gather_cycles,
       plain_step_cycles, plain_line_cycles, plain_shared_cycles, plain_spread_cycles, plain_staging_cycles,

@@ -94,6 +94,8 @@ double waiting_cycles(const QuadTiling& tiling, const Step& step, const ProductS
   double per_step = (step.loads + 3 * step.gathers) * costs.quad_issue_delay + step.byte_fills * costs.quad_fill_delay +
                     step.moments * costs.quad_moment_delay + step.products * costs.quad_product_delay +
                     (tiling.x_staged ? costs.quad_barrier_delay : costs.quad_load_delay / ahead);
+  // Staged moments are gathered between a load and the barrier, where the whole workgroup waits for them.
+  if (tiling.x_staged && size.normalises) per_step += costs.quad_staged_moment_delay;
   if (tiling.stages_only_x()) per_step += costs.quad_weight_delay / real(tiling.w_halves_ahead);
 
   const Index items = tiling.m * tiling.n * tiling.split_k / 4 / tiling.threads;
