@@ -55,12 +55,14 @@ ValueId probe_attention(ProbeBuilder& builder) {
   return builder.attention(builder.random(heads), builder.random(heads), builder.random(heads), std::nullopt, 0.5F);
 }
 
-/// Two tokens after five, with a rotary embedding that the kernel does itself where it can.
+/// Two tokens after five. The kernel does a rotary embedding itself where it can.
+template <bool kRotates>
 ValueId probe_cached_attention(ProbeBuilder& builder) {
   const Shape added{1, 2, 2, 32}, cache{1, 2, 9, 32};
   const Term cosines{builder, builder.random({2, 32})}, sines{builder, builder.random({2, 32})};
   const auto rotated = [&] {
     const Term x{builder, builder.random(added)};
+    if (!kRotates) return x.value;
     const ValueId negated = builder.apply(ScalarOp::Negate, {builder.slice(x.value, 3, 16, 16)});
     const Term partners{builder, builder.concat({negated, builder.slice(x.value, 3, 0, 16)}, 3)};
     return (x * cosines + partners * sines).value;
@@ -297,8 +299,10 @@ std::vector<Finding> verify_kernels(Device& device, Precision precision) {
     std::ranges::move(verify({&probe, 1}, device, target), std::back_inserter(findings));
   };
   constexpr Index kBuffersOfCachedAttention = 10;
-  if (usual.device.max_buffers >= kBuffersOfCachedAttention)
-    add({"attention over a cache", probe_cached_attention}, usual);
+  if (usual.device.max_buffers >= kBuffersOfCachedAttention) {
+    add({"attention over a cache", probe_cached_attention<false>}, usual);
+    add({"rotary attention over a cache", probe_cached_attention<true>}, usual);
+  }
   Target roomy = usual;  // Layers are chained, and lines cut up, only where they would leave much of a device idle.
   roomy.device.compute_units = std::max(usual.device.compute_units, 32);
   add({"normalisation in chunks", probe_long_norm}, roomy);
