@@ -40,6 +40,14 @@ class Builder : public testing::Test {
   GraphBuilder b;
 };
 
+// Otherwise the rules for constant weights wouldn't see them.
+TEST_F(Builder, FoldsAnUntrainedAdapterIntoItsWeights) {
+  const ValueId adapter = b.matmul(floats({2, 2}, {0, 0, 0, 0}), counting({2, 2}));
+  const ValueId weights = b.apply(ScalarOp::Add, {counting({2, 2}), adapter});
+  EXPECT_TRUE(finish(weights).nodes.empty());
+  EXPECT_EQ(values(weights), (Numbers{1, 2, 3, 4}));
+}
+
 TEST_F(Builder, RefusesWhateverWouldLeaveATensor) {
   constexpr Index kHuge = INT64_MAX;
   const ValueId x = input({1, 4, 5, 6});

@@ -18,7 +18,8 @@ class Recurrences : public KernelTest {
     StepCounter counter(b, Index{1} << 26, 0);
     Direction layer{b, counter, input(random_floats({steps, rows, gates * units})), {}, backwards};
     for (int part = 0; part < (kind == Kind::Lstm ? 2 : 1); ++part)
-      layer.initial.push_back(input(random_floats({rows, units})));
+      layer.initial.push_back(starts_from_zero ? b.constant(random_floats({rows, units}, 0, 0))
+                                               : input(random_floats({rows, units})));
     const Pass pass = kind == Kind::Lstm  ? lstm_pass(layer, matrix(4), {0, 1, 2, 3})
                       : kind == Kind::Gru ? gru_pass(layer, {matrix(2), matrix(1), weights({units}), true})
                                           : rnn_pass(layer, matrix(1));
@@ -29,6 +30,8 @@ class Recurrences : public KernelTest {
   }
 
   Index recurrences() const { return std::ranges::count(compiled().dispatches, "recurrence", &Dispatch::kernel); }
+
+  bool starts_from_zero = false;
 };
 
 INSTANTIATE_TEST_SUITE_P(Kernel, Recurrences, testing::Values(kFp32, kLeastDevice, kFp16),
@@ -39,6 +42,14 @@ TEST_P(Recurrences, EachLayerIsOneDispatch) {
   add(Kind::Lstm, 9, 3, 12, true);
   add(Kind::Gru, 6, 2, 16);
   EXPECT_EQ(recurrences(), target.device.subgroup_size > 0 ? 3 : 0);
+  check();
+}
+
+TEST_P(Recurrences, MayStartFromZeros) {
+  starts_from_zero = true;
+  add(Kind::Lstm, 9, 1, 12, true);
+  add(Kind::Gru, 8, 3, 8);
+  EXPECT_EQ(recurrences(), target.device.subgroup_size > 0 ? 2 : 0);
   check();
 }
 
