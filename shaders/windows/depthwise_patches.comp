@@ -5,7 +5,7 @@
 // A workgroup loads a patch with its halo, and each subgroup computes one plane of it: 8 channels of 16 rows. A line of
 // a fragment (see common/quads.glsl) is a pair of pixels in one row. The right fragment takes a pair of inputs to a pair
 // of results, and is zero wherever their channels differ. That wastes 7 products in 8, and still outruns plain arithmetic.
-// Those zeros would spread an infinity or a NaN, so it reports one as an overflow, and the layer runs again in fp32.
+// Those zeros would spread an infinity or a NaN, so it reports one as an overflow. Under `auto`, the layer then runs in fp32.
 #pragma builds matrix portable emulated
 #define SUM float
 #include "common/epilogue.glsl"

@@ -56,7 +56,7 @@ std::vector<PlaneTile> plane_tiles(const Window& window, const Shape& y, const C
   return tiles;
 }
 
-/// Only fp16 can run a layer again, as this kernel needs for inputs that aren't finite.
+/// Only fp16 reports overflows, which is how this kernel refuses inputs that aren't finite.
 bool can_use_planes(const Lowering& lowering, const Convolution& convolution, const View& x, const View& w) {
   constexpr Index kLongestSide = 8;
   const Window& window = convolution.window;
