@@ -20,17 +20,9 @@ ROOT = Path(__file__).resolve().parents[2]
 PROFILE = ROOT / "ops" / "profiles" / "hopper.inc"
 # NETWORK[@BATCH][:OVERRIDES]. The other networks of the suite are left to show how the fit carries over.
 RUNS = (
-    *(
-        "resnet50",
-        "resnet50@64",
-        "vit_b_16",
-        "vit_b_16@64",
-        "mobilenet_v2",
-        "efficientnet_b0",
-        "detector_s",
-        "deeplab_v3",
-    ),
-    *("swin_t", "convnext_t", "bert_base", "minilm", "whisper_encoder", "diffusion_decoder", "upscaler"),
+    *("resnet50", "resnet50@64", "vit_b_16", "vit_b_16@64", "mobilenet_v2", "efficientnet_b0"),
+    *("detector_s", "deeplab_v3", "swin_t", "convnext_t", "diffusion_decoder", "upscaler"),
+    *("bert_base", "minilm", "whisper_encoder"),
     *("resnet50:no-matrix", "resnet50:no-quads,no-portable-quads"),
 )
 
