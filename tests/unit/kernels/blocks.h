@@ -68,4 +68,8 @@ class QuadBlocks : public Blocks {
   }
 };
 
+#define ON_EVERY_KIND_OF_QUADS(suite)                                                                       \
+  INSTANTIATE_TEST_SUITE_P(Kernel, suite, testing::Values(kFp16, kFp16WithoutQuads, kBf16, kEmulatedQuads), \
+                           testing::PrintToStringParamName())
+
 }  // namespace runner::kernel_test

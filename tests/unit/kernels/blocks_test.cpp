@@ -35,8 +35,7 @@ TEST_P(SqueezeExcite, IsLeftAloneIfOthersReadItsMiddle) {
 }
 
 class ExpandDepthwise : public QuadBlocks {};
-INSTANTIATE_TEST_SUITE_P(Kernel, ExpandDepthwise, testing::Values(kFp16, kFp16WithoutQuads, kBf16, kEmulatedQuads),
-                         testing::PrintToStringParamName());
+ON_EVERY_KIND_OF_QUADS(ExpandDepthwise);
 
 TEST_P(ExpandDepthwise, PadsTheExpandedTensorWithZeros) {
   const auto block = [&](const Shape& x, Index channels, const Window& window) {
@@ -127,8 +126,7 @@ class ProductPair : public QuadBlocks {
                                  [](const Dispatch& dispatch) { return dispatch.kernel.starts_with("product_pair"); });
   }
 };
-INSTANTIATE_TEST_SUITE_P(Kernel, ProductPair, testing::Values(kFp16, kFp16WithoutQuads, kBf16, kEmulatedQuads),
-                         testing::PrintToStringParamName());
+ON_EVERY_KIND_OF_QUADS(ProductPair);
 
 TEST_P(ProductPair, RunsABottleneck) {
   const ValueId wide = pointwise(finished(convolved({2, 24, 5, 7}, 64), ScalarOp::Relu), 352);
@@ -177,8 +175,7 @@ class FoldedReads : public Blocks {
     roundings = 2;
   }
 };
-INSTANTIATE_TEST_SUITE_P(Kernel, FoldedReads, testing::Values(kFp16, kFp16WithoutQuads, kBf16, kEmulatedQuads),
-                         testing::PrintToStringParamName());
+ON_EVERY_KIND_OF_QUADS(FoldedReads);
 
 TEST_P(FoldedReads, RunsInsideItsProducts) {
   expect_activation("rows", b.apply(ScalarOp::Gelu, {linear(layer_norm(activation({2, 19, 328}, -1, 1, 3)), 72)}), -1);

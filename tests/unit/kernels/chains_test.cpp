@@ -12,8 +12,7 @@ namespace runner::kernel_test {
 namespace {
 
 class InvertedResidual : public QuadBlocks {};
-INSTANTIATE_TEST_SUITE_P(Kernel, InvertedResidual, testing::Values(kFp16, kFp16WithoutQuads, kBf16, kEmulatedQuads),
-                         testing::PrintToStringParamName());
+ON_EVERY_KIND_OF_QUADS(InvertedResidual);
 
 TEST_P(InvertedResidual, TakesOneDispatch) {
   target.device.compute_units = 32;
@@ -40,8 +39,7 @@ TEST_P(InvertedResidual, IsLeftApartIfItIsLargeOrHasOperandsForEachPixel) {
 }
 
 class Bottleneck : public QuadBlocks {};
-INSTANTIATE_TEST_SUITE_P(Kernel, Bottleneck, testing::Values(kFp16, kFp16WithoutQuads, kBf16, kEmulatedQuads),
-                         testing::PrintToStringParamName());
+ON_EVERY_KIND_OF_QUADS(Bottleneck);
 
 TEST_P(Bottleneck, IsWorkedOutByEachReader) {
   target.device.compute_units = 32;
@@ -80,8 +78,7 @@ class ShortProducts : public QuadBlocks {
                                  [&](const Dispatch& dispatch) { return dispatch.kernel.starts_with(kernel); });
   }
 };
-INSTANTIATE_TEST_SUITE_P(Kernel, ShortProducts, testing::Values(kFp16, kFp16WithoutQuads, kBf16, kEmulatedQuads),
-                         testing::PrintToStringParamName());
+ON_EVERY_KIND_OF_QUADS(ShortProducts);
 
 TEST_P(ShortProducts, PoolAsTheyRead) {
   const ValueId negative = activation({2, 40, 10, 7}, 1, -2, -1);
